@@ -1,0 +1,26 @@
+"""Temporal prompts for Darts: keep a frozen forecasting model current as its data drifts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
+    from darts_tdg.periods import split_by_period
+
+__all__ = ["TemporalPromptForecaster", "split_by_period"]
+
+# Importing Darts' torch models takes seconds, so each export loads on first use.
+_MODULES = {
+    "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
+    "split_by_period": "darts_tdg.periods",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

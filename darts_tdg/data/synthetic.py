@@ -1,0 +1,34 @@
+"""Generated series whose drift is known."""
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+
+
+def drifting_series(
+    months: int = 24, freq: str = "h", drift: float = 1.0, start: str = "2020-01-01", random_state: int = 0
+) -> TimeSeries:
+    """A noisy load curve whose behaviour changes from month to month.
+
+    The series is a 24-step cycle on top of fluctuations that echo their value of 12 steps earlier. The
+    strength of that echo moves steadily from negative to positive, which one short window cannot reveal.
+
+    Parameters
+    ----------
+    drift
+        How far the echo moves, from 0 (a stationary series) to 1.
+
+    Examples
+    --------
+    >>> len(drifting_series(months=2, freq="D"))
+    60
+    """
+    if not 0 <= drift <= 1:
+        raise ValueError(f"`drift` must be between 0 and 1, received {drift}.")
+    times = pd.date_range(start, pd.Timestamp(start) + pd.DateOffset(months=months), freq=freq, inclusive="left")
+    echo = 0.85 * drift * np.linspace(-1, 1, len(times))
+    fluctuation = np.random.default_rng(random_state).normal(size=len(times)) * np.sqrt(1 - echo**2)
+    for step in range(12, len(times)):
+        fluctuation[step] += echo[step] * fluctuation[step - 12]
+    cycle = np.sin(2 * np.pi * np.arange(len(times)) / 24)
+    return TimeSeries.from_times_and_values(times, 100 + 20 * cycle + 8 * fluctuation, columns=["load"])

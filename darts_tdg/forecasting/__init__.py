@@ -1,0 +1,1 @@
+"""`TemporalPromptForecaster` and its parts. All use of Darts' private API lives here."""

@@ -1,0 +1,158 @@
+"""The hooks through which Darts' prediction, backtesting and loading reach a `Fitted` model."""
+
+import copy
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+import pytorch_lightning as pl
+from darts import TimeSeries
+from darts.models.forecasting.forecasting_model import ForecastingModel
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
+from darts.utils.ts_utils import series2seq
+
+from darts_tdg.forecasting.base import Base
+from darts_tdg.forecasting.fitted import Fitted
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.prediction import FilledDataset, PromptedModule, extend_past_covariates
+from darts_tdg.forecasting.notices import warn_of_gaps, warn_of_in_sample_origins
+from darts_tdg.prompting.training import quiet_lightning
+
+
+class DartsAdapter(TorchForecastingModel):
+    """Has the capabilities of its base. Being a `TorchForecastingModel` keeps Darts' batched backtests."""
+
+    def __init__(self, base: Base) -> None:
+        self._base, self._template = base, base.model()
+        settings = self._template._extract_torch_model_params(**copy.deepcopy(base.params))
+        super().__init__(**settings | {"batch_size": self._template.batch_size})
+        self.pl_module_params = self._template.pl_module_params
+        self._considers_static_covariates = self._template.considers_static_covariates
+        self._warn_of_inputs = False
+
+    def _require_fit(self) -> None:
+        if self.model is None:
+            raise ValueError("The model is not fitted yet. Call `fit()` first.")
+
+    @property
+    def _fitted(self) -> Fitted:
+        self._require_fit()
+        return self.model.fitted
+
+    def _adopt(self, fitted: Fitted, history: Sequence[TimeSeries | None]) -> None:
+        """Become `fitted`. `history` is the target and covariates that `predict(n)` continues."""
+        self.model, self._template, self.encoders = PromptedModule.of(fitted), fitted.base.model(), fitted.encoders
+        self.train_sample = _train_sample_from_shapes(fitted.sample_shapes, np.dtype(np.float32))
+        self.output_dim = self.model.n_targets
+        self.training_series, self.past_covariate_series, self.future_covariate_series = history
+        self.static_covariates = None if self.training_series is None else self.training_series.static_covariates
+        self._update_covariates_use()
+        self._fit_called = True
+
+    @property
+    def _history(self) -> list[TimeSeries | None]:
+        return [self.training_series, self.past_covariate_series, self.future_covariate_series]
+
+    @property
+    def supports_past_covariates(self) -> bool:
+        return self._template.supports_past_covariates
+
+    @property
+    def supports_future_covariates(self) -> bool:
+        return self._template.supports_future_covariates
+
+    @property
+    def supports_static_covariates(self) -> bool:
+        return self._template.supports_static_covariates
+
+    @property
+    def extreme_lags(self) -> tuple:
+        return self._template.extreme_lags
+
+    def _setup_for_predict_from_dataset(
+        self, n: int, series: Any = None, past_covariates: Any = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        self._require_fit()
+        targets = series2seq(self.training_series if series is None else series)
+        past = series2seq(past_covariates)
+        if targets is not None:
+            if past is None and self.past_covariate_series is not None:
+                past = [self.past_covariate_series] * len(targets)
+            if past is not None and len(past) == len(targets):
+                past = extend_past_covariates(past, targets, n - self.output_chunk_length)
+        with self._warnings(kwargs.get("show_warnings", True)):
+            return super()._setup_for_predict_from_dataset(n, series, past, **kwargs)
+
+    def _optimized_historical_forecasts(self, **kwargs: Any) -> Any:
+        with self._warnings(kwargs.get("show_warnings", True)):
+            return super()._optimized_historical_forecasts(**kwargs)
+
+    def _build_inference_dataset(
+        self, n: int, series: Any, past_covariates: Any, future_covariates: Any, **kwargs: Any
+    ) -> FilledDataset:
+        inputs = Inputs(*map(series2seq, (series, past_covariates, future_covariates)))
+        self._fitted.schema.check(inputs)
+        dataset = FilledDataset(
+            inputs,
+            self._fitted.scaling,
+            n=n,
+            input_chunk_length=self.input_chunk_length,
+            output_chunk_length=self.output_chunk_length,
+            output_chunk_shift=self.output_chunk_shift,
+            use_static_covariates=self.uses_static_covariates,
+            **kwargs,
+        )
+        if self._warn_of_inputs:
+            warn_of_gaps(dataset, inputs)
+            warn_of_in_sample_origins(dataset, self._fitted.report.cutoff)
+        return dataset
+
+    @contextmanager
+    def _warnings(self, show: bool) -> Iterator[None]:
+        darts_logger = logging.getLogger(ForecastingModel.__module__)
+        darts_logger.addFilter(_reword_look_ahead)
+        self._warn_of_inputs = show
+        try:
+            yield
+        finally:
+            self._warn_of_inputs = False
+            darts_logger.removeFilter(_reword_look_ahead)
+
+    def _verify_dtypes(self, ds_output: Any) -> None:
+        """Any mix is fine: values are cast after scaling."""
+
+    def _init_trainer(self, trainer_params: dict, max_epochs: int | None = None) -> pl.Trainer:
+        # Darts' loader replaces all trainer settings with the caller's, and Lightning logs to disk by default.
+        with quiet_lightning():
+            return super()._init_trainer({"logger": False} | trainer_params, max_epochs)
+
+    def _predict(self, **kwargs: Any) -> Any:
+        with quiet_lightning():
+            return super()._predict(**kwargs)
+
+    def _load_from_checkpoint(self, file_path: str, trusted: bool = False, **kwargs: Any) -> Any:
+        self._fit_called = self.model is not None
+        return self.model  # it came with the main file
+
+    def _unsupported(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"{type(self).__name__} scales its data and trains in stages, so it does not support "
+            "`fit_from_dataset`, `lr_find`, `scale_batch_size`, `to_onnx` or training checkpoints. Use `fit`, "
+            "`save` and `load`, or tune the base by itself and pass it as `base`."
+        )
+
+    _create_model = fit_from_dataset = lr_find = scale_batch_size = to_onnx = _unsupported
+    load_weights_from_checkpoint = _unsupported
+
+
+def _reword_look_ahead(record: logging.LogRecord) -> bool:
+    """Darts warns that it reads future values of past covariates, which is not so here."""
+    if "future values of your `past_covariates`" in record.getMessage():
+        record.msg = (
+            "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with "
+            "`past_covariates` held at their last known values. To hide this warning, set `show_warnings=False`."
+        )
+    return True

@@ -1,0 +1,135 @@
+"""The `base` argument, be it a class, an unfitted model or a fitted one, as plain data."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
+from torch import nn
+
+from darts_tdg.forecasting.backbones import Backbone, find_backbone
+from darts_tdg.forecasting.defaults import SHORTEST, window_lengths
+from darts_tdg.forecasting.units import suits_instance_norm
+
+DEFAULT_BATCH_SIZE = 128
+# With these, building a model writes to, or even empties, the checkpoint folder of the caller's model.
+_CHECKPOINTING = ("save_checkpoints", "force_reset")
+_RUN_SETTINGS = {"random_state", "pl_trainer_kwargs"}
+
+
+@dataclass(frozen=True)
+class Base:
+    """A recipe for the base network. Unlike a fitted Darts model, it survives copying with its weights.
+
+    Attributes
+    ----------
+    takes_defaults
+        Whether it was given as a class, so that missing arguments are ours to choose.
+    trained
+        The `weights`, `sample_shapes` and `encoders` of a trained base, and the `cutoff` of its data if known.
+    """
+
+    model_class: type
+    params: dict[str, Any]
+    takes_defaults: bool
+    trained: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, base: Any, keywords: dict[str, Any]) -> Self:
+        if isinstance(base, type):
+            find_backbone(base)
+            if keywords.get("save_checkpoints"):
+                raise ValueError(
+                    "`save_checkpoints` is not supported: a checkpoint of the base alone would lack the scaling "
+                    "and the prompts. Use `save()`; `fit(load_best=True)` works without checkpoints."
+                )
+            return cls(base, copy.deepcopy(keywords), takes_defaults=True)
+        recipe = base if isinstance(base, cls) else cls._of_model(base)
+        if extra := sorted(keywords.keys() - _RUN_SETTINGS):
+            raise ValueError(f"`base` is already built, so it cannot take {extra}. Set them on the base itself.")
+        return recipe.with_params(copy.deepcopy(keywords))
+
+    @classmethod
+    def _of_model(cls, model: Any) -> Self:
+        find_backbone(type(model))
+        params = copy.deepcopy({k: v for k, v in model.model_params.items() if k not in _CHECKPOINTING})
+        if model.model is None:
+            if model._fit_called:
+                raise ValueError(
+                    "`base` is marked as fitted but has no network: Darts drops it when a model is copied or "
+                    "pickled. Pass the original, or one restored with `load()`."
+                )
+            return cls(type(model), params, takes_defaults=False)
+        weights = weights_of(model.model)
+        if not all(np.isfinite(array).all() for array in weights.values()):
+            raise ValueError("`base` has NaN or infinite weights, most likely from NaNs in its training data.")
+        # Callbacks and loggers belong to the training that is over.
+        trainer_kwargs = params.get("pl_trainer_kwargs") or {}
+        params["pl_trainer_kwargs"] = {k: v for k, v in trainer_kwargs.items() if k not in ("callbacks", "logger")}
+        params |= {"log_tensorboard": False, "add_encoders": copy.deepcopy(model.add_encoders)}
+        trained = {
+            "weights": weights,
+            "sample_shapes": model.train_sample.sample_shapes(),
+            "encoders": copy.deepcopy(model.encoders),
+            "cutoff": None if model.training_series is None else model.training_series.end_time(),
+        }
+        return cls(type(model), params, takes_defaults=False, trained=trained)
+
+    @property
+    def backbone(self) -> Backbone:
+        return find_backbone(self.model_class)
+
+    @property
+    def has_own_epochs(self) -> bool:
+        trainer_kwargs = self.params.get("pl_trainer_kwargs") or {}
+        return not self.takes_defaults or "n_epochs" in self.params or "max_epochs" in trainer_kwargs
+
+    def configured(self, freq: Any, length: int) -> Self:
+        """This base with its window lengths settled for series of `length` steps."""
+        if not self.takes_defaults:
+            return self
+        return self.with_params(window_lengths(freq, length, self.backbone.max_look_back, self.params))
+
+    def with_params(self, params: dict[str, Any]) -> Self:
+        return replace(self, params=self.params | params)
+
+    def model(self) -> TorchForecastingModel:
+        """An untrained Darts model. It only ever describes and builds the network."""
+        params = self.params
+        if self.takes_defaults:
+            instance_norm = suits_instance_norm(params.get("likelihood"))
+            shared = {"batch_size": DEFAULT_BATCH_SIZE, "use_reversible_instance_norm": instance_norm}
+            params = SHORTEST | shared | self.backbone.defaults | params
+        return self.model_class(**copy.deepcopy(params) | {"random_state": 0, "log_tensorboard": False})
+
+    def network(self, sample_shapes: dict[str, Any], dtype: torch.dtype) -> Any:
+        """A new Lightning module, holding the trained weights if there are any."""
+        model = self.model()
+        model.train_sample = _train_sample_from_shapes(sample_shapes, np.dtype(np.float32))
+        network = model._init_model().to(dtype)
+        if self.trained is not None:
+            load_weights(network, self.trained["weights"])
+        return network
+
+    def dtype(self, precision: Any) -> torch.dtype:
+        double = str(precision).startswith("64")
+        if self.trained is not None:
+            double = any(array.dtype == np.float64 for array in self.trained["weights"].values())
+        return torch.float64 if double else torch.float32
+
+    def __repr__(self) -> str:
+        params = ", ".join(f"{name}={value}" for name, value in self.params.items())
+        return f"{'fitted ' if self.trained else ''}{self.model_class.__name__}({params})"
+
+
+def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
+    """Parameters and buffers as arrays, which, unlike tensors, all of Darts' safe loaders accept."""
+    tensors = {name: tensor.detach().cpu() for name, tensor in module.state_dict().items()}
+    return {k: (v.float() if v.dtype == torch.bfloat16 else v).numpy().copy() for k, v in tensors.items()}
+
+
+def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -1,0 +1,47 @@
+"""Window lengths for a bare class, from the frequency and size of the data."""
+
+from typing import Any
+
+import pandas as pd
+
+# What an unfitted model reports, and the least that the defaults ever choose.
+SHORTEST = {"input_chunk_length": 4, "output_chunk_length": 1}
+
+_DAY = pd.Timedelta(days=1)
+_MAX_HORIZON = 48
+# (steps up to this many days, season, look-back, horizon)
+_COARSE = ((5, 7, 56, 14), (20, 52, 52, 8), (60, 12, 36, 12), (200, 4, 12, 4), (float("inf"), 1, 8, 2))
+
+
+def season_length(freq: Any) -> int:
+    """The steps in the shortest natural cycle: a day, a week or a year. 1 where there is none."""
+    return _by_frequency(freq)[0]
+
+
+def window_lengths(freq: Any, length: int, max_look_back: int, given: dict[str, Any]) -> dict[str, int]:
+    """Look-back and horizon for series of `length` steps. Lengths in `given` are kept.
+
+    >>> window_lengths(pd.offsets.Hour(), length=20_000, max_look_back=672, given={})
+    {'input_chunk_length': 336, 'output_chunk_length': 24}
+    >>> window_lengths(pd.offsets.MonthBegin(), length=60, max_look_back=672, given={})
+    {'input_chunk_length': 15, 'output_chunk_length': 7}
+    """
+    _, look_back, horizon = _by_frequency(freq)
+    wanted = {
+        "input_chunk_length": min(look_back, max_look_back, length // 4),
+        "output_chunk_length": min(horizon, length // 8),
+    }
+    return {name: given.get(name, max(steps, SHORTEST[name])) for name, steps in wanted.items()}
+
+
+def _by_frequency(freq: Any) -> tuple[int, int, int]:
+    if isinstance(freq, int):
+        return 1, 48, 12
+    if isinstance(freq, pd.offsets.BusinessDay) and freq.n == 1:
+        return 5, 40, 10
+    first, second = pd.date_range("2001-01-01", periods=2, freq=freq)
+    step = second - first
+    if step < _DAY:
+        day = round(_DAY / step)
+        return day, 14 * day, min(max(day, 4), _MAX_HORIZON)
+    return next(row[1:] for row in _COARSE if step / _DAY <= row[0])

@@ -1,0 +1,122 @@
+"""The saved format: one versioned dictionary of plain values, arrays and Darts objects."""
+
+import os
+import pickle
+import uuid
+import zipfile
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from darts.utils.serialization.torch import load_wrapper_safely
+
+from darts_tdg.forecasting.base import Base, load_weights, weights_of
+from darts_tdg.forecasting.fitted import FitReport, Fitted
+from darts_tdg.forecasting.inputs import Schema
+from darts_tdg.forecasting.network import PromptedNetwork
+from darts_tdg.forecasting.scaling import Scaling
+from darts_tdg.periods import Timeline
+from darts_tdg.prompting.methods import PROMPT_CLASSES
+
+FORMAT_VERSION = 1
+
+
+def check_version(state: dict[str, Any]) -> None:
+    if state["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format version {state['format_version']} by a newer darts_tdg; this one "
+            f"reads versions up to {FORMAT_VERSION}. Upgrade darts_tdg to load it."
+        )
+
+
+def pack_params(params: dict[str, Any]) -> dict[str, Any]:
+    base = params["base"]
+    return dict(params) | {"base": _fields(base) if isinstance(base, Base) else base}
+
+
+def unpack_params(params: dict[str, Any]) -> dict[str, Any]:
+    base = params["base"]
+    return params | {"base": Base(**base) if isinstance(base, dict) else base}
+
+
+def pack_fitted(fitted: Fitted) -> dict[str, Any]:
+    prompts = None
+    if fitted.prompts is not None:
+        method = next(name for name, cls in PROMPT_CLASSES.items() if isinstance(fitted.prompts, cls))
+        prompts = {"method": method, "config": fitted.prompts.config, "weights": weights_of(fitted.prompts)}
+    # A base that came trained is stored once, with the constructor's arguments.
+    weights = None if fitted.base.trained else weights_of(fitted.network.base)
+    return {
+        "lengths": {name: getattr(fitted.network.base, name) for name in ("input_chunk_length", "output_chunk_length")},
+        "double": next(fitted.network.parameters()).dtype == torch.float64,
+        "weights": weights,
+        "prompts": prompts,
+        "sample_shapes": fitted.sample_shapes,
+        "encoders": fitted.encoders,
+        "schema": _fields(fitted.schema),
+        "scaling": _fields(fitted.scaling),
+        "timeline": _fields(fitted.timeline),
+        "report": asdict(fitted.report),
+    }
+
+
+def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
+    base = base.with_params(state["lengths"])
+    dtype = torch.float64 if state["double"] else torch.float32
+    prompts = None
+    with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
+        network = base.network(state["sample_shapes"], dtype)
+        if saved := state["prompts"]:
+            prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).to(dtype).requires_grad_(False)
+            load_weights(prompts, saved["weights"])
+    if state["weights"] is not None:
+        load_weights(network, state["weights"])
+    return Fitted(
+        base=base,
+        sample_shapes=state["sample_shapes"],
+        encoders=state["encoders"],
+        schema=Schema(**state["schema"]),
+        scaling=Scaling(**state["scaling"]),
+        timeline=Timeline(**state["timeline"]),
+        network=PromptedNetwork(network, base.backbone).eval().requires_grad_(False),
+        prompts=prompts,
+        report=FitReport(**state["report"]),
+    )
+
+
+def write(model: object, path: str | os.PathLike) -> None:
+    """Replace the file at `path` in one step, so that an interruption leaves the earlier one whole."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            torch.save(model, file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+    # Darts' own loaders, which ensembles and conformal models call, take a model without this file for untrained.
+    Path(f"{os.fspath(path)}.ckpt").touch()
+
+
+def read(path: str | os.PathLike, trusted: bool) -> Any:
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no saved model at {path}.")
+    damaged = ValueError(f"{path} is truncated or damaged, or is not a saved model.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None or not any(name.endswith("/data.pkl") for name in archive.namelist()):
+                raise damaged
+        return load_wrapper_safely(os.fspath(path), trusted=trusted, map_location="cpu")
+    except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError) as error:
+        raise damaged from error
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}

@@ -1,0 +1,154 @@
+"""Scaling for each series, fitted on training data only."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+
+from darts_tdg.forecasting.units import TargetScaling
+
+UNKNOWN = -1
+# A look-back this many standard deviations from every training series, or outside their range and this many
+# times flatter, is in other units.
+FOREIGN = 50
+
+
+@dataclass(frozen=True)
+class Units:
+    """A change of units, with arrays that broadcast over the values."""
+
+    shift: np.ndarray
+    scale: np.ndarray
+    fill: np.ndarray  # in the original units: stands in where nothing earlier was observed
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return (np.where(np.isnan(values), self.fill, values) - self.shift) / self.scale
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        return values * self.scale + self.shift
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The statistics of every training series.
+
+    Attributes
+    ----------
+    stats
+        For the target and each kind of covariate: mean, spread, minimum and maximum, in the shape
+        (series, 4, components). Static covariates have one entry, taken across the series.
+    keys
+        For each series, the digests by which it is recognised later.
+    target, covariates
+        What is done to the values. A base that came trained keeps the units it knows.
+    """
+
+    stats: dict[str, np.ndarray]
+    keys: list[list[str]]
+    look_back: int
+    target: TargetScaling
+    covariates: TargetScaling
+
+    @classmethod
+    def fit(
+        cls,
+        series: Sequence[TimeSeries],
+        values: dict[str, list[np.ndarray]],
+        look_back: int,
+        target: TargetScaling,
+        covariates: TargetScaling,
+    ) -> Self:
+        stats = {role: np.stack([_statistics(array) for array in arrays]) for role, arrays in values.items()}
+        return cls(stats, [_keys(one, look_back) for one in series], look_back, target, covariates)
+
+    def identify(self, series: TimeSeries) -> int:
+        """The position of `series` among the training series, or `UNKNOWN`.
+
+        Only labels and the first look-back count, because they precede every forecast origin.
+        """
+        if len(self.keys) == 1:
+            return 0
+        keys = _keys(series, self.look_back)
+        return next((self._positions[key] for key in keys if key in self._positions), UNKNOWN)
+
+    def assign(self, group: Sequence[TimeSeries]) -> list[int]:
+        """A training series for each of `group`: itself where it is recognised, or else the nearest."""
+        known = [self.identify(series) for series in group]
+        return [
+            int(self.nearest({"series": series.values(copy=False)[None]})[0]) if position == UNKNOWN else position
+            for series, position in zip(group, known, strict=True)
+        ]
+
+    def nearest(self, look_backs: dict[str, np.ndarray]) -> np.ndarray:
+        """For each window, the training series under whose mean and spread its values are most likely."""
+        cost = np.zeros(())
+        for role, windows in look_backs.items():
+            mean, spread = self.stats[role][:, 0], self.stats[role][:, 1]
+            level, deviation = (moment[:, None] for moment in _moments(windows))
+            cost = cost + np.nansum(((level - mean) ** 2 + deviation**2) / (2 * spread**2) + np.log(spread), axis=2)
+        return cost.argmin(axis=1)
+
+    def units(self, role: str, series: np.ndarray | int, look_backs: np.ndarray | None = None) -> Units:
+        """The units of the given training series. A foreign look-back is scaled by its own statistics."""
+        mean, spread, low, high = np.moveaxis(self.stats[role][series], -2, 0)
+        if look_backs is not None:
+            level, deviation = _moments(look_backs)
+            far = np.hypot(level - mean, deviation) > FOREIGN * spread
+            flat = ((level < low) | (level > high)) & (deviation < spread / FOREIGN)
+            mean, spread = np.where(far | flat, [level, _positive(deviation, level)], [mean, spread])
+        mean, spread = mean[..., None, :], spread[..., None, :]
+        zero = np.zeros_like(mean)
+        match self.target if role == "series" else self.covariates:
+            case "standardise":
+                return Units(mean, spread, mean)
+            case "divide":
+                return Units(zero, np.hypot(mean, spread), mean)
+        return Units(zero, zero + 1, mean)
+
+    def scale_static(self, values: np.ndarray) -> np.ndarray:
+        return self.units("static_covariates", 0).apply(values.reshape(len(values), -1)).reshape(values.shape)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        counts = Counter(key for keys in self.keys for key in keys)
+        return {key: i for i, keys in enumerate(self.keys) for key in keys if counts[key] == 1}
+
+
+def forward_fill(values: np.ndarray) -> np.ndarray:
+    """Replace each NaN with the latest earlier value of its column. Leading NaNs stay."""
+    return pd.DataFrame(values).ffill().to_numpy()
+
+
+def _statistics(values: np.ndarray) -> np.ndarray:
+    mean = np.nanmean(values, axis=0)
+    spread = _positive(np.nanstd(values, axis=0), mean)
+    return np.stack([mean, spread, np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
+
+
+def _positive(deviation: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """A constant has no deviation, so its size sets the scale."""
+    return np.where(deviation > 1e-12 * np.abs(mean), deviation, np.where(mean == 0, 1.0, np.abs(mean)))
+
+
+def _moments(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation over time, NaN for a window in which nothing was observed."""
+    known = ~np.isnan(windows)
+    with np.errstate(invalid="ignore"):
+        count = known.sum(axis=1)
+        mean = np.where(known, windows, 0).sum(axis=1) / count
+        return mean, np.sqrt(np.where(known, (windows - mean[:, None]) ** 2, 0).sum(axis=1) / count)
+
+
+def _keys(series: TimeSeries, look_back: int) -> list[str]:
+    static = series.static_covariates
+    static_values = None if static is None else static.astype(np.float32, errors="ignore").to_numpy().tolist()
+    labels = repr((list(series.components), static_values, series.metadata)).encode()
+    head = np.nan_to_num(series.values(copy=False)[:look_back].astype(np.float32))
+    opening = str(series.start_time()).encode() + head.tobytes()
+    return [hashlib.sha256(text).hexdigest()[:16] for text in (labels + opening, labels)]

@@ -1,0 +1,27 @@
+"""A fitted model, in words."""
+
+from torch import nn
+
+from darts_tdg.forecasting.fitted import Fitted
+
+
+def summarise(fitted: Fitted) -> str:
+    report, base = fitted.report, fitted.network.base
+    origin = "frozen as it was given" if fitted.base.trained else f"trained on {report.base_steps:,} batches"
+    missing = ", ".join(f"{count:,} in {role}" for role, count in report.missing.items() if count)
+    lines = {
+        "Base": f"{fitted.base.model_class.__name__}, {base.input_chunk_length} steps in and "
+        f"{base.output_chunk_length} out, {origin}",
+        "Prompts": report.prompts,
+        "Parameters": f"{_size(base):,} in the base, {_size(fitted.prompts):,} in the prompts",
+        "Periods": f"{report.periods} from {fitted.timeline.period_start(0)}, {report.empty_periods} without data",
+        "Data cutoff": str(report.cutoff),
+        "Windows": f"{report.windows:,} used, {report.skipped_windows:,} skipped",
+        "Missing values": missing or "none",
+        "Seconds": ", ".join(f"{stage.lower()} {time:.1f}" for stage, time in report.seconds.items()) or "none",
+    }
+    return "\n".join(f"{name + ':':<16}{text}" for name, text in lines.items())
+
+
+def _size(module: nn.Module | None) -> int:
+    return 0 if module is None else sum(parameter.numel() for parameter in module.parameters())

@@ -1,0 +1,1 @@
+"""The prompt methods, written on tensors. Nothing here knows Darts or timestamps."""

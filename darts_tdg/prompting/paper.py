@@ -1,0 +1,125 @@
+"""Algorithm 1 of "Prompting-based Temporal Domain Generalization"."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from darts_tdg.prompting.sites import Prompt
+from darts_tdg.prompting.task import Samples, Task
+from darts_tdg.prompting.training import Runner
+
+MAX_AHEAD = 60  # periods further past the data share the prompt of this one
+GENERATOR_HIDDEN_SIZE = 128
+TOKEN_RATE = 0.1
+GENERATOR_RATE = 1e-3
+
+
+class TemporalPromptGenerator(nn.Module):
+    """A causal one-layer transformer. Row t of its output is P_T(t), computed from P_S of earlier periods."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.encoder = nn.TransformerEncoderLayer(width, 1, GENERATOR_HIDDEN_SIZE, dropout=0.0)
+        self.head = nn.Linear(width, width, bias=False)
+        self.offset = nn.Parameter(0.1 * torch.randn(width))
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, specific: Tensor) -> Tensor:
+        length, width = specific.shape
+        columns = torch.arange(width).to(specific)
+        angles = torch.arange(length).to(specific)[:, None] / 10_000 ** ((columns - columns % 2) / width)
+        positions = torch.where(columns % 2 == 0, angles.sin(), angles.cos())
+        mask = nn.Transformer.generate_square_subsequent_mask(length, specific.device, specific.dtype)
+        steps = self.head(self.encoder(specific + positions, mask, is_causal=True))
+        # The first period has no history, so it gets the offset alone.
+        return self.offset + torch.cat([torch.zeros_like(steps[:1]), steps])
+
+
+class PaperPrompts(nn.Module):
+    """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G."""
+
+    seen: Tensor
+
+    def __init__(self, width: int, n_periods: int, generic: bool, temporal: bool) -> None:
+        super().__init__()
+        self.generic = nn.Parameter(0.1 * torch.randn(width)) if generic else None
+        self.generator = TemporalPromptGenerator(width) if temporal else None
+        self.specific = nn.Parameter(0.1 * torch.randn(width).repeat(n_periods if temporal else 0, 1))
+        self.register_buffer("seen", torch.zeros(len(self.specific), dtype=torch.bool))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The arguments that rebuild this module."""
+        n_periods, width = self.specific.shape
+        generic, temporal = self.generic is not None, self.generator is not None
+        return {"width": width, "n_periods": n_periods, "generic": generic, "temporal": temporal}
+
+    def forward(self, periods: Tensor) -> Prompt:
+        """[P_T(t); P_G] for each sample's period t."""
+        tokens = []
+        if self.generator is not None:
+            periods = periods.clamp(0, len(self.specific) - 1 + MAX_AHEAD)
+            tokens.append(self.generator(self._history(max(int(periods.max()), 1)))[periods])
+        if self.generic is not None:
+            tokens.append(self.generic.expand(len(periods), -1))
+        return Prompt(tokens=torch.stack(tokens, dim=1) if tokens else None)
+
+    def _history(self, length: int) -> Tensor:
+        """P_S of the first periods. One without data, be it a gap or the future, repeats the one before."""
+        rows = torch.arange(length, device=self.seen.device).clamp(max=len(self.seen) - 1)
+        return self.specific.detach()[(rows * self.seen[rows]).cummax(0).values]
+
+
+def fit_paper_prompts(
+    task: Task, runner: Runner, steps: int, generic: bool, temporal: bool, sequential: bool
+) -> PaperPrompts:
+    """Learn the prompts for a trained, frozen network."""
+    prompts = PaperPrompts(task.network.sites.entry.width, task.n_periods, generic, temporal)
+    prompts.to(next(task.network.parameters()).dtype)
+    if temporal:
+        _learn_specific_prompts(prompts, task, runner, steps)
+    if temporal or generic:
+        _learn_temporal_prompts(prompts, task, runner, steps, sequential)
+    return prompts.requires_grad_(False)
+
+
+def _learn_specific_prompts(prompts: PaperPrompts, task: Task, runner: Runner, steps: int) -> None:
+    """Lines 3 to 10. No parameter is shared between periods, so all of them train in the same batches."""
+
+    def objective(batch: Any) -> Tensor:
+        return task.network.loss(batch, Prompt(tokens=prompts.specific[batch.period, None]))
+
+    groups = [{"params": [prompts.specific], "lr": TOKEN_RATE}]
+    runner.fit_prompts("Period prompts", objective, prompts, groups, task.network, task.by_period, None, steps)
+    prompts.seen[np.unique(task.by_period.periods)] = True
+    prompts.specific.requires_grad_(False)
+
+
+def _learn_temporal_prompts(
+    prompts: PaperPrompts, task: Task, runner: Runner, steps: int, sequential: bool
+) -> None:
+    """Lines 11 to 20, or appendix A.2 when not `sequential`."""
+    tokens = [] if prompts.generic is None else [prompts.generic]
+    groups: list[dict[str, Any]] = [{"params": tokens, "lr": TOKEN_RATE}]
+    train, held_out = task.train, task.held_out
+    if generator := prompts.generator:
+        tokens.append(generator.offset)
+        groups.append({"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE})
+        train, held_out = _after_first_period(train), _after_first_period(held_out)
+    runner.fit_prompts(
+        "Prompt generator" if generator else "Generic prompt",
+        lambda batch: task.network.loss(batch, prompts(batch.period)),
+        prompts,
+        groups,
+        task.network,
+        train,
+        held_out,
+        steps,
+        in_order=sequential and generator is not None,
+    )
+
+
+def _after_first_period(samples: Samples) -> Samples:
+    return samples.where(samples.periods > 0)

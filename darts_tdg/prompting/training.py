@@ -1,0 +1,215 @@
+"""One stage of training, run by Lightning."""
+
+import copy
+import logging
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import ProgressBar
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Sampler
+from tqdm.auto import tqdm
+
+from darts_tdg.prompting.task import Samples
+
+MAX_VALIDATION_SAMPLES = 2048
+VALIDATION_BATCH_SIZE = 512
+PROMPT_BATCH_SIZE = 128
+CHECKS_PER_STAGE = 5
+
+
+class Batches(Sampler[np.ndarray]):
+    """`count` batches an epoch, drawn without replacement until the samples are used up.
+
+    With `in_order`, an epoch instead visits the periods from first to last, and no batch mixes two.
+    """
+
+    def __init__(self, samples: Samples, size: int, count: int, in_order: bool = False) -> None:
+        self.size, self.count = size, count
+        self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        order = np.argsort(samples.periods, kind="stable")
+        cuts = np.flatnonzero(np.diff(samples.periods[order])) + 1 if in_order else []
+        self._streams = [self._shuffled(group) for group in np.split(order, cuts)]
+
+    def _shuffled(self, positions: np.ndarray) -> Iterator[np.ndarray]:
+        while True:
+            yield from np.array_split(self._rng.permutation(positions), math.ceil(len(positions) / self.size))
+
+    def __len__(self) -> int:
+        return math.ceil(self.count / len(self._streams)) * len(self._streams)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for stream in self._streams:
+            for _ in range(len(self) // len(self._streams)):
+                yield next(stream)
+
+
+class Stage(pl.LightningModule):
+    """Minimises `objective` over the parameters of `trained`, while `frozen` stays in evaluation mode.
+
+    With `keep_best`, it ends on the weights that had the lowest validation loss, and with `patience` it stops
+    after that many epochs without a new lowest.
+    """
+
+    def __init__(
+        self,
+        objective: Callable[[Any], Tensor],
+        optimizers: Callable[[], Any],
+        trained: nn.Module,
+        frozen: nn.Module | None = None,
+        keep_best: bool = True,
+        patience: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.objective, self._optimizers = objective, optimizers
+        self.trained, self.frozen = trained.train(), frozen.eval() if frozen else None
+        self.keep_best, self.patience = keep_best, patience
+        self._best: tuple[float, int, dict[str, Tensor] | None] = (math.inf, 0, None)
+
+    def configure_optimizers(self) -> Any:
+        return self._optimizers()
+
+    def training_step(self, batch: Any, _index: int) -> Tensor:
+        loss = self.objective(batch)
+        if not torch.isfinite(loss):
+            raise FloatingPointError(
+                f"Training diverged: the loss is {loss.item()} at step {self.global_step}. Lower the learning "
+                "rate, or check that the loss or likelihood suits the values of the series."
+            )
+        self.log("train_loss", loss, batch_size=len(batch.period), prog_bar=True)
+        return loss
+
+    def validation_step(self, batch: Any, _index: int) -> None:
+        self.log("val_loss", self.objective(batch), batch_size=len(batch.period), prog_bar=True, sync_dist=True)
+
+    def on_validation_end(self) -> None:
+        if self.trainer.sanity_checking or not self.keep_best:
+            return
+        loss = float(self.trainer.callback_metrics["val_loss"])
+        if loss < self._best[0]:
+            self._best = (loss, self.current_epoch, copy.deepcopy(self.trained.state_dict()))
+        elif self.patience and self.current_epoch - self._best[1] >= self.patience:
+            self.trainer.should_stop = True
+
+    def on_fit_end(self) -> None:
+        if self._best[2] is not None:
+            self.trained.load_state_dict(self._best[2])
+        self.trained.eval().zero_grad()
+
+
+class _StageBar(ProgressBar):
+    """One bar for a whole stage, in place of Lightning's bar for every epoch."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name, self._enabled = name, True
+
+    def disable(self) -> None:
+        self._enabled = False
+
+    def on_train_start(self, trainer: pl.Trainer, _module: pl.LightningModule) -> None:
+        total = trainer.estimated_stepping_batches * trainer.accumulate_grad_batches
+        self._bar = tqdm(desc=self._name, total=total, disable=not self._enabled)
+
+    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+        self._bar.update()
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, _module: pl.LightningModule) -> None:
+        self._bar.set_postfix(trainer.progress_bar_metrics)
+
+    def on_train_end(self, *_: Any) -> None:  # type: ignore[override]
+        self._bar.total = self._bar.n  # early stopping is a normal end
+        self._bar.close()
+
+
+@dataclass
+class Runner:
+    """Runs stages with shared Lightning settings, and records the `seconds` that each took."""
+
+    trainer_kwargs: dict[str, Any] = field(default_factory=dict)
+    loader_kwargs: dict[str, Any] = field(default_factory=dict)
+    verbose: bool = True
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
+        kwargs = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
+        settings = kwargs | self.trainer_kwargs | overrides | {"enable_model_summary": False}
+        callbacks = list(settings.pop("callbacks", None) or [])
+        own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if self.verbose and not own_bar:
+            callbacks.append(_StageBar(name))
+        with quiet_lightning():
+            return pl.Trainer(**settings | {"callbacks": callbacks, "enable_progress_bar": self.verbose or own_bar})
+
+    def run(
+        self, name: str, trainer: pl.Trainer, stage: Stage, train: Samples, batches: Batches, held_out: Samples | None
+    ) -> None:
+        validation = None
+        if held_out:
+            parts = np.array_split(np.arange(len(held_out)), math.ceil(len(held_out) / VALIDATION_BATCH_SIZE))
+            validation = self._loader(held_out, parts)
+        with self.timed(name), quiet_lightning():
+            trainer.fit(stage, self._loader(train, batches), validation)
+
+    def fit_prompts(
+        self,
+        name: str,
+        objective: Callable[[Any], Tensor],
+        prompts: nn.Module,
+        parameter_groups: list[dict[str, Any]],
+        network: nn.Module,
+        train: Samples,
+        held_out: Samples | None,
+        steps: int,
+        in_order: bool = False,
+    ) -> None:
+        """Train `prompts` on a frozen `network` with Adam, for about `steps` batches."""
+        epochs = min(CHECKS_PER_STAGE, steps)
+        batches = Batches(train, PROMPT_BATCH_SIZE, math.ceil(steps / epochs), in_order)
+        stage = Stage(objective, lambda: annealed_adam(parameter_groups, epochs * len(batches)), prompts, network)
+        trainer = self.trainer(name, max_epochs=epochs)
+        self.run(name, trainer, stage, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
+
+    @contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[name] = time.perf_counter() - started
+
+    def _loader(self, samples: Any, positions: Any) -> DataLoader:
+        return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs)
+
+
+def annealed_adam(parameter_groups: list[dict[str, Any]], steps: int) -> dict[str, Any]:
+    # The tiny epsilon keeps Adam's steps independent of the units of the loss.
+    optimizer = torch.optim.Adam(parameter_groups, eps=1e-20)
+    return annealed(optimizer, steps)
+
+
+def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:
+    """`optimizer` with a cosine schedule over `steps`, in the form Lightning takes."""
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's hardware banner, and its advice on choices that are made on purpose here."""
+    logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            for advice in ("in eval mode", "many workers", "no `val_dataloader`", "LeafSpec", "'pin_memory'"):
+                warnings.filterwarnings("ignore", f".*{advice}")
+            yield
+    finally:
+        logger.setLevel(level)
