@@ -17,8 +17,8 @@ from darts.utils.ts_utils import series2seq
 from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.fitted import Fitted
 from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.prediction import FilledDataset, PromptedModule, extend_past_covariates
 from darts_tdg.forecasting.notices import warn_of_gaps, warn_of_in_sample_origins
+from darts_tdg.forecasting.prediction import FilledDataset, PromptedModule, extend_past_covariates
 from darts_tdg.prompting.training import quiet_lightning
 
 
@@ -44,11 +44,17 @@ class DartsAdapter(TorchForecastingModel):
 
     def _adopt(self, fitted: Fitted, history: Sequence[TimeSeries | None]) -> None:
         """Become `fitted`. `history` is the target and covariates that `predict(n)` continues."""
-        self.model, self._template, self.encoders = PromptedModule.of(fitted), fitted.base.model(), fitted.encoders
+        self.model, self._template, self.encoders = (
+            PromptedModule.of(fitted),
+            fitted.base.model(),
+            fitted.encoders,
+        )
         self.train_sample = _train_sample_from_shapes(fitted.sample_shapes, np.dtype(np.float32))
         self.output_dim = self.model.n_targets
         self.training_series, self.past_covariate_series, self.future_covariate_series = history
-        self.static_covariates = None if self.training_series is None else self.training_series.static_covariates
+        self.static_covariates = (
+            None if self.training_series is None else self.training_series.static_covariates
+        )
         self._update_covariates_use()
         self._fit_called = True
 

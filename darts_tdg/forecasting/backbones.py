@@ -66,11 +66,12 @@ _BACKBONES = {
         _transformer_sites,
         defaults={
             "d_model": 32,
-            "nhead": 4,
+            "nhead": 2,
             "num_encoder_layers": 1,
             "num_decoder_layers": 1,
             "dim_feedforward": 64,
             "dropout": 0.0,
+            "batch_size": 64,
             "optimizer_kwargs": {"lr": 3e-3},
         },
         max_look_back=48,
@@ -79,7 +80,7 @@ _BACKBONES = {
     ),
     TiDEModel: Backbone(
         _tide_sites,
-        defaults={"optimizer_kwargs": {"lr": 1e-3}},
+        defaults={"batch_size": 128, "optimizer_kwargs": {"lr": 1e-3}},
         max_look_back=672,
         training_steps=3000,
     ),
@@ -91,4 +92,6 @@ def find_backbone(model_class: type) -> Backbone:
         if ancestor in _BACKBONES:
             return _BACKBONES[ancestor]
     supported = ", ".join(known.__name__ for known in _BACKBONES)
-    raise TypeError(f"Unsupported `base`: {model_class.__name__} cannot take prompts. Supported: {supported}.")
+    raise TypeError(
+        f"Unsupported `base`: {model_class.__name__} cannot take prompts. Supported: {supported}."
+    )

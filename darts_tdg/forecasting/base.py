@@ -1,6 +1,7 @@
 """The `base` argument, be it a class, an unfitted model or a fitted one, as plain data."""
 
 import copy
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,7 +15,6 @@ from darts_tdg.forecasting.backbones import Backbone, find_backbone
 from darts_tdg.forecasting.defaults import SHORTEST, window_lengths
 from darts_tdg.forecasting.units import suits_instance_norm
 
-DEFAULT_BATCH_SIZE = 128
 # With these, building a model writes to, or even empties, the checkpoint folder of the caller's model.
 _CHECKPOINTING = ("save_checkpoints", "force_reset")
 _RUN_SETTINGS = {"random_state", "pl_trainer_kwargs"}
@@ -49,7 +49,9 @@ class Base:
             return cls(base, copy.deepcopy(keywords), takes_defaults=True)
         recipe = base if isinstance(base, cls) else cls._of_model(base)
         if extra := sorted(keywords.keys() - _RUN_SETTINGS):
-            raise ValueError(f"`base` is already built, so it cannot take {extra}. Set them on the base itself.")
+            raise ValueError(
+                f"`base` is already built, so it cannot take {extra}. Set them on the base itself."
+            )
         return recipe.with_params(copy.deepcopy(keywords))
 
     @classmethod
@@ -65,10 +67,14 @@ class Base:
             return cls(type(model), params, takes_defaults=False)
         weights = weights_of(model.model)
         if not all(np.isfinite(array).all() for array in weights.values()):
-            raise ValueError("`base` has NaN or infinite weights, most likely from NaNs in its training data.")
+            raise ValueError(
+                "`base` has NaN or infinite weights, most likely from NaNs in its training data."
+            )
         # Callbacks and loggers belong to the training that is over.
         trainer_kwargs = params.get("pl_trainer_kwargs") or {}
-        params["pl_trainer_kwargs"] = {k: v for k, v in trainer_kwargs.items() if k not in ("callbacks", "logger")}
+        params["pl_trainer_kwargs"] = {
+            k: v for k, v in trainer_kwargs.items() if k not in ("callbacks", "logger")
+        }
         params |= {"log_tensorboard": False, "add_encoders": copy.deepcopy(model.add_encoders)}
         trained = {
             "weights": weights,
@@ -100,16 +106,19 @@ class Base:
         """An untrained Darts model. It only ever describes and builds the network."""
         params = self.params
         if self.takes_defaults:
-            instance_norm = suits_instance_norm(params.get("likelihood"))
-            shared = {"batch_size": DEFAULT_BATCH_SIZE, "use_reversible_instance_norm": instance_norm}
-            params = SHORTEST | shared | self.backbone.defaults | params
+            instance_norm = {"use_reversible_instance_norm": suits_instance_norm(params.get("likelihood"))}
+            params = SHORTEST | instance_norm | self.backbone.defaults | params
         return self.model_class(**copy.deepcopy(params) | {"random_state": 0, "log_tensorboard": False})
 
     def network(self, sample_shapes: dict[str, Any], dtype: torch.dtype) -> Any:
         """A new Lightning module, holding the trained weights if there are any."""
         model = self.model()
         model.train_sample = _train_sample_from_shapes(sample_shapes, np.dtype(np.float32))
-        network = model._init_model().to(dtype)
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "enable_nested_tensor"
+            )  # about Darts' layout, not the user's choice
+            network = model._init_model().to(dtype)
         if self.trained is not None:
             load_weights(network, self.trained["weights"])
         return network

@@ -29,7 +29,9 @@ class _CachedLayer:
         layer, own = self.layer, self.layer.self_attn
         query, *new = linear(x, own.in_proj_weight, own.in_proj_bias).chunk(3, dim=-1)
         new = [self._by_head(part) for part in new]
-        self.past = [torch.cat(pair, dim=2) for pair in zip(self.past, new, strict=True)] if self.past else new
+        self.past = (
+            [torch.cat(pair, dim=2) for pair in zip(self.past, new, strict=True)] if self.past else new
+        )
         x = layer.norm1(x + own.out_proj(self._attend(query, *self.past)))
         x = layer.norm2(x + layer.multihead_attn.out_proj(self._attend(linear(x, *self.query), *self.memory)))
         return layer.norm3(x + layer._ff_block(x))

@@ -162,8 +162,12 @@ def _check_pretrained_inputs(base: Base, sample_shapes: dict[str, Any]) -> None:
     for name, expected in (base.trained["sample_shapes"] if base.trained else {}).items():
         widths = [shape[-1] if shape else 0 for shape in (expected, sample_shapes[name])]
         if widths[0] != widths[1]:
-            role = {"past_target": "series", "historic_future_covariates": "future_covariates"}.get(name, name)
-            raise ValueError(f"`base` was trained on {widths[0]} column(s) of `{role}`, received {widths[1]}.")
+            role = {"past_target": "series", "historic_future_covariates": "future_covariates"}.get(
+                name, name
+            )
+            raise ValueError(
+                f"`base` was trained on {widths[0]} column(s) of `{role}`, received {widths[1]}."
+            )
 
 
 def _check_periods(task: Task) -> None:

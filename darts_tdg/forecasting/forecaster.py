@@ -24,7 +24,15 @@ from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.training import Runner
 
 # The Lightning settings that reach every stage. The others, such as callbacks, reach the base's training.
-_SHARED_SETTINGS = ("accelerator", "devices", "num_nodes", "strategy", "precision", "plugins", "deterministic")
+_SHARED_SETTINGS = (
+    "accelerator",
+    "devices",
+    "num_nodes",
+    "strategy",
+    "precision",
+    "plugins",
+    "deterministic",
+)
 
 
 class TemporalPromptForecaster(DartsAdapter):
@@ -143,7 +151,9 @@ class TemporalPromptForecaster(DartsAdapter):
         report = replace(fitted.report, prompts="none, as requested")
         model = type(self)(**self.model_params | {"method": "none"})
         model.trainer_params = copy.copy(self.trainer_params)
-        model._adopt(replace(fitted, network=copy.deepcopy(fitted.network), prompts=None, report=report), self._history)
+        model._adopt(
+            replace(fitted, network=copy.deepcopy(fitted.network), prompts=None, report=report), self._history
+        )
         model._random_instance = copy.deepcopy(self._random_instance)
         return model
 
@@ -188,8 +198,12 @@ class TemporalPromptForecaster(DartsAdapter):
         """Take what a saved model has learned, without its training series. The settings must be the same."""
         saved = self.load(path, trusted=trusted)
         ours, theirs = self._identity, saved._identity
-        if differing := sorted(k for k in ours.keys() | theirs.keys() if repr(ours.get(k)) != repr(theirs.get(k))):
-            raise ValueError(f"The model in {path} differs from this one in {differing}. Use `load()` instead.")
+        if differing := sorted(
+            k for k in ours.keys() | theirs.keys() if repr(ours.get(k)) != repr(theirs.get(k))
+        ):
+            raise ValueError(
+                f"The model in {path} differs from this one in {differing}. Use `load()` instead."
+            )
         self._adopt(saved._fitted, [None] * 3)
 
     @property
@@ -205,7 +219,9 @@ class TemporalPromptForecaster(DartsAdapter):
 
     def _clean(self) -> Self:
         state, model = self.__getstate__(), type(self).__new__(type(self))
-        model.__setstate__(state | {"params": state["params"] | {"pl_trainer_kwargs": {}}, "history": [None] * 3})
+        model.__setstate__(
+            state | {"params": state["params"] | {"pl_trainer_kwargs": {}}, "history": [None] * 3}
+        )
         return model
 
     def __getstate__(self) -> dict[str, Any]:

@@ -101,7 +101,9 @@ class Schema:
             _check_columns(role, names, self.columns[role], any_names=len(self.columns[role]) > 1)
             roles.add(role)
         for role in self.columns.keys() - roles:
-            raise ValueError(f"The model was trained with `{role}` {self.columns[role][0]}, which are missing.")
+            raise ValueError(
+                f"The model was trained with `{role}` {self.columns[role][0]}, which are missing."
+            )
 
 
 def check_values(role: str, series: TimeSeries, freq: Any) -> None:

@@ -25,7 +25,9 @@ def warn_of_gaps(dataset: FilledDataset, inputs: Inputs) -> None:
             read = gaps[max(offset + first - dataset.input_chunk_length, 0) : offset + last + ahead]
             counts[role] = counts.get(role, 0) + int(read.sum())
     if found := [f"{count:,} in `{role}`" for role, count in counts.items() if count]:
-        logger.warning(f"The forecasts read missing values ({', '.join(found)}), which are filled from the past.")
+        logger.warning(
+            f"The forecasts read missing values ({', '.join(found)}), which are filled from the past."
+        )
 
 
 def warn_of_in_sample_origins(dataset: FilledDataset, cutoff: Time) -> None:

@@ -65,7 +65,9 @@ def train_base(
         patience=PATIENCE if early_stopping else None,
     )
     settings = schedule.trainer_kwargs | {"max_epochs": epochs}
-    settings["callbacks"] = copy.deepcopy(settings.get("callbacks"))  # they keep state from one fit to the next
+    settings["callbacks"] = copy.deepcopy(
+        settings.get("callbacks")
+    )  # they keep state from one fit to the next
     trainer = schedule.trainer or runner.trainer(NAME, **settings)
     runner.run(NAME, trainer, stage, train, Batches(train, schedule.batch_size, per_epoch), held_out)
     return trainer.global_step

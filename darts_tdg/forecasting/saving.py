@@ -48,7 +48,9 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
     # A base that came trained is stored once, with the constructor's arguments.
     weights = None if fitted.base.trained else weights_of(fitted.network.base)
     return {
-        "lengths": {name: getattr(fitted.network.base, name) for name in ("input_chunk_length", "output_chunk_length")},
+        "lengths": {
+            name: getattr(fitted.network.base, name) for name in ("input_chunk_length", "output_chunk_length")
+        },
         "double": next(fitted.network.parameters()).dtype == torch.float64,
         "weights": weights,
         "prompts": prompts,
@@ -111,7 +113,9 @@ def read(path: str | os.PathLike, trusted: bool) -> Any:
     damaged = ValueError(f"{path} is truncated or damaged, or is not a saved model.")
     try:
         with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None or not any(name.endswith("/data.pkl") for name in archive.namelist()):
+            if archive.testzip() is not None or not any(
+                name.endswith("/data.pkl") for name in archive.namelist()
+            ):
                 raise damaged
         return load_wrapper_safely(os.fspath(path), trusted=trusted, map_location="cpu")
     except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError) as error:

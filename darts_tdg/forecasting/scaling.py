@@ -81,7 +81,9 @@ class Scaling:
         """A training series for each of `group`: itself where it is recognised, or else the nearest."""
         known = [self.identify(series) for series in group]
         return [
-            int(self.nearest({"series": series.values(copy=False)[None]})[0]) if position == UNKNOWN else position
+            int(self.nearest({"series": series.values(copy=False)[None]})[0])
+            if position == UNKNOWN
+            else position
             for series, position in zip(group, known, strict=True)
         ]
 
@@ -91,7 +93,9 @@ class Scaling:
         for role, windows in look_backs.items():
             mean, spread = self.stats[role][:, 0], self.stats[role][:, 1]
             level, deviation = (moment[:, None] for moment in _moments(windows))
-            cost = cost + np.nansum(((level - mean) ** 2 + deviation**2) / (2 * spread**2) + np.log(spread), axis=2)
+            cost = cost + np.nansum(
+                ((level - mean) ** 2 + deviation**2) / (2 * spread**2) + np.log(spread), axis=2
+            )
         return cost.argmin(axis=1)
 
     def units(self, role: str, series: np.ndarray | int, look_backs: np.ndarray | None = None) -> Units:

@@ -18,7 +18,8 @@ def summarise(fitted: Fitted) -> str:
         "Data cutoff": str(report.cutoff),
         "Windows": f"{report.windows:,} used, {report.skipped_windows:,} skipped",
         "Missing values": missing or "none",
-        "Seconds": ", ".join(f"{stage.lower()} {time:.1f}" for stage, time in report.seconds.items()) or "none",
+        "Seconds": ", ".join(f"{stage.lower()} {time:.1f}" for stage, time in report.seconds.items())
+        or "none",
     }
     return "\n".join(f"{name + ':':<16}{text}" for name, text in lines.items())
 

@@ -34,7 +34,9 @@ def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
     if likelihood is None:
         return "divide" if isinstance(loss_fn, MapeLoss | SmapeLoss) else "standardise"
     kinds = _parameter_kinds(likelihood)
-    has_prior = any(prior is not None for prior in likelihood._prior_params or ())  # given in the user's units
+    has_prior = any(
+        prior is not None for prior in likelihood._prior_params or ()
+    )  # given in the user's units
     if not kinds or has_prior:
         return "none"
     return "standardise" if "location" in kinds else "divide"
@@ -45,7 +47,9 @@ def suits_instance_norm(likelihood: Any) -> bool:
     return likelihood is None or set(_parameter_kinds(likelihood)) == {"location"}
 
 
-def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def restore_parameters(
+    likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
     """Likelihood parameters, shaped (batch, time, components x parameters), in the original units."""
     kinds = _parameter_kinds(likelihood)
     if not kinds:

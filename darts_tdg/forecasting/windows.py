@@ -143,7 +143,9 @@ class Windows:
         """The windows with a label in their own period, and only those labels."""
         labelled = np.append(np.flatnonzero((self.weights > 0).any(dim=1).numpy()), len(self.periods) - 1)
         first_label = labelled[np.searchsorted(labelled, rows)]
-        return replace(self, within_period=True).samples(rows[self.periods[first_label] == self.periods[rows]])
+        return replace(self, within_period=True).samples(
+            rows[self.periods[first_label] == self.periods[rows]]
+        )
 
     def split(self, rows: np.ndarray) -> tuple[Samples, Samples]:
         """Training and held-out windows with no label in common.
@@ -164,7 +166,9 @@ class Windows:
         """A window of zeros, from which Darts reads the sizes of a new network."""
         batch = self[np.array([row])]
         tensors = {name: getattr(batch, name) for name in FEATURE_FIELDS}
-        return TorchTrainingSample(**{k: np.zeros_like(v[0].numpy()) for k, v in tensors.items() if v is not None})
+        return TorchTrainingSample(
+            **{k: np.zeros_like(v[0].numpy()) for k, v in tensors.items() if v is not None}
+        )
 
     def _series_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.ends, rows, side="right")
@@ -175,7 +179,9 @@ def _count(flags: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
     return totals[starts + length] - totals[starts]
 
 
-def _align(role: str, other: TimeSeries, target: TimeSeries, unread_head: int, unread_tail: int) -> np.ndarray:
+def _align(
+    role: str, other: TimeSeries, target: TimeSeries, unread_head: int, unread_tail: int
+) -> np.ndarray:
     """The values of `other` at the times of `target`, which it must cover but for the steps nothing reads."""
     if other is target:
         return target.values(copy=False).astype(np.float64)

@@ -50,5 +50,7 @@ class Method:
             return None, choice
         steps = self.steps or min(MAX_STEPS, MAX_PASSES * math.ceil(len(task.train) / PROMPT_BATCH_SIZE))
         if temporal:
-            choice = f"one from the generator for each period{', and the generic one' if self.generic else ''}"
+            choice = (
+                f"one from the generator for each period{', and the generic one' if self.generic else ''}"
+            )
         return fit_paper_prompts(task, runner, steps, self.generic, temporal, self.sequential), choice

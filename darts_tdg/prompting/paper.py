@@ -92,7 +92,9 @@ def _learn_specific_prompts(prompts: PaperPrompts, task: Task, runner: Runner, s
         return task.network.loss(batch, Prompt(tokens=prompts.specific[batch.period, None]))
 
     groups = [{"params": [prompts.specific], "lr": TOKEN_RATE}]
-    runner.fit_prompts("Period prompts", objective, prompts, groups, task.network, task.by_period, None, steps)
+    runner.fit_prompts(
+        "Period prompts", objective, prompts, groups, task.network, task.by_period, None, steps
+    )
     prompts.seen[np.unique(task.by_period.periods)] = True
     prompts.specific.requires_grad_(False)
 
@@ -106,7 +108,9 @@ def _learn_temporal_prompts(
     train, held_out = task.train, task.held_out
     if generator := prompts.generator:
         tokens.append(generator.offset)
-        groups.append({"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE})
+        groups.append(
+            {"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE}
+        )
         train, held_out = _after_first_period(train), _after_first_period(held_out)
     runner.fit_prompts(
         "Prompt generator" if generator else "Generic prompt",

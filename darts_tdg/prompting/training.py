@@ -24,6 +24,14 @@ MAX_VALIDATION_SAMPLES = 2048
 VALIDATION_BATCH_SIZE = 512
 PROMPT_BATCH_SIZE = 128
 CHECKS_PER_STAGE = 5
+_NEEDLESS_ADVICE = (
+    "in eval mode",
+    "many workers",
+    "no `val_dataloader`",
+    "LeafSpec",
+    "'pin_memory'",
+    "overridden `transfer_batch_to_device`",
+)
 
 
 class Batches(Sampler[np.ndarray]):
@@ -88,7 +96,9 @@ class Stage(pl.LightningModule):
         return loss
 
     def validation_step(self, batch: Any, _index: int) -> None:
-        self.log("val_loss", self.objective(batch), batch_size=len(batch.period), prog_bar=True, sync_dist=True)
+        self.log(
+            "val_loss", self.objective(batch), batch_size=len(batch.period), prog_bar=True, sync_dist=True
+        )
 
     def on_validation_end(self) -> None:
         if self.trainer.sanity_checking or not self.keep_best:
@@ -147,10 +157,18 @@ class Runner:
         if self.verbose and not own_bar:
             callbacks.append(_StageBar(name))
         with quiet_lightning():
-            return pl.Trainer(**settings | {"callbacks": callbacks, "enable_progress_bar": self.verbose or own_bar})
+            return pl.Trainer(
+                **settings | {"callbacks": callbacks, "enable_progress_bar": self.verbose or own_bar}
+            )
 
     def run(
-        self, name: str, trainer: pl.Trainer, stage: Stage, train: Samples, batches: Batches, held_out: Samples | None
+        self,
+        name: str,
+        trainer: pl.Trainer,
+        stage: Stage,
+        train: Samples,
+        batches: Batches,
+        held_out: Samples | None,
     ) -> None:
         validation = None
         if held_out:
@@ -174,7 +192,9 @@ class Runner:
         """Train `prompts` on a frozen `network` with Adam, for about `steps` batches."""
         epochs = min(CHECKS_PER_STAGE, steps)
         batches = Batches(train, PROMPT_BATCH_SIZE, math.ceil(steps / epochs), in_order)
-        stage = Stage(objective, lambda: annealed_adam(parameter_groups, epochs * len(batches)), prompts, network)
+        stage = Stage(
+            objective, lambda: annealed_adam(parameter_groups, epochs * len(batches)), prompts, network
+        )
         trainer = self.trainer(name, max_epochs=epochs)
         self.run(name, trainer, stage, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
 
@@ -208,7 +228,7 @@ def quiet_lightning() -> Iterator[None]:
     logger.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
-            for advice in ("in eval mode", "many workers", "no `val_dataloader`", "LeafSpec", "'pin_memory'"):
+            for advice in _NEEDLESS_ADVICE:
                 warnings.filterwarnings("ignore", f".*{advice}")
             yield
     finally:

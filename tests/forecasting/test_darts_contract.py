@@ -1,0 +1,319 @@
+"""What a Darts user expects of a torch model, for every backbone."""
+
+import logging
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import pytorch_lightning as pl
+import torch
+from darts import TimeSeries
+from darts.ad import ForecastingAnomalyModel, NormScorer
+from darts.dataprocessing.transformers import Scaler
+from darts.metrics import mae
+from darts.models import (
+    ConformalNaiveModel,
+    LinearRegressionModel,
+    NaiveEnsembleModel,
+    RegressionEnsembleModel,
+    TiDEModel,
+)
+from darts.utils.likelihood_models import GaussianLikelihood, QuantileRegression
+from darts.utils.losses import MAELoss
+from pytorch_lightning.callbacks import EarlyStopping
+from torchmetrics import MeanAbsoluteError
+
+from darts_tdg import TemporalPromptForecaster
+from tests.helpers import (
+    CUTOFF,
+    HORIZON,
+    QUIET,
+    assert_close,
+    assert_differ,
+    backtest_values,
+    base_params,
+    base_weights,
+    daily,
+    same_weights,
+    tiny,
+    with_values_at,
+)
+
+
+@pytest.mark.parametrize("n", [1, HORIZON, 15])
+def test_predict_continues_the_training_series(model, train, n):
+    forecast = model.predict(n)
+    assert forecast.time_index.equals(pd.date_range(CUTOFF, periods=n))
+    assert list(forecast.components) == ["y"]
+    assert forecast == model.predict(n, series=train)
+    assert 20 < forecast.values().mean() < 80
+
+
+@pytest.mark.parametrize("horizon", [3, 9])
+def test_batched_backtest_equals_one_forecast_at_a_time(model, series, horizon, monkeypatch):
+    slow = backtest_values(model, series, stride=17, forecast_horizon=horizon, enable_optimization=False)
+    monkeypatch.setattr(TemporalPromptForecaster, "predict", None)  # the batched path never calls it
+    assert_close(backtest_values(model, series, stride=17, forecast_horizon=horizon), slow)
+
+
+def test_backtest_and_residuals(model, series):
+    options = {"start": CUTOFF, "forecast_horizon": 3, "retrain": False, "last_points_only": True}
+    forecast = model.historical_forecasts(series, **options)
+    assert model.backtest(series, metric=mae, **options) == pytest.approx(mae(series, forecast))
+    assert_close(model.residuals(series, **options), series.slice_intersect(forecast) - forecast)
+
+
+@pytest.mark.parametrize(
+    ("retrain", "fitted_at"),
+    [
+        (True, [182, 222, 262]),
+        (2, [182, 182, 262]),
+        (
+            lambda counter, pred_time, train_series, past_covariates, future_covariates: counter < 2,
+            [182, 222, 222],
+        ),
+    ],
+    ids=["always", "every second", "callable"],
+)
+def test_retraining_backtests_equal_fresh_fits(base, series, retrain, fitted_at):
+    forecasts = backtest_values(tiny(base), series, stride=40, retrain=retrain)
+    models = {end: tiny(base).fit(series[:end]) for end in set(fitted_at)}
+    for forecast, origin, end in zip(forecasts, [182, 222, 262], fitted_at, strict=True):
+        assert_close(forecast, models[end].predict(HORIZON, series[:origin]).values())
+
+
+def test_retraining_with_train_length_and_val_length(base, series):
+    forecasts = backtest_values(tiny(base), series, stride=200, retrain=True, train_length=100, val_length=20)
+    expected = tiny(base).fit(series[62:162], val_series=series[152:182]).predict(HORIZON, series[:182])
+    assert_close(forecasts[0], expected.values())
+
+
+def test_a_bare_class_can_be_backtested_before_it_is_fitted(series):
+    model = TemporalPromptForecaster(
+        TiDEModel, n_epochs=1, prompt_steps=2, random_state=0, pl_trainer_kwargs=QUIET
+    )
+    forecasts = backtest_values(model, series, stride=200, retrain=True)
+    assert_close(forecasts[0], model.fit(series[:182]).predict(HORIZON).values())
+
+
+def test_a_pretrained_base_survives_retraining(base, series, train, monkeypatch):
+    pretrained = base(**base_params(base)).fit(train)
+    seen, fit = [], TemporalPromptForecaster.fit
+
+    def spy(self, *args, **kwargs):
+        seen.append(base_weights(fit(self, *args, **kwargs)))
+
+    monkeypatch.setattr(TemporalPromptForecaster, "fit", spy)
+    backtest_values(tiny(pretrained), series, stride=80, retrain=True)
+    assert len(seen) == 2
+    assert all(same_weights(weights, pretrained.model.state_dict()) for weights in seen)
+
+
+def test_data_transformers_in_a_backtest(base, series):
+    plain = backtest_values(tiny(base), series, stride=200, retrain=True)
+    scaled = backtest_values(
+        tiny(base), series, stride=200, retrain=True, data_transformers={"series": Scaler()}
+    )
+    assert_close(scaled, plain, rtol=1e-3)
+
+
+def test_gridsearch(base, series, train):
+    grid = {name: [value] for name, value in base_params(base).items()}
+    grid |= {"base": [base], "prompt_steps": [5], "period": ["month", "week"]}
+    best, params, score = TemporalPromptForecaster.gridsearch(
+        grid, train, val_series=series[182:190], metric=mae
+    )
+    scores = {
+        period: mae(series, tiny(base, period=period).fit(train).predict(8)) for period in grid["period"]
+    }
+    assert params["period"] == min(scores, key=scores.get)
+    assert score == pytest.approx(min(scores.values()))
+    assert isinstance(best, TemporalPromptForecaster)
+
+
+@pytest.mark.parametrize("role", ["past_covariates", "future_covariates"])
+def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, role):
+    covariate, model = daily(320, seed=1, columns=("a", "b")), tiny(base)
+    if not getattr(base(10, 4), f"supports_{role}"):
+        with pytest.raises(ValueError, match=f"does not support `{role}`"):
+            model.fit(train, **{role: covariate})
+        return
+    model.fit(train, **{role: covariate})
+    assert model.predict(3) == model.predict(3, train, **{role: covariate})
+    assert_differ(model.predict(3), model.predict(3, train, **{role: covariate + 5}))
+    options = {"stride": 50, "forecast_horizon": 9, role: covariate}
+    assert_close(
+        backtest_values(model, series, **options),
+        backtest_values(model, series, **options, enable_optimization=False),
+    )
+
+
+def test_static_covariates(train):
+    shops = [train.with_static_covariates(pd.Series({"area": area})) for area in (1e5, 3e5)]
+    small, large = tiny().fit(shops).predict(3, shops)
+    assert_differ(small, large)
+    assert np.abs(small.values() - large.values()).max() < 30
+    assert large.static_covariates_values().item() == 3e5
+
+
+def test_multivariate_targets_keep_their_own_units(base):
+    series = daily(182, columns=("a", "b"))
+    stretched = series.with_values(series.values() * [1, 1000])
+    expected = tiny(base).fit(series).predict(6).values() * [1, 1000]
+    assert_close(tiny(base).fit(stretched).predict(6).values(), expected)
+
+
+def test_encoders(base, series, train):
+    encoders = {
+        "cyclic": {"past": ["dayofweek"]},
+        "datetime_attribute": {"past": ["month"]},
+        "transformer": Scaler(),
+    }
+    model = tiny(base, add_encoders=encoders).fit(train)
+    assert model.train_sample.past_covariates.shape[1] == 3
+    assert_close(backtest_values(model, series, forecast_horizon=9)[0], model.predict(9).values())
+
+
+def test_output_chunk_shift(base, series, train):
+    model = tiny(base, output_chunk_shift=2).fit(train)
+    assert model.predict(HORIZON).start_time() == CUTOFF + pd.Timedelta(days=2)
+    assert_close(backtest_values(model, series)[0], model.predict(HORIZON).values())
+
+
+def test_quantiles_agree_with_samples(base, train):
+    model = tiny(base, likelihood=QuantileRegression([0.1, 0.5, 0.9])).fit(train)
+    quantiles = model.predict(3, predict_likelihood_parameters=True)
+    samples = model.predict(3, num_samples=300).all_values()[:, 0]
+    assert list(quantiles.components) == ["y_q0.100", "y_q0.500", "y_q0.900"]
+    # A tenth of the samples lie exactly on each outer quantile.
+    assert np.abs(samples - quantiles.values()[:, :1]).min(axis=1).max() < 1e-4
+
+
+def test_samples_get_the_prompt_and_scale_of_their_own_origin(base, series, train):
+    model = tiny(base, likelihood=GaussianLikelihood()).fit([train, train * 100])
+    histories = [series[:182], series[:270] * 100]
+    samples = model.predict(1, histories, num_samples=2000, batch_size=1000, random_state=0)
+    for drawn, history in zip(samples, histories, strict=True):
+        mu, sigma = model.predict(1, history, predict_likelihood_parameters=True).values()[0]
+        assert drawn.all_values().mean() == pytest.approx(mu, abs=0.1 * sigma)
+        assert drawn.all_values().std() == pytest.approx(sigma, rel=0.1)
+
+
+def test_mc_dropout(base, train):
+    model = tiny(base, dropout=0.3).fit(train)
+    assert model.predict(2, num_samples=5, mc_dropout=True).all_values().std(axis=2).min() > 1e-4
+    assert model.predict(2, num_samples=5).all_values().std(axis=2).max() < 1e-4
+
+
+def test_sample_weights(base, model, train):
+    ones = train.with_values(np.ones((len(train), 1)))
+    assert tiny(base).fit(train, sample_weight=ones).predict(3) == model.predict(3)
+    assert_differ(tiny(base).fit(train, sample_weight="exponential").predict(3), model.predict(3))
+
+
+def test_labels_of_zero_weight_teach_nothing(train):
+    weights = with_values_at(train * 0 + 1, slice(-2, None), 0)
+    swapped = with_values_at(train, [-2, -1], train.values()[[-1, -2]])  # the scaling stays the same
+    forecasts = [tiny().fit(one, sample_weight=weights).predict(3, train) for one in (train, swapped)]
+    assert_close(*forecasts)
+    assert_differ(*[tiny().fit(one).predict(3, train) for one in (train, swapped)])
+
+
+def test_a_loss_that_cannot_be_weighted(base, train):
+    gappy = with_values_at(train, slice(50, 53), np.nan)
+    own, stock = (tiny(base, loss_fn=loss).fit(gappy).predict(3) for loss in (MAELoss(), torch.nn.L1Loss()))
+    assert_close(own, stock, rtol=0.05)
+    with pytest.raises(ValueError, match="`reduction`"):
+        tiny(base, loss_fn=MAELoss()).fit(train, sample_weight="linear")
+
+
+def test_callbacks_and_metrics_reach_the_base(base, series, train):
+    stop = EarlyStopping("val_MeanAbsoluteError", min_delta=1e9, patience=1)
+    model = tiny(
+        base, n_epochs=50, torch_metrics=MeanAbsoluteError(), pl_trainer_kwargs=QUIET | {"callbacks": [stop]}
+    )
+    for _ in range(2):
+        model.fit(train, val_series=series[172:220])
+        assert model.report_.base_steps == 2 * 3
+    assert model.report_.cutoff == series.time_index[219]
+
+
+def test_own_trainer_stride_and_sample_limit(train):
+    trainer = pl.Trainer(max_epochs=3, logger=False, enable_checkpointing=False, **QUIET)
+    report = tiny().fit(train, trainer=trainer, stride=2, max_samples_per_ts=60).report_
+    assert (report.windows, report.base_steps, report.periods) == (60, 3, 4)
+
+
+def test_naive_ensemble(base, model, train):
+    linear = {"lags": 7, "output_chunk_length": HORIZON}
+    ensemble = NaiveEnsembleModel([tiny(base), LinearRegressionModel(**linear)]).fit(train)
+    assert_close(
+        ensemble.predict(3), (model.predict(3) + LinearRegressionModel(**linear).fit(train).predict(3)) / 2
+    )
+
+
+def test_regression_ensemble_of_fitted_models(model, series, train):
+    members = [model.without_prompts(), model]
+    ensemble = RegressionEnsembleModel(members, regression_train_n_points=40, train_forecasting_models=False)
+    forecasts = backtest_values(ensemble, series, stride=200, retrain=True)
+    assert_close(forecasts[0], ensemble.fit(train).predict(HORIZON).values())
+
+
+def test_conformal_model(model, series):
+    conformal = ConformalNaiveModel(model, quantiles=[0.1, 0.5, 0.9], cal_length=30)
+    low, median, high = conformal.predict(3, series, predict_likelihood_parameters=True).values().T
+    assert_close(median, model.predict(3, series).values()[:, 0])
+    assert (low < median).all()
+    assert (median < high).all()
+
+
+def test_anomaly_model(base, series, train):
+    detector = ForecastingAnomalyModel(tiny(base), NormScorer()).fit(train, allow_model_training=True)
+    scores = detector.score(with_values_at(series, -1, 500))
+    assert scores.values().argmax() == len(scores) - 1
+
+
+def test_integer_index(base, train):
+    series = TimeSeries.from_times_and_values(pd.RangeIndex(10, 10 + 2 * len(train), 2), train.values())
+    model = tiny(base, period=30).fit(series)
+    assert model.predict(3).start_time() == 10 + 2 * len(train)
+    assert_close(model.predict(3), tiny(base, period=30).fit(train).predict(3))
+
+
+def test_one_random_state_reproduces_everything(base, train):
+    def samples(seed):
+        torch.manual_seed(random.getrandbits(31))
+        model = tiny(base, likelihood=GaussianLikelihood(), dropout=0.2, random_state=seed)
+        return model.fit(train).predict(6, num_samples=4)
+
+    assert samples(1) == samples(1)
+    assert samples(1) != samples(2)
+
+
+def test_no_trace_in_the_folder_or_the_global_state(base, series, train, tmp_path, monkeypatch):
+    def global_state():
+        numpy_state = np.random.get_state()
+        level = logging.getLogger("pytorch_lightning.utilities.rank_zero").level
+        return (
+            random.getstate(),
+            numpy_state[1].tolist(),
+            numpy_state[2],
+            torch.get_rng_state().tolist(),
+            level,
+        )
+
+    monkeypatch.chdir(tmp_path)
+    before = global_state()
+    backtest_values(tiny(base).fit(train).without_prompts(), series)
+    assert global_state() == before
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_every_stage_shows_progress_unless_silenced(base, train, capfd):
+    model = tiny(base, pl_trainer_kwargs={}).fit(train)
+    shown = capfd.readouterr().err
+    assert len(model.report_.seconds) >= 3
+    assert all(f"{stage}: 100%" in shown for stage in model.report_.seconds)
+    model.fit(train, verbose=False).predict(2, verbose=False)
+    assert capfd.readouterr() == ("", "")

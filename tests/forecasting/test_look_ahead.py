@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import assert_close, assert_differ, backtest_values, daily, tiny, with_values_at
+
+COVARIATE = with_values_at(daily(305, seed=1), slice(0, None, 11), np.nan)
+changes = st.one_of(st.just(np.nan), st.floats(-1e6, 1e6))
+
+
+@pytest.fixture(scope="module")
+def model(base, train):
+    encoders = {"cyclic": {"past": ["dayofweek"]}}
+    model = tiny(base, add_encoders=encoders, use_reversible_instance_norm=False)
+    return model.fit([train, daily(182, seed=2) + 3], past_covariates=COVARIATE)
+
+
+@given(
+    origin=st.integers(10, 290),
+    horizon=st.integers(1, 12),
+    change=changes,
+    gap=st.integers(0, 4),
+    batched=st.booleans(),
+)
+def test_data_after_an_origin_never_changes_its_forecast(
+    model, series, origin, horizon, change, gap, batched
+):
+    series = with_values_at(series, slice(origin - gap, origin), np.nan)
+    options = {"start": series.time_index[origin], "forecast_horizon": horizon, "stride": 150}
+    options["enable_optimization"] = batched
+    changed_series, changed_covariate = (
+        with_values_at(s, slice(origin, None), change) for s in (series, COVARIATE)
+    )
+    expected = backtest_values(model, series, past_covariates=COVARIATE, **options)[0]
+    actual = backtest_values(model, changed_series, past_covariates=changed_covariate, **options)[0]
+    np.testing.assert_array_equal(actual, expected)
+    assert_close(model.predict(horizon, series[:origin], COVARIATE[:origin]).values(), expected)
+
+
+def test_the_last_step_before_an_origin_does_count(model, series):
+    forecast = model.predict(3, series[:200], COVARIATE)
+    assert_differ(model.predict(3, with_values_at(series[:200], -1, 70), COVARIATE), forecast)
+    assert_differ(model.predict(3, series[:200], with_values_at(COVARIATE, 199, 70)), forecast)
+
+
+@given(origin=st.integers(100, 250), change=changes)
+def test_nor_does_it_when_the_model_is_retrained(series, origin, change):
+    def first_forecast(target, covariate):
+        options = {"start": series.time_index[origin], "stride": 300, "retrain": True}
+        return backtest_values(tiny(), target, past_covariates=covariate, **options)[0]
+
+    changed = [with_values_at(one, slice(origin, None), change) for one in (series, COVARIATE)]
+    np.testing.assert_array_equal(first_forecast(*changed), first_forecast(series, COVARIATE))

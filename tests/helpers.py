@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+from darts.models import TiDEModel, TransformerModel
+
+from darts_tdg import TemporalPromptForecaster
+
+CUTOFF = pd.Timestamp("2020-07-01")
+LOOK_BACK, HORIZON = 10, 4
+QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
+SIZES = {
+    TransformerModel: {
+        "d_model": 8,
+        "nhead": 2,
+        "num_encoder_layers": 1,
+        "num_decoder_layers": 1,
+        "dim_feedforward": 8,
+    },
+    TiDEModel: {"hidden_size": 8, "decoder_output_dim": 2, "temporal_decoder_hidden": 4},
+}
+
+
+def daily(length, seed=0, columns=("y",), start="2020-01-01"):
+    steps = np.arange(length)[:, None]
+    noise = np.random.default_rng(seed).normal(size=(length, len(columns)))
+    values = 50 + (5 + steps / 40) * np.sin(2 * np.pi * steps / 7 + seed) + noise
+    times = pd.date_range(start, periods=length, freq="D")
+    return TimeSeries.from_times_and_values(times, values, columns=list(columns))
+
+
+def base_params(base, **overrides):
+    common = {
+        "input_chunk_length": LOOK_BACK,
+        "output_chunk_length": HORIZON,
+        "n_epochs": 1,
+        "batch_size": 64,
+        "random_state": 0,
+        "pl_trainer_kwargs": QUIET,
+    }
+    return common | SIZES[base] | overrides
+
+
+def tiny(base=TiDEModel, **overrides):
+    params = base_params(base) if isinstance(base, type) else {}
+    return TemporalPromptForecaster(base, **{"prompt_steps": 5} | params | overrides)
+
+
+def with_values_at(series, where, value):
+    values = series.values()
+    values[where] = value
+    return series.with_values(values)
+
+
+def backtest_values(model, series, **kwargs):
+    """Forecasts in the shape (origins, horizon, components)."""
+    defaults = {"start": CUTOFF, "forecast_horizon": HORIZON, "retrain": False, "last_points_only": False}
+    return np.array(
+        [forecast.values() for forecast in model.historical_forecasts(series, **defaults | kwargs)]
+    )
+
+
+def assert_close(actual, expected, rtol=1e-5):
+    actual, expected = (x.all_values() if isinstance(x, TimeSeries) else x for x in (actual, expected))
+    assert np.isfinite(actual).all()
+    np.testing.assert_allclose(actual, expected, rtol=rtol)
+
+
+def assert_differ(one, other):
+    one, other = (x.all_values() if isinstance(x, TimeSeries) else x for x in (one, other))
+    assert np.abs(one - other).max() > 1e-5
+
+
+def base_weights(model):
+    return {name: tensor.clone() for name, tensor in model.model.network.base.state_dict().items()}
+
+
+def same_weights(one, other):
+    return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)

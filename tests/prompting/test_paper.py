@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from darts.models import TiDEModel, TransformerModel
+from darts.utils.data.torch_datasets.utils import ModuleStage
+
+from darts_tdg.data.synthetic import drifting_series
+from darts_tdg.forecasting.network import PromptedNetwork
+from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.training import Batches
+from tests.helpers import (
+    HORIZON,
+    assert_differ,
+    backtest_values,
+    base_params,
+    base_weights,
+    same_weights,
+    tiny,
+    with_values_at,
+)
+
+
+def paper(base=TiDEModel, **options):
+    return tiny(base, method="paper", **options)
+
+
+def test_the_base_is_bit_identical_after_the_prompt_stages(base, train):
+    prompted, alone = paper(base, dropout=0.2).fit(train), tiny(base, method="none", dropout=0.2).fit(train)
+    assert same_weights(base_weights(prompted), base_weights(alone))
+    assert prompted.without_prompts().predict(6) == alone.predict(6)
+
+
+def test_prompts_train_free_running_on_a_base_in_evaluation_mode(train, monkeypatch):
+    calls, forward = set(), PromptedNetwork.forward
+
+    def spy(self, x_in, prompt):
+        if prompt.tokens is not None:
+            calls.add((x_in.stage, any(module.training for module in self.modules()), prompt.tokens.shape[1]))
+        return forward(self, x_in, prompt)
+
+    monkeypatch.setattr(PromptedNetwork, "forward", spy)
+    paper(TransformerModel).fit(train)
+    assert calls == {(ModuleStage.VALIDATE, False, 1), (ModuleStage.VALIDATE, False, 2)}
+
+
+def test_a_periods_own_prompt_reaches_later_periods_only(base, series, train):
+    model = paper(base).fit(train)
+    before = backtest_values(model, series, start=None)
+    model.model.prompts.specific[2] += torch.linspace(-3, 3, 8)  # March
+    changed = (backtest_values(model, series, start=None) != before).any(axis=(1, 2))
+    origins = series.time_index[10 : 10 + len(changed)]
+    assert origins[changed].equals(origins[origins >= "2020-04-01"])
+
+
+def test_a_periods_prompt_never_sees_the_next_periods_labels(train):
+    pretrained = TiDEModel(**base_params(TiDEModel)).fit(train)
+    june = with_values_at(train, slice(152, None), 0.0)
+    one, other = (paper(pretrained).fit(series).model.prompts.specific for series in (train, june))
+    assert one[:5].equal(other[:5])
+    assert not one[5].equal(other[5])
+
+
+def test_the_same_window_gets_the_prompt_of_its_timestamp(base, train):
+    model = paper(base).fit(train)
+    starts = ["2020-07-01", "2020-07-31", "2020-08-01", "2021-02-10", "2090-01-01"]
+    windows = [train[-10:].shift((pd.Timestamp(start) - pd.Timestamp("2020-07-01")).days) for start in starts]
+    july, also_july, *later = model.predict(HORIZON, windows)
+    np.testing.assert_allclose(july.values(), also_july.values(), rtol=1e-6)
+    for forecast in later:
+        assert_differ(forecast, july)
+
+
+@pytest.mark.parametrize(("generic", "temporal"), [(True, True), (True, False), (False, True)])
+def test_ablations(train, generic, temporal):
+    prompts = paper(generic_prompt=generic, temporal_prompt=temporal).fit(train).model.prompts
+    tokens = prompts(torch.tensor([3, 4])).tokens
+    assert tokens.shape[1] == generic + temporal
+    assert tokens[0, 0].equal(tokens[1, 0]) != temporal
+
+
+def test_both_prompts_off_is_the_base(train):
+    model = paper(generic_prompt=False, temporal_prompt=False).fit(train)
+    assert model.predict(3) == model.without_prompts().predict(3)
+
+
+def test_sequential_training_visits_the_periods_in_order(train):
+    periods = np.array([4, 1, 1, 2, 4, 2, 1])
+    batches = Batches(Samples(None, np.arange(7), periods), size=8, count=6, in_order=True)
+    assert [periods[batch].tolist() for batch in batches] == [[1] * 3] * 2 + [[2] * 2] * 2 + [[4] * 2] * 2
+    assert_differ(*(paper(sequential=order).fit(train).predict(3) for order in (True, False)))
+
+
+@pytest.mark.parametrize("sequential", [True, False])
+def test_temporal_prompts_beat_the_generic_one_under_drift(sequential):
+    series = drifting_series(months=9)
+    cutoff = pd.Timestamp("2020-09-01")
+    sizes = {
+        "input_chunk_length": 24,
+        "output_chunk_length": 6,
+        "hidden_size": 32,
+        "n_epochs": 5,
+        "prompt_steps": 200,
+    }
+
+    def error(**options):
+        model = paper(**sizes, **options).fit(series.drop_after(cutoff))
+        forecasts = backtest_values(model, series, start=cutoff, forecast_horizon=1)[:, 0]
+        return np.mean((forecasts - series[cutoff:].values()) ** 2)
+
+    assert error(sequential=sequential) < 0.9 * error(temporal_prompt=False)
