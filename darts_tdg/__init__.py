@@ -4,14 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from darts_tdg.evaluation.comparison import compare
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
 
-__all__ = ["TemporalPromptForecaster", "split_by_period"]
+__all__ = ["TemporalPromptForecaster", "compare", "split_by_period"]
 
 # Importing Darts' torch models takes seconds, so each export loads on first use.
 _MODULES = {
     "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
+    "compare": "darts_tdg.evaluation.comparison",
     "split_by_period": "darts_tdg.periods",
 }
 

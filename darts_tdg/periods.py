@@ -135,8 +135,7 @@ def normalise_period(period: Period) -> str | int | list[Time]:
         return int(period)
     if not isinstance(period, Sequence | pd.Index | np.ndarray) or len(period) == 0:
         raise ValueError(
-            f"`period` must be a name such as 'month', a number of steps or a list of boundaries, "
-            f"received {period!r}."
+            f"`period` must be a name such as 'month', a number of steps or a list of boundaries, received {period!r}."
         )
     boundaries = [_as_time(boundary) for boundary in period]
     if len({type(boundary) for boundary in boundaries}) > 1:

@@ -54,9 +54,7 @@ def with_values_at(series, where, value):
 def backtest_values(model, series, **kwargs):
     """Forecasts in the shape (origins, horizon, components)."""
     defaults = {"start": CUTOFF, "forecast_horizon": HORIZON, "retrain": False, "last_points_only": False}
-    return np.array(
-        [forecast.values() for forecast in model.historical_forecasts(series, **defaults | kwargs)]
-    )
+    return np.array([forecast.values() for forecast in model.historical_forecasts(series, **defaults | kwargs)])
 
 
 def assert_close(actual, expected, rtol=1e-5):

@@ -25,9 +25,7 @@ def drifting_series(
     """
     if not 0 <= drift <= 1:
         raise ValueError(f"`drift` must be between 0 and 1, received {drift}.")
-    times = pd.date_range(
-        start, pd.Timestamp(start) + pd.DateOffset(months=months), freq=freq, inclusive="left"
-    )
+    times = pd.date_range(start, pd.Timestamp(start) + pd.DateOffset(months=months), freq=freq, inclusive="left")
     echo = 0.85 * drift * np.linspace(-1, 1, len(times))
     fluctuation = np.random.default_rng(random_state).normal(size=len(times)) * np.sqrt(1 - echo**2)
     for step in range(12, len(times)):

@@ -52,9 +52,7 @@ class DartsAdapter(TorchForecastingModel):
         self.train_sample = _train_sample_from_shapes(fitted.sample_shapes, np.dtype(np.float32))
         self.output_dim = self.model.n_targets
         self.training_series, self.past_covariate_series, self.future_covariate_series = history
-        self.static_covariates = (
-            None if self.training_series is None else self.training_series.static_covariates
-        )
+        self.static_covariates = None if self.training_series is None else self.training_series.static_covariates
         self._update_covariates_use()
         self._fit_called = True
 

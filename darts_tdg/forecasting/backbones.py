@@ -25,14 +25,20 @@ class Backbone:
         The longest default `input_chunk_length`.
     training_steps
         The most batches that a bare class trains on.
+    prompt_steps
+        The most batches that a prompt stage trains on.
+    teacher_forced
+        Whether the base trains on true earlier steps of the horizon, but predicts from its own.
     fast_path
-        A context in which prompted calls give the same result sooner.
+        A context in which free-running calls give the same result sooner.
     """
 
     sites: Callable[[Any], Sites]
     defaults: dict[str, Any]
     max_look_back: int
     training_steps: int
+    prompt_steps: int
+    teacher_forced: bool = False
     fast_path: Callable[[Any], AbstractContextManager] = nullcontext
 
 
@@ -76,13 +82,22 @@ _BACKBONES = {
         },
         max_look_back=48,
         training_steps=2000,
+        prompt_steps=200,
+        teacher_forced=True,
         fast_path=cached_decoding,
     ),
     TiDEModel: Backbone(
         _tide_sites,
-        defaults={"batch_size": 128, "optimizer_kwargs": {"lr": 1e-3}},
-        max_look_back=672,
+        defaults={
+            "decoder_output_dim": 4,
+            "temporal_decoder_hidden": 16,
+            "dropout": 0.3,
+            "batch_size": 128,
+            "optimizer_kwargs": {"lr": 1e-3},
+        },
+        max_look_back=336,
         training_steps=3000,
+        prompt_steps=500,
     ),
 }
 
@@ -92,6 +107,4 @@ def find_backbone(model_class: type) -> Backbone:
         if ancestor in _BACKBONES:
             return _BACKBONES[ancestor]
     supported = ", ".join(known.__name__ for known in _BACKBONES)
-    raise TypeError(
-        f"Unsupported `base`: {model_class.__name__} cannot take prompts. Supported: {supported}."
-    )
+    raise TypeError(f"Unsupported `base`: {model_class.__name__} cannot take prompts. Supported: {supported}.")

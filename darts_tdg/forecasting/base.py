@@ -49,9 +49,7 @@ class Base:
             return cls(base, copy.deepcopy(keywords), takes_defaults=True)
         recipe = base if isinstance(base, cls) else cls._of_model(base)
         if extra := sorted(keywords.keys() - _RUN_SETTINGS):
-            raise ValueError(
-                f"`base` is already built, so it cannot take {extra}. Set them on the base itself."
-            )
+            raise ValueError(f"`base` is already built, so it cannot take {extra}. Set them on the base itself.")
         return recipe.with_params(copy.deepcopy(keywords))
 
     @classmethod
@@ -67,14 +65,10 @@ class Base:
             return cls(type(model), params, takes_defaults=False)
         weights = weights_of(model.model)
         if not all(np.isfinite(array).all() for array in weights.values()):
-            raise ValueError(
-                "`base` has NaN or infinite weights, most likely from NaNs in its training data."
-            )
+            raise ValueError("`base` has NaN or infinite weights, most likely from NaNs in its training data.")
         # Callbacks and loggers belong to the training that is over.
         trainer_kwargs = params.get("pl_trainer_kwargs") or {}
-        params["pl_trainer_kwargs"] = {
-            k: v for k, v in trainer_kwargs.items() if k not in ("callbacks", "logger")
-        }
+        params["pl_trainer_kwargs"] = {k: v for k, v in trainer_kwargs.items() if k not in ("callbacks", "logger")}
         params |= {"log_tensorboard": False, "add_encoders": copy.deepcopy(model.add_encoders)}
         trained = {
             "weights": weights,
@@ -115,9 +109,7 @@ class Base:
         model = self.model()
         model.train_sample = _train_sample_from_shapes(sample_shapes, np.dtype(np.float32))
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "enable_nested_tensor"
-            )  # about Darts' layout, not the user's choice
+            warnings.filterwarnings("ignore", "enable_nested_tensor")  # about Darts' layout, not the user's choice
             network = model._init_model().to(dtype)
         if self.trained is not None:
             load_weights(network, self.trained["weights"])

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, scaled_dot_product_attention
 
 
 class _CachedLayer:
-    """A post-norm `nn.TransformerDecoderLayer` in evaluation mode, fed one position at a time."""
+    """A post-norm `nn.TransformerDecoderLayer`, fed one position at a time."""
 
     def __init__(self, layer: nn.TransformerDecoderLayer, memory: Tensor) -> None:
         self.layer = layer
@@ -29,27 +29,26 @@ class _CachedLayer:
         layer, own = self.layer, self.layer.self_attn
         query, *new = linear(x, own.in_proj_weight, own.in_proj_bias).chunk(3, dim=-1)
         new = [self._by_head(part) for part in new]
-        self.past = (
-            [torch.cat(pair, dim=2) for pair in zip(self.past, new, strict=True)] if self.past else new
-        )
-        x = layer.norm1(x + own.out_proj(self._attend(query, *self.past)))
-        x = layer.norm2(x + layer.multihead_attn.out_proj(self._attend(linear(x, *self.query), *self.memory)))
+        self.past = [torch.cat(pair, dim=2) for pair in zip(self.past, new, strict=True)] if self.past else new
+        x = layer.norm1(x + layer.dropout1(self._attend(own, query, *self.past)))
+        x = layer.norm2(x + layer.dropout2(self._attend(layer.multihead_attn, linear(x, *self.query), *self.memory)))
         return layer.norm3(x + layer._ff_block(x))
 
     def _by_head(self, x: Tensor) -> Tensor:
         """(time, batch, width) to (batch, heads, time, width / heads)."""
         return x.unflatten(-1, (self.heads, -1)).permute(1, 2, 0, 3)
 
-    def _attend(self, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        mixed = nn.functional.scaled_dot_product_attention(self._by_head(query), keys, values)
-        return mixed.reshape(1, -1, self.width)
+    def _attend(self, attention: nn.MultiheadAttention, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        dropout = attention.dropout if attention.training else 0.0
+        mixed = scaled_dot_product_attention(self._by_head(query), keys, values, dropout_p=dropout)
+        return attention.out_proj(mixed.reshape(1, -1, self.width))
 
 
 @contextmanager
 def cached_decoding(network: Any) -> Iterator[None]:
     """Inside the block, free-running calls of `network` decode with a cache, unless it has a custom decoder."""
     decoder = network.transformer.decoder
-    if network.training or not _is_stock(decoder):
+    if not _is_stock(decoder):
         yield
         return
     layers: list[_CachedLayer] = []

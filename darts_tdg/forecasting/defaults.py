@@ -21,9 +21,9 @@ def season_length(freq: Any) -> int:
 def window_lengths(freq: Any, length: int, max_look_back: int, given: dict[str, Any]) -> dict[str, int]:
     """Look-back and horizon for series of `length` steps. Lengths in `given` are kept.
 
-    >>> window_lengths(pd.offsets.Hour(), length=20_000, max_look_back=672, given={})
-    {'input_chunk_length': 336, 'output_chunk_length': 24}
-    >>> window_lengths(pd.offsets.MonthBegin(), length=60, max_look_back=672, given={})
+    >>> window_lengths(pd.offsets.Hour(), length=20_000, max_look_back=336, given={})
+    {'input_chunk_length': 168, 'output_chunk_length': 24}
+    >>> window_lengths(pd.offsets.MonthBegin(), length=60, max_look_back=336, given={})
     {'input_chunk_length': 15, 'output_chunk_length': 7}
     """
     _, look_back, horizon = _by_frequency(freq)
@@ -43,5 +43,5 @@ def _by_frequency(freq: Any) -> tuple[int, int, int]:
     step = second - first
     if step < _DAY:
         day = round(_DAY / step)
-        return day, 14 * day, min(max(day, 4), _MAX_HORIZON)
+        return day, 7 * day, min(max(day, 4), _MAX_HORIZON)
     return next(row[1:] for row in _COARSE if step / _DAY <= row[0])

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.inputs import Schema
 from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.forecasting.scaling import Scaling
 from darts_tdg.periods import Time, Timeline
+from darts_tdg.prompting.prompts import Prompts
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.task import NO_PROMPT
 
@@ -22,27 +23,34 @@ class FitReport:
     ----------
     cutoff
         The last time whose target the model has seen.
-    periods
-        The periods from the first training window to the last; `empty_periods` of them had no window.
+    periods_with_data
+        The periods that had a window. The first is 0.
     windows
         The windows that were used; `skipped_windows` more had nothing real to read or to forecast.
     missing
         For the target and each kind of covariate, how many values were NaN.
-    prompts
-        Which prompts are in use, and why.
+    remark
+        Why there are fewer prompts than were asked for, if so.
     seconds
         The time that each stage took.
     """
 
     cutoff: Time
-    periods: int
-    empty_periods: int
+    periods_with_data: list[int]
     windows: int
     skipped_windows: int
     missing: dict[str, int]
     base_steps: int
-    prompts: str
+    remark: str | None
     seconds: dict[str, float]
+
+    @property
+    def periods(self) -> int:
+        return self.periods_with_data[-1] + 1
+
+    @property
+    def empty_periods(self) -> int:
+        return self.periods - len(self.periods_with_data)
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,8 @@ class Fitted:
     scaling: Scaling
     timeline: Timeline
     network: PromptedNetwork
-    prompts: nn.Module | None
+    prompts: Prompts | None
+    seen_until: list[Time]  # for each training series, the last label that the prompts have learned from
     report: FitReport
 
     def prompt(self, periods: Tensor) -> Prompt:

@@ -1,7 +1,6 @@
 """From checked series to a fitted model."""
 
 import copy
-import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Inputs, Schema
 from darts_tdg.forecasting.network import PromptedNetwork
+from darts_tdg.forecasting.notices import warn_of_training_gaps
 from darts_tdg.forecasting.pretraining import Schedule, train_base
 from darts_tdg.forecasting.scaling import Scaling
 from darts_tdg.forecasting.units import target_scaling
@@ -21,8 +21,6 @@ from darts_tdg.prompting.task import Task
 from darts_tdg.prompting.training import Runner
 
 MAX_PERIODS = 2000
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,10 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
     windows = Windows.cut(inputs, shape, scaling, list(range(len(inputs.series))), timeline, dtype)
     candidates = windows.rows(plan.stride, plan.max_samples_per_ts)
     rows = _usable_rows("series", windows, candidates)
-    first = int(windows.by_period(rows).periods.min(initial=windows.periods[rows].max()))
+    first = int(windows.by_period(rows).periods.min())
     timeline = replace(timeline, first_origin=timeline.period_start(first))
     windows = replace(windows, periods=windows.periods - first)
+    rows = rows[windows.periods[rows] >= 0]
     sample_shapes = windows.example(rows[0]).sample_shapes()
     _check_pretrained_inputs(base, sample_shapes)
 
@@ -71,31 +70,32 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
         checked = Windows.cut(validation.encoded(encoders), shape, scaling, identities, timeline, dtype)
         train = windows.samples(rows)
         held_out = checked.samples(_usable_rows("val_series", checked, checked.rows(plan.stride)))
-    task = Task(network, train, held_out, windows.by_period(rows))
-    _check_periods(task)
-    _warn_of_gaps(missing, len(candidates) - len(rows), len(candidates))
+    task = Task(network, train, held_out, windows.by_period(rows), timeline.calendar.per_year)
+    check_period_count(task.n_periods)
+    warn_of_training_gaps(missing, len(candidates) - len(rows), len(candidates))
 
     base_steps = 0
     if base.trained is None:
-        on_all = plan.schedule.epochs is not None and validation is None
-        parts = (windows.samples(rows), None) if on_all else (train, held_out)
-        base_steps = train_base(network, *parts, plan.schedule, runner)
+        if plan.schedule.epochs is not None and validation is None:  # as in Darts: every window, no early stop
+            base_steps = train_base(network, windows.samples(rows), None, plan.schedule, runner)
+        else:
+            base_steps = train_base(network, train, held_out, plan.schedule, runner, plan.method.name == "auto")
     network.eval().requires_grad_(False)
-    prompts, choice = plan.method.fit(task, runner)
+    prompts, remark = plan.method.fit(task, runner, base.backbone.prompt_steps)
 
     ends = [inputs.end, validation and validation.end, base.trained and base.trained["cutoff"]]
     report = FitReport(
         cutoff=max(end for end in ends if isinstance(end, type(inputs.end))),
-        periods=task.n_periods,
-        empty_periods=task.n_periods - len(np.unique(task.by_period.periods)),
+        periods_with_data=np.unique(task.by_period.periods).tolist(),
         windows=len(rows),
         skipped_windows=len(candidates) - len(rows),
         missing=missing,
         base_steps=base_steps,
-        prompts=choice,
+        remark=remark,
         seconds=runner.seconds,
     )
-    return Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, prompts, report)
+    seen_until = [series.end_time() for series in inputs.series]
+    return Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, prompts, seen_until, report)
 
 
 def _typical_length(inputs: Inputs, validation: Inputs | None) -> int:
@@ -116,9 +116,7 @@ def _takes_static_covariates(base: Base, model: Any, inputs: Inputs) -> bool:
     return static
 
 
-def _fit_scaling(
-    base: Base, model: Any, inputs: Inputs, shape: Shape, static: bool
-) -> tuple[Scaling, dict[str, int]]:
+def _fit_scaling(base: Base, model: Any, inputs: Inputs, shape: Shape, static: bool) -> tuple[Scaling, dict[str, int]]:
     """The scaling, and how many values of each input are missing."""
     values = aligned_values(inputs, shape, static)
     missing = {}
@@ -152,8 +150,7 @@ def _usable_rows(name: str, windows: Windows, candidates: np.ndarray) -> np.ndar
     rows = candidates[windows.usable(candidates)]
     if len(windows.by_period(rows)) == 0:
         raise ValueError(
-            f"`{name}` has no window with real values both to read and to forecast: the rest is NaN or has "
-            "zero weight."
+            f"`{name}` has no window with real values both to read and to forecast: the rest is NaN or has zero weight."
         )
     return rows
 
@@ -162,24 +159,10 @@ def _check_pretrained_inputs(base: Base, sample_shapes: dict[str, Any]) -> None:
     for name, expected in (base.trained["sample_shapes"] if base.trained else {}).items():
         widths = [shape[-1] if shape else 0 for shape in (expected, sample_shapes[name])]
         if widths[0] != widths[1]:
-            role = {"past_target": "series", "historic_future_covariates": "future_covariates"}.get(
-                name, name
-            )
-            raise ValueError(
-                f"`base` was trained on {widths[0]} column(s) of `{role}`, received {widths[1]}."
-            )
+            role = {"past_target": "series", "historic_future_covariates": "future_covariates"}.get(name, name)
+            raise ValueError(f"`base` was trained on {widths[0]} column(s) of `{role}`, received {widths[1]}.")
 
 
-def _check_periods(task: Task) -> None:
-    if task.n_periods > MAX_PERIODS:
-        raise ValueError(
-            f"The data spans {task.n_periods:,} periods; the limit is {MAX_PERIODS:,}. Choose a longer `period`."
-        )
-
-
-def _warn_of_gaps(missing: dict[str, int], skipped: int, total: int) -> None:
-    if counts := [f"{count:,} in `{role}`" for role, count in missing.items() if count]:
-        logger.warning(
-            f"Missing values ({', '.join(counts)}) are filled from the past and never used as targets. "
-            f"Skipped {skipped:,} of {total:,} training windows."
-        )
+def check_period_count(count: int) -> None:
+    if count > MAX_PERIODS:
+        raise ValueError(f"The data spans {count:,} periods; the limit is {MAX_PERIODS:,}. Choose a longer `period`.")

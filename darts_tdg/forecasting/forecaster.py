@@ -11,10 +11,10 @@ import torch
 from darts.utils.serialization import add_safe_globals
 from sklearn.utils import check_random_state
 
-from darts_tdg.forecasting import fitting, saving
+from darts_tdg.forecasting import fitting, saving, updating
 from darts_tdg.forecasting.adapter import DartsAdapter
 from darts_tdg.forecasting.base import Base
-from darts_tdg.forecasting.fitted import FitReport
+from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.pieces import SeriesInput
 from darts_tdg.forecasting.pretraining import Schedule
@@ -47,7 +47,8 @@ class TemporalPromptForecaster(DartsAdapter):
         "day", "week", "month", "quarter" or "year"; a multiple such as "2 months"; a number of steps; or the
         times at which new periods start.
     method
-        "paper" is Algorithm 1 of *Prompting-based Temporal Domain Generalization*. "none" trains the base alone.
+        "auto" forecasts a code of a few numbers for each period. "paper" is Algorithm 1 of *Prompting-based
+        Temporal Domain Generalization*. "none" trains the base alone.
     generic_prompt, temporal_prompt
         Whether to use the prompt that all periods share, and the one that is forecast for each.
     sequential
@@ -73,7 +74,7 @@ class TemporalPromptForecaster(DartsAdapter):
         self,
         base: Any,
         period: Period = "month",
-        method: str = "paper",
+        method: str = "auto",
         generic_prompt: bool = True,
         temporal_prompt: bool = True,
         sequential: bool = True,
@@ -145,17 +146,41 @@ class TemporalPromptForecaster(DartsAdapter):
         self._random_instance = check_random_state(random.randint(2**31))  # for sampled forecasts
         return self
 
+    def update(
+        self,
+        series: SeriesInput,
+        past_covariates: SeriesInput | None = None,
+        future_covariates: SeriesInput | None = None,
+        sample_weight: SeriesInput | None = None,
+        verbose: bool | None = None,
+    ) -> Self:
+        """Learn the prompts of new data and forecast the next ones. The base stays as it is.
+
+        What the model has seen is passed over, so a repeated call changes nothing, and a partial period is
+        continued by the next call. A call that fails leaves the model as it was.
+
+        Parameters
+        ----------
+        series, past_covariates, future_covariates, sample_weight
+            The new data, in any form that `fit` takes. A model that holds its one training series finds the
+            look-back there, and `predict(n)` then continues the new data. Otherwise, include the
+            `input_chunk_length + output_chunk_length` steps before the new ones.
+        """
+        fitted = self._fitted
+        inputs = Inputs.gather(self._period, series, past_covariates, future_covariates, sample_weight)
+        fitted.schema.check(inputs, complete=False)
+        inputs = inputs.after(self._history)
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            updated = updating.update(fitted, inputs, self._runner(verbose, {}))
+        if updated is not fitted:
+            self._adopt(updated, inputs.history if len(fitted.seen_until) == len(inputs.series) == 1 else self._history)
+        return self
+
     def without_prompts(self) -> Self:
         """The frozen base as a Darts model of its own, in the original units."""
         fitted = self._fitted
-        report = replace(fitted.report, prompts="none, as requested")
-        model = type(self)(**self.model_params | {"method": "none"})
-        model.trainer_params = copy.copy(self.trainer_params)
-        model._adopt(
-            replace(fitted, network=copy.deepcopy(fitted.network), prompts=None, report=report), self._history
-        )
-        model._random_instance = copy.deepcopy(self._random_instance)
-        return model
+        return self._derived(replace(fitted, prompts=None, report=replace(fitted.report, remark=None)), method="none")
 
     def summary(self) -> str:
         """Which prompts are in use and why, the parameter counts, the data cutoff, and what was skipped."""
@@ -198,13 +223,17 @@ class TemporalPromptForecaster(DartsAdapter):
         """Take what a saved model has learned, without its training series. The settings must be the same."""
         saved = self.load(path, trusted=trusted)
         ours, theirs = self._identity, saved._identity
-        if differing := sorted(
-            k for k in ours.keys() | theirs.keys() if repr(ours.get(k)) != repr(theirs.get(k))
-        ):
-            raise ValueError(
-                f"The model in {path} differs from this one in {differing}. Use `load()` instead."
-            )
+        if differing := sorted(k for k in ours.keys() | theirs.keys() if repr(ours.get(k)) != repr(theirs.get(k))):
+            raise ValueError(f"The model in {path} differs from this one in {differing}. Use `load()` instead.")
         self._adopt(saved._fitted, [None] * 3)
+
+    def _derived(self, fitted: Fitted, **params: Any) -> Self:
+        """Another model, with this one's settings and history and its own copy of the network."""
+        model = type(self)(**self.model_params | params)
+        model.trainer_params = copy.copy(self.trainer_params)
+        model._adopt(replace(fitted, network=copy.deepcopy(fitted.network)), self._history)
+        model._random_instance = copy.deepcopy(self._random_instance)
+        return model
 
     @property
     def _identity(self) -> dict[str, Any]:
@@ -219,9 +248,7 @@ class TemporalPromptForecaster(DartsAdapter):
 
     def _clean(self) -> Self:
         state, model = self.__getstate__(), type(self).__new__(type(self))
-        model.__setstate__(
-            state | {"params": state["params"] | {"pl_trainer_kwargs": {}}, "history": [None] * 3}
-        )
+        model.__setstate__(state | {"params": state["params"] | {"pl_trainer_kwargs": {}}, "history": [None] * 3})
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -229,7 +256,7 @@ class TemporalPromptForecaster(DartsAdapter):
             "format_version": saving.FORMAT_VERSION,
             "params": saving.pack_params(self.model_params),
             "fitted": None if self.model is None else saving.pack_fitted(self._fitted),
-            "history": self._history,
+            "history": [saving.pack_series(series) for series in self._history],
             "random_state": self._random_instance,
         }
 
@@ -238,7 +265,8 @@ class TemporalPromptForecaster(DartsAdapter):
         self.__dict__ = type(self)(**saving.unpack_params(state["params"])).__dict__
         self._random_instance = state["random_state"]
         if state["fitted"] is not None:
-            self._adopt(saving.unpack_fitted(state["fitted"], self._base), state["history"])
+            history = [saving.unpack_series(series) for series in state["history"]]
+            self._adopt(saving.unpack_fitted(state["fitted"], self._base), history)
 
 
 add_safe_globals([TemporalPromptForecaster])

@@ -8,10 +8,11 @@ import numpy as np
 from darts import TimeSeries
 from darts.utils.data.utils import _process_sample_weight
 
-from darts_tdg.forecasting.pieces import SeriesInput, gather
+from darts_tdg.forecasting.pieces import SeriesInput, gather, overlay
 from darts_tdg.periods import Period, Time
 
 ENCODED_PREFIX = "darts_enc_"
+_ROLES = ("series", "past_covariates", "future_covariates")
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,21 @@ class Inputs:
 
     def roles(self) -> Iterator[tuple[str, Sequence[TimeSeries]]]:
         """The targets and the covariates that are present, by the name of their argument."""
-        for role in ("series", "past_covariates", "future_covariates"):
+        for role in _ROLES:
             if (group := getattr(self, role)) is not None:
                 yield role, group
+
+    def take(self, positions: Sequence[int]) -> Self:
+        groups = (self.series, self.past_covariates, self.future_covariates, self.sample_weight)
+        series, *others = (None if group is None else [group[i] for i in positions] for group in groups)
+        return type(self)(series or [], *others)
+
+    def after(self, history: Sequence[TimeSeries | None]) -> Self:
+        """One series and its covariates, laid over the `history` of each."""
+        if len(self.series) > 1 or history[0] is None:
+            return self
+        groups = zip(_ROLES, history, self.history, strict=True)
+        return replace(self, **{role: [overlay(role, old, new)] for role, old, new in groups if old is not None})
 
     def encoded(self, encoders: Any) -> Self:
         if not encoders.encoding_available:
@@ -88,8 +101,8 @@ class Schema:
         schema.check(inputs)
         return schema
 
-    def check(self, inputs: Inputs) -> None:
-        """Raise unless `inputs` are finite and have this frequency and these columns."""
+    def check(self, inputs: Inputs, complete: bool = True) -> None:
+        """Raise unless `inputs` are finite, have this frequency and these columns, and if `complete` lack none."""
         for role, group in inputs.roles():
             for series in group:
                 check_values(role, series, self.freq)
@@ -100,10 +113,8 @@ class Schema:
             # Series that came under different names in training may come under new ones.
             _check_columns(role, names, self.columns[role], any_names=len(self.columns[role]) > 1)
             roles.add(role)
-        for role in self.columns.keys() - roles:
-            raise ValueError(
-                f"The model was trained with `{role}` {self.columns[role][0]}, which are missing."
-            )
+        for role in self.columns.keys() - roles if complete else ():
+            raise ValueError(f"The model was trained with `{role}` {self.columns[role][0]}, which are missing.")
 
 
 def check_values(role: str, series: TimeSeries, freq: Any) -> None:
@@ -140,6 +151,5 @@ def _check_columns(role: str, names: list[str], known: list[list[str]], any_name
         raise ValueError(f"`{role}` has its columns in the order {names}, expected {reordered}.")
     if len(names) != len(known[0]) or not any_names:
         raise ValueError(
-            f"`{role}` has the columns {names}, expected {known[0]}. If they hold the same quantities, "
-            "rename them."
+            f"`{role}` has the columns {names}, expected {known[0]}. If they hold the same quantities, rename them."
         )

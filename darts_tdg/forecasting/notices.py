@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 def warn_of_gaps(dataset: FilledDataset, inputs: Inputs) -> None:
     """Count the missing values in the stretch that the forecasts of `dataset` read."""
-    counts = {}
+    counts: dict[str, int] = {}
     for role, group in inputs.roles():
         for position, (series, target) in enumerate(zip(group, inputs.series, strict=True)):
             if not (gaps := np.isnan(series.values(copy=False))).any():
@@ -25,9 +25,7 @@ def warn_of_gaps(dataset: FilledDataset, inputs: Inputs) -> None:
             read = gaps[max(offset + first - dataset.input_chunk_length, 0) : offset + last + ahead]
             counts[role] = counts.get(role, 0) + int(read.sum())
     if found := [f"{count:,} in `{role}`" for role, count in counts.items() if count]:
-        logger.warning(
-            f"The forecasts read missing values ({', '.join(found)}), which are filled from the past."
-        )
+        logger.warning(f"The forecasts read missing values ({', '.join(found)}), which are filled from the past.")
 
 
 def warn_of_in_sample_origins(dataset: FilledDataset, cutoff: Time) -> None:
@@ -40,3 +38,11 @@ def warn_of_in_sample_origins(dataset: FilledDataset, cutoff: Time) -> None:
                 "in-sample. Backtest with a `start` after that time, or set `show_warnings=False`."
             )
             return
+
+
+def warn_of_training_gaps(missing: dict[str, int], skipped: int, total: int) -> None:
+    if counts := [f"{count:,} in `{role}`" for role, count in missing.items() if count]:
+        logger.warning(
+            f"Missing values ({', '.join(counts)}) are filled from the past and never used as targets. "
+            f"Skipped {skipped:,} of {total:,} training windows."
+        )

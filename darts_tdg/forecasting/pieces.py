@@ -36,6 +36,16 @@ def gather(name: str, given: SeriesInput, period: Period, count: int | None = No
     return whole * count
 
 
+def overlay(name: str, old: TimeSeries, new: TimeSeries | None) -> TimeSeries:
+    """`new`, and `old` wherever `new` does not reach."""
+    if new is None:
+        return old
+    before = old.time_index.searchsorted(new.start_time())
+    after = old.time_index.searchsorted(new.end_time(), side="right")
+    kept = [old[start:stop] for start, stop in ((0, int(before)), (int(after), len(old))) if start < stop]
+    return _join(name, [new, *kept])
+
+
 def _items(name: str, given: Any) -> list[Any]:
     if isinstance(given, TimeSeries):
         given = [given]

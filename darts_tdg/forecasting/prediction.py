@@ -98,9 +98,7 @@ class PromptedModule(PLForecastingModule):
         timeline = self.fitted.timeline
         # SHAP passes no times, and gets the first forecast after the training data.
         times = batch.pred_time or [self.fitted.report.cutoff + timeline.freq]
-        return np.resize(
-            timeline.periods(pd.Index(times)), len(batch.past_target)
-        )  # samples repeat the batch
+        return np.resize(timeline.periods(pd.Index(times)), len(batch.past_target))  # samples repeat the batch
 
     def _scaled(self, batch: TorchInferenceBatch) -> tuple[TorchInferenceBatch, Units]:
         scaling, like = self.fitted.scaling, next(self.network.parameters())

@@ -11,13 +11,14 @@ from torch import Tensor
 
 from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.forecasting.windows import PeriodBatch
+from darts_tdg.prompting.stage import Stage
 from darts_tdg.prompting.task import NO_PROMPT, Samples
-from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, Stage, annealed
+from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, annealed
 
-NAME = "Base model"
 MAX_PASSES = 60
 CHECKS = 15
 PATIENCE = 6
+FREE_RUNNING_CHECKS = 6  # the end of the budget, for a base that is teacher-forced before
 
 
 @dataclass(frozen=True)
@@ -31,43 +32,74 @@ class Schedule:
     trainer: pl.Trainer | None = None
 
 
+@dataclass(frozen=True)
+class _Phase:
+    name: str
+    mode: ModuleStage
+    epochs: int
+    batches: int
+
+
 def train_base(
-    network: PromptedNetwork, train: Samples, held_out: Samples | None, schedule: Schedule, runner: Runner
+    network: PromptedNetwork,
+    train: Samples,
+    held_out: Samples | None,
+    schedule: Schedule,
+    runner: Runner,
+    finish_free_running: bool = False,
 ) -> int:
-    """Train with the base's own loss, optimiser and teacher forcing. Returns the number of batches."""
-    base, early_stopping = network.base, schedule.epochs is None
-    epochs, per_epoch = schedule.epochs, math.ceil(len(train) / schedule.batch_size)
-    if epochs is None:
-        budget = min(network.backbone.training_steps, MAX_PASSES * per_epoch)
-        epochs, per_epoch = CHECKS, math.ceil(budget / CHECKS)
+    """Train with the base's own loss and optimiser. Returns the number of batches.
+
+    With `finish_free_running`, a teacher-forced base on a budget spends the end of it on its own forecasts.
+    """
+    batches = math.ceil(len(train) / schedule.batch_size)
+    if schedule.epochs is not None:
+        phases = [_Phase("Base model", ModuleStage.TRAIN, schedule.epochs, batches)]
+    else:
+        batches = math.ceil(min(network.backbone.training_steps, MAX_PASSES * batches) / CHECKS)
         held_out = held_out and held_out.thinned(MAX_VALIDATION_SAMPLES)
+        finish = FREE_RUNNING_CHECKS if finish_free_running and network.backbone.teacher_forced else 0
+        phases = [
+            _Phase("Base model", ModuleStage.TRAIN, CHECKS - finish, batches),
+            _Phase("Base model, free-running", ModuleStage.VALIDATE, finish, batches),
+        ]
+    return sum(_train(network, phase, train, held_out, schedule, runner) for phase in phases if phase.epochs)
+
+
+def _train(
+    network: PromptedNetwork,
+    phase: _Phase,
+    train: Samples,
+    held_out: Samples | None,
+    schedule: Schedule,
+    runner: Runner,
+) -> int:
+    base, on_budget = network.base, schedule.epochs is None
 
     def optimizers() -> Any:
         configured = base.configure_optimizers()
-        if early_stopping and base.lr_scheduler_cls is None:
-            return annealed(configured, epochs * per_epoch)
+        if on_budget and base.lr_scheduler_cls is None:
+            return annealed(configured, phase.epochs * phase.batches)
         return configured
 
     def objective(batch: PeriodBatch) -> Tensor:
-        step = ModuleStage.TRAIN if base.training else ModuleStage.VALIDATE
-        output = network(batch.to_module_input(step), NO_PROMPT)
+        output = network(batch.to_module_input(phase.mode if base.training else ModuleStage.VALIDATE), NO_PROMPT)
         metrics = base.train_metrics if base.training else base.val_metrics
         if len(metrics):
             base._update_metrics(output, batch.future_target, metrics)
             stage.log_dict(metrics, on_step=False, on_epoch=True, prog_bar=True)
-        return network.score(output, batch)
+        return network.score(output.prediction, batch)
 
     stage = Stage(
         objective,
         optimizers,
         network,
-        keep_best=early_stopping or schedule.load_best,
-        patience=PATIENCE if early_stopping else None,
+        keep_best=on_budget or schedule.load_best,
+        patience=PATIENCE if on_budget else None,
+        average=on_budget,
     )
-    settings = schedule.trainer_kwargs | {"max_epochs": epochs}
-    settings["callbacks"] = copy.deepcopy(
-        settings.get("callbacks")
-    )  # they keep state from one fit to the next
-    trainer = schedule.trainer or runner.trainer(NAME, **settings)
-    runner.run(NAME, trainer, stage, train, Batches(train, schedule.batch_size, per_epoch), held_out)
+    settings = schedule.trainer_kwargs | {"max_epochs": phase.epochs}
+    settings["callbacks"] = copy.deepcopy(settings.get("callbacks"))  # they keep state from one fit to the next
+    trainer = schedule.trainer or runner.trainer(phase.name, **settings)
+    runner.run(phase.name, trainer, stage, train, Batches(train, schedule.batch_size, phase.batches), held_out)
     return trainer.global_step

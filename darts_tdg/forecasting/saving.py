@@ -8,8 +8,11 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
+from darts import TimeSeries
 from darts.utils.serialization.torch import load_wrapper_safely
+from darts.utils.utils import generate_index
 
 from darts_tdg.forecasting.base import Base, load_weights, weights_of
 from darts_tdg.forecasting.fitted import FitReport, Fitted
@@ -48,9 +51,7 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
     # A base that came trained is stored once, with the constructor's arguments.
     weights = None if fitted.base.trained else weights_of(fitted.network.base)
     return {
-        "lengths": {
-            name: getattr(fitted.network.base, name) for name in ("input_chunk_length", "output_chunk_length")
-        },
+        "lengths": {name: getattr(fitted.network.base, name) for name in ("input_chunk_length", "output_chunk_length")},
         "double": next(fitted.network.parameters()).dtype == torch.float64,
         "weights": weights,
         "prompts": prompts,
@@ -59,6 +60,7 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
         "schema": _fields(fitted.schema),
         "scaling": _fields(fitted.scaling),
         "timeline": _fields(fitted.timeline),
+        "seen_until": fitted.seen_until,
         "report": asdict(fitted.report),
     }
 
@@ -83,8 +85,32 @@ def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
         timeline=Timeline(**state["timeline"]),
         network=PromptedNetwork(network, base.backbone).eval().requires_grad_(False),
         prompts=prompts,
+        seen_until=state["seen_until"],
         report=FitReport(**state["report"]),
     )
+
+
+def pack_series(series: TimeSeries | None) -> dict[str, Any] | None:
+    """Pickled pandas indexes and tables do not always load in another version of pandas."""
+    if series is None:
+        return None
+    static = series.static_covariates
+    return {
+        "index": {"start": series.start_time(), "freq": series.freq, "name": series.time_index.name},
+        "values": series.all_values(),
+        "components": list(series.components),
+        "static_covariates": None if static is None else static.to_dict("list"),
+        "hierarchy": series.hierarchy,
+        "metadata": series.metadata,
+    }
+
+
+def unpack_series(state: dict[str, Any] | None) -> TimeSeries | None:
+    if state is None:
+        return None
+    state, static = dict(state), state["static_covariates"]
+    times = generate_index(**state.pop("index"), length=len(state["values"]))
+    return TimeSeries(times, **state | {"static_covariates": None if static is None else pd.DataFrame(static)})
 
 
 def write(model: object, path: str | os.PathLike) -> None:
@@ -113,9 +139,7 @@ def read(path: str | os.PathLike, trusted: bool) -> Any:
     damaged = ValueError(f"{path} is truncated or damaged, or is not a saved model.")
     try:
         with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None or not any(
-                name.endswith("/data.pkl") for name in archive.namelist()
-            ):
+            if archive.testzip() is not None or not any(name.endswith("/data.pkl") for name in archive.namelist()):
                 raise damaged
         return load_wrapper_safely(os.fspath(path), trusted=trusted, map_location="cpu")
     except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError) as error:

@@ -17,6 +17,7 @@ UNKNOWN = -1
 # A look-back this many standard deviations from every training series, or outside their range and this many
 # times flatter, is in other units.
 FOREIGN = 50
+PLAUSIBLE = 3  # in nats for each value
 
 
 @dataclass(frozen=True)
@@ -78,25 +79,30 @@ class Scaling:
         return next((self._positions[key] for key in keys if key in self._positions), UNKNOWN)
 
     def assign(self, group: Sequence[TimeSeries]) -> list[int]:
-        """A training series for each of `group`: itself where it is recognised, or else the nearest."""
-        known = [self.identify(series) for series in group]
-        return [
-            int(self.nearest({"series": series.values(copy=False)[None]})[0])
-            if position == UNKNOWN
-            else position
-            for series, position in zip(group, known, strict=True)
-        ]
+        """A training series for each of `group`.
+
+        That is itself where it is recognised, else the one at its position if all series are given and its
+        values are plausible there, else the nearest.
+        """
+        assigned = [self.identify(series) for series in group]
+        for position in np.flatnonzero(np.equal(assigned, UNKNOWN)):
+            [cost] = self._costs({"series": group[position].values(copy=False)[None]})
+            in_place = len(group) == len(self.keys) and cost[position] < cost.min() + PLAUSIBLE
+            assigned[position] = int(position if in_place else cost.argmin())
+        return assigned
 
     def nearest(self, look_backs: dict[str, np.ndarray]) -> np.ndarray:
         """For each window, the training series under whose mean and spread its values are most likely."""
-        cost = np.zeros(())
+        return self._costs(look_backs).argmin(axis=1)
+
+    def _costs(self, look_backs: dict[str, np.ndarray]) -> np.ndarray:
+        costs = np.zeros(())
         for role, windows in look_backs.items():
             mean, spread = self.stats[role][:, 0], self.stats[role][:, 1]
             level, deviation = (moment[:, None] for moment in _moments(windows))
-            cost = cost + np.nansum(
-                ((level - mean) ** 2 + deviation**2) / (2 * spread**2) + np.log(spread), axis=2
-            )
-        return cost.argmin(axis=1)
+            surprise = ((level - mean) ** 2 + deviation**2) / (2 * spread**2) + np.log(spread)
+            costs = costs + np.nansum(surprise, axis=2)
+        return costs
 
     def units(self, role: str, series: np.ndarray | int, look_backs: np.ndarray | None = None) -> Units:
         """The units of the given training series. A foreign look-back is scaled by its own statistics."""

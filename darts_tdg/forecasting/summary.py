@@ -12,16 +12,16 @@ def summarise(fitted: Fitted) -> str:
     lines = {
         "Base": f"{fitted.base.model_class.__name__}, {base.input_chunk_length} steps in and "
         f"{base.output_chunk_length} out, {origin}",
-        "Prompts": report.prompts,
+        "Prompts": "none" if fitted.prompts is None else fitted.prompts.describe(),
+        "Remark": report.remark,
         "Parameters": f"{_size(base):,} in the base, {_size(fitted.prompts):,} in the prompts",
         "Periods": f"{report.periods} from {fitted.timeline.period_start(0)}, {report.empty_periods} without data",
         "Data cutoff": str(report.cutoff),
         "Windows": f"{report.windows:,} used, {report.skipped_windows:,} skipped",
         "Missing values": missing or "none",
-        "Seconds": ", ".join(f"{stage.lower()} {time:.1f}" for stage, time in report.seconds.items())
-        or "none",
+        "Seconds": ", ".join(f"{stage.lower()} {time:.1f}" for stage, time in report.seconds.items()) or "none",
     }
-    return "\n".join(f"{name + ':':<16}{text}" for name, text in lines.items())
+    return "\n".join(f"{name + ':':<16}{text}" for name, text in lines.items() if text)
 
 
 def _size(module: nn.Module | None) -> int:

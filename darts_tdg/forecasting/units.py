@@ -34,9 +34,7 @@ def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
     if likelihood is None:
         return "divide" if isinstance(loss_fn, MapeLoss | SmapeLoss) else "standardise"
     kinds = _parameter_kinds(likelihood)
-    has_prior = any(
-        prior is not None for prior in likelihood._prior_params or ()
-    )  # given in the user's units
+    has_prior = any(prior is not None for prior in likelihood._prior_params or ())  # given in the user's units
     if not kinds or has_prior:
         return "none"
     return "standardise" if "location" in kinds else "divide"
@@ -44,12 +42,17 @@ def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
 
 def suits_instance_norm(likelihood: Any) -> bool:
     """Darts adds the window's mean to every output, which is only right when all of them are locations."""
-    return likelihood is None or set(_parameter_kinds(likelihood)) == {"location"}
+    return all(location_outputs(likelihood))
 
 
-def restore_parameters(
-    likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray
-) -> np.ndarray:
+def location_outputs(likelihood: Any) -> list[bool]:
+    """Which of the network's outputs for one value move with that value."""
+    if likelihood is None:
+        return [True]
+    return [kind == "location" for kind in _parameter_kinds(likelihood)] or [False]
+
+
+def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Likelihood parameters, shaped (batch, time, components x parameters), in the original units."""
     kinds = _parameter_kinds(likelihood)
     if not kinds:

@@ -143,9 +143,7 @@ class Windows:
         """The windows with a label in their own period, and only those labels."""
         labelled = np.append(np.flatnonzero((self.weights > 0).any(dim=1).numpy()), len(self.periods) - 1)
         first_label = labelled[np.searchsorted(labelled, rows)]
-        return replace(self, within_period=True).samples(
-            rows[self.periods[first_label] == self.periods[rows]]
-        )
+        return replace(self, within_period=True).samples(rows[self.periods[first_label] == self.periods[rows]])
 
     def split(self, rows: np.ndarray) -> tuple[Samples, Samples]:
         """Training and held-out windows with no label in common.
@@ -166,9 +164,7 @@ class Windows:
         """A window of zeros, from which Darts reads the sizes of a new network."""
         batch = self[np.array([row])]
         tensors = {name: getattr(batch, name) for name in FEATURE_FIELDS}
-        return TorchTrainingSample(
-            **{k: np.zeros_like(v[0].numpy()) for k, v in tensors.items() if v is not None}
-        )
+        return TorchTrainingSample(**{k: np.zeros_like(v[0].numpy()) for k, v in tensors.items() if v is not None})
 
     def _series_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.ends, rows, side="right")
@@ -179,9 +175,7 @@ def _count(flags: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
     return totals[starts + length] - totals[starts]
 
 
-def _align(
-    role: str, other: TimeSeries, target: TimeSeries, unread_head: int, unread_tail: int
-) -> np.ndarray:
+def _align(role: str, other: TimeSeries, target: TimeSeries, unread_head: int, unread_tail: int) -> np.ndarray:
     """The values of `other` at the times of `target`, which it must cover but for the steps nothing reads."""
     if other is target:
         return target.values(copy=False).astype(np.float64)
@@ -204,7 +198,7 @@ def _user_weights(inputs: Inputs, shape: Shape) -> np.ndarray:
         check_values("sample_weight", weights, series.freq)
         if weights.width not in (1, series.width):
             raise ValueError(f"`sample_weight` has {weights.width} columns, expected 1 or {series.width}.")
-        values = np.nan_to_num(_align("sample_weight", weights, series, shape.lead, 0))
+        values = np.nan_to_num(_align("sample_weight", weights, series, shape.length - 1, 0))
         if (values < 0).any():
             raise ValueError(f"`sample_weight` must not be negative, received {values.min()}.")
         aligned.append(np.broadcast_to(values, (len(series), series.width)))

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from torch import nn
 
+from darts_tdg.prompting.auto import fit_code_prompts
+from darts_tdg.prompting.codes import CodePrompts
 from darts_tdg.prompting.paper import PaperPrompts, fit_paper_prompts
+from darts_tdg.prompting.prompts import MIN_PERIODS, Prompts
 from darts_tdg.prompting.task import Task
 from darts_tdg.prompting.training import PROMPT_BATCH_SIZE, Runner
 
-PROMPT_CLASSES: dict[str, type[nn.Module]] = {"paper": PaperPrompts}
-MIN_PERIODS = 3
-MAX_STEPS = 600
-MAX_PASSES = 10
+PROMPT_CLASSES: dict[str, type[Prompts]] = {"auto": CodePrompts, "paper": PaperPrompts}
+MAX_PASSES = 15
 
 logger = logging.getLogger(__name__)
 
@@ -33,24 +33,24 @@ class Method:
             raise ValueError(f"Unknown `method` {self.name!r}. Expected one of {names}.")
         if self.steps is not None and not (isinstance(self.steps, Integral) and self.steps > 0):
             raise ValueError(f"`prompt_steps` must be a positive integer or None, received {self.steps!r}.")
+        if not self.sequential and self.name == "auto":
+            raise ValueError("`sequential=False` is a variant of the paper's generator, so it needs `method='paper'`.")
 
-    def fit(self, task: Task, runner: Runner) -> tuple[nn.Module | None, str]:
-        """Prompts for a trained and frozen network, and a sentence on which they are."""
-        if self.name == "none" or not (self.generic or self.temporal):
-            return None, "none, as requested"
-        temporal, choice = self.temporal, "the generic prompt only, as requested"
+    def fit(self, task: Task, runner: Runner, max_steps: int) -> tuple[Prompts | None, str | None]:
+        """Prompts for a trained and frozen network, and a remark if they are fewer than were asked for."""
+        if self.name == "none":
+            return None, None
+        temporal, remark = self.temporal, None
         if temporal and (seen := len(np.unique(task.by_period.periods))) < MIN_PERIODS:
             temporal = False
-            choice = (
-                f"{'the generic prompt only' if self.generic else 'none'}, because forecasting a prompt takes "
-                f"{MIN_PERIODS} periods with data and there {'is' if seen == 1 else 'are'} {seen}"
+            remark = (
+                f"Forecasting a prompt takes {MIN_PERIODS} periods with data, and the training data has {seen}, so "
+                f"the model uses {'the generic prompt only' if self.generic else 'no prompt'} until it is fitted on more."
             )
-            logger.warning(f"Too few periods. Prompts in use: {choice}.")
+            logger.warning(remark)
         if not (self.generic or temporal):
-            return None, choice
-        steps = self.steps or min(MAX_STEPS, MAX_PASSES * math.ceil(len(task.train) / PROMPT_BATCH_SIZE))
-        if temporal:
-            choice = (
-                f"one from the generator for each period{', and the generic one' if self.generic else ''}"
-            )
-        return fit_paper_prompts(task, runner, steps, self.generic, temporal, self.sequential), choice
+            return None, remark
+        steps = self.steps or min(max_steps, MAX_PASSES * math.ceil(len(task.train) / PROMPT_BATCH_SIZE))
+        if self.name == "paper":
+            return fit_paper_prompts(task, runner, steps, self.generic, temporal, self.sequential), remark
+        return fit_code_prompts(task, runner, steps, self.generic, temporal), remark

@@ -1,19 +1,23 @@
 """Algorithm 1 of "Prompting-based Temporal Domain Generalization"."""
 
-from typing import Any
+import copy
+import math
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from darts_tdg.prompting.prompts import Prompts
 from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import Samples, Task
+from darts_tdg.prompting.task import Promptable, Samples, Task
 from darts_tdg.prompting.training import Runner
 
 MAX_AHEAD = 60  # periods further past the data share the prompt of this one
 GENERATOR_HIDDEN_SIZE = 128
 TOKEN_RATE = 0.1
 GENERATOR_RATE = 1e-3
+UPDATE_STEPS = 20
 
 
 class TemporalPromptGenerator(nn.Module):
@@ -37,7 +41,7 @@ class TemporalPromptGenerator(nn.Module):
         return self.offset + torch.cat([torch.zeros_like(steps[:1]), steps])
 
 
-class PaperPrompts(nn.Module):
+class PaperPrompts(Prompts):
     """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G."""
 
     seen: Tensor
@@ -48,10 +52,10 @@ class PaperPrompts(nn.Module):
         self.generator = TemporalPromptGenerator(width) if temporal else None
         self.specific = nn.Parameter(0.1 * torch.randn(width).repeat(n_periods if temporal else 0, 1))
         self.register_buffer("seen", torch.zeros(len(self.specific), dtype=torch.bool))
+        self._ablation: str | None = None
 
     @property
     def config(self) -> dict[str, Any]:
-        """The arguments that rebuild this module."""
         n_periods, width = self.specific.shape
         generic, temporal = self.generic is not None, self.generator is not None
         return {"width": width, "n_periods": n_periods, "generic": generic, "temporal": temporal}
@@ -60,11 +64,46 @@ class PaperPrompts(nn.Module):
         """[P_T(t); P_G] for each sample's period t."""
         tokens = []
         if self.generator is not None:
-            periods = periods.clamp(0, len(self.specific) - 1 + MAX_AHEAD)
-            tokens.append(self.generator(self._history(max(int(periods.max()), 1)))[periods])
+            if self._ablation == "last":  # alone, as it was trained
+                return Prompt(tokens=self._history(len(self.seen))[(periods - 1).clamp(0, len(self.seen) - 1), None])
+            tokens.append(self._temporal(periods))
         if self.generic is not None:
             tokens.append(self.generic.expand(len(periods), -1))
         return Prompt(tokens=torch.stack(tokens, dim=1) if tokens else None)
+
+    def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
+        """Fit P_S of each new period, starting from the one before. The generator and P_G stay as they are."""
+        new = copy.deepcopy(self)
+        if self.generator is None:
+            return new
+        for period in np.unique(samples.periods):
+            length = max(len(new.seen), period + 1)
+            new.specific = nn.Parameter(new._history(length))
+            new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
+            own = samples.where(samples.periods == period)
+            _learn_specific_prompts(new, network, own, runner, min(UPDATE_STEPS, math.ceil(len(own) / 32)))
+        return new.eval()
+
+    def ablated(self, keep: Literal["generic", "last"]) -> Self:
+        new = copy.deepcopy(self)
+        new._ablation = keep
+        return new
+
+    def vectors(self, periods: np.ndarray) -> np.ndarray:
+        if self.generator is None:
+            return np.zeros((len(periods), self.specific.shape[1]))
+        return self._temporal(torch.tensor(periods, device=self.seen.device)).cpu().double().numpy()
+
+    def describe(self) -> str:
+        parts = {"the generic prompt": self.generic, "one from the paper's generator for each period": self.generator}
+        return " and ".join(text for text, part in parts.items() if part is not None)
+
+    def _temporal(self, periods: Tensor) -> Tensor:
+        assert self.generator is not None
+        if self._ablation == "generic":
+            return self.generator(self._history(len(self.seen)))[1:].mean(dim=0).expand(len(periods), -1)
+        periods = periods.clamp(0, len(self.seen) - 1 + MAX_AHEAD)
+        return self.generator(self._history(max(int(periods.max()), 1)))[periods]
 
     def _history(self, length: int) -> Tensor:
         """P_S of the first periods. One without data, be it a gap or the future, repeats the one before."""
@@ -79,38 +118,33 @@ def fit_paper_prompts(
     prompts = PaperPrompts(task.network.sites.entry.width, task.n_periods, generic, temporal)
     prompts.to(next(task.network.parameters()).dtype)
     if temporal:
-        _learn_specific_prompts(prompts, task, runner, steps)
-    if temporal or generic:
-        _learn_temporal_prompts(prompts, task, runner, steps, sequential)
+        _learn_specific_prompts(prompts, task.network, task.by_period, runner, steps)
+    _learn_temporal_prompts(prompts, task, runner, steps, sequential)
     return prompts.requires_grad_(False)
 
 
-def _learn_specific_prompts(prompts: PaperPrompts, task: Task, runner: Runner, steps: int) -> None:
+def _learn_specific_prompts(
+    prompts: PaperPrompts, network: Promptable, samples: Samples, runner: Runner, steps: int
+) -> None:
     """Lines 3 to 10. No parameter is shared between periods, so all of them train in the same batches."""
 
     def objective(batch: Any) -> Tensor:
-        return task.network.loss(batch, Prompt(tokens=prompts.specific[batch.period, None]))
+        return network.loss(batch, Prompt(tokens=prompts.specific[batch.period, None]))
 
     groups = [{"params": [prompts.specific], "lr": TOKEN_RATE}]
-    runner.fit_prompts(
-        "Period prompts", objective, prompts, groups, task.network, task.by_period, None, steps
-    )
-    prompts.seen[np.unique(task.by_period.periods)] = True
+    runner.fit_prompts("Period prompts", objective, prompts, groups, network, samples, None, steps)
+    prompts.seen[np.unique(samples.periods)] = True
     prompts.specific.requires_grad_(False)
 
 
-def _learn_temporal_prompts(
-    prompts: PaperPrompts, task: Task, runner: Runner, steps: int, sequential: bool
-) -> None:
+def _learn_temporal_prompts(prompts: PaperPrompts, task: Task, runner: Runner, steps: int, sequential: bool) -> None:
     """Lines 11 to 20, or appendix A.2 when not `sequential`."""
     tokens = [] if prompts.generic is None else [prompts.generic]
     groups: list[dict[str, Any]] = [{"params": tokens, "lr": TOKEN_RATE}]
     train, held_out = task.train, task.held_out
     if generator := prompts.generator:
         tokens.append(generator.offset)
-        groups.append(
-            {"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE}
-        )
+        groups.append({"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE})
         train, held_out = _after_first_period(train), _after_first_period(held_out)
     runner.fit_prompts(
         "Prompt generator" if generator else "Generic prompt",

@@ -23,11 +23,17 @@ class Prompt:
     """What each sample of a batch receives.
 
     `tokens` has the shape (batch, tokens, width). `modulation` has the shape (batch, size) and holds a scale
-    and a shift for every modulated site; zeros leave the network as it is.
+    and a shift for every modulated site. `shortcut`, also (batch, size), holds the weights of a linear map
+    from the network's input to its output. Zeros in those two leave the network as it is.
     """
 
     tokens: Tensor | None = None
     modulation: Tensor | None = None
+    shortcut: Tensor | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tokens is None and self.modulation is None and self.shortcut is None
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,7 @@ def _add(site: Site, shift: Tensor, _module: nn.Module, _args: tuple, output: Te
     return output + _spread(shift, site, output)
 
 
-def _modulate(
-    site: Site, scale: Tensor, shift: Tensor, _module: nn.Module, _args: tuple, output: Tensor
-) -> Tensor:
+def _modulate(site: Site, scale: Tensor, shift: Tensor, _module: nn.Module, _args: tuple, output: Tensor) -> Tensor:
     return torch.addcmul(_spread(shift, site, output), output, _spread(scale, site, output))
 
 

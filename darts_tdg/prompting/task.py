@@ -1,25 +1,53 @@
-"""What a prompt method needs from a problem, and what it gives back."""
+"""What a prompt method needs from a problem."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
+import torch
+from pytorch_lightning.utilities import move_data_to_device
 from torch import Tensor, nn
 
 from darts_tdg.prompting.sites import Prompt, Sites
 
 NO_PROMPT = Prompt()
+EVALUATION_BATCH_SIZE = 512
 
 
 class Promptable(nn.Module, ABC):
     """A network that takes prompts at `sites`."""
 
     sites: Sites
+    shortcut_size: int
 
     @abstractmethod
+    def outputs(self, batch: Any, prompt: Prompt) -> Tensor:
+        """The raw outputs for a batch, computed the way the network predicts."""
+
+    @abstractmethod
+    def score(self, outputs: Tensor, batch: Any) -> Tensor:
+        """The mean task loss of `outputs`."""
+
     def loss(self, batch: Any, prompt: Prompt) -> Tensor:
-        """The mean task loss of a batch, computed the way the network predicts."""
+        return self.score(self.outputs(batch, prompt), batch)
+
+    @torch.no_grad()
+    def mean_loss(self, samples: "Samples", prompt: Callable[[Tensor], Prompt]) -> float:
+        """The loss over `samples`, where `prompt` gives the prompt for their periods."""
+        batches = (self.on_device(samples[positions]) for positions in samples.chunks())
+        return sum(len(batch.period) * float(self.loss(batch, prompt(batch.period))) for batch in batches) / len(
+            samples
+        )
+
+    def loss_unit(self, typical_loss: float) -> float:
+        """The change in loss that counts as 100%, against which penalties are weighed."""
+        return typical_loss or 1.0
+
+    def on_device(self, batch: Any) -> Any:
+        return move_data_to_device(batch, next(self.parameters()).device)
 
 
 class Source(Protocol):
@@ -44,6 +72,10 @@ class Samples:
     def where(self, keep: np.ndarray) -> Self:
         return replace(self, rows=self.rows[keep], periods=self.periods[keep])
 
+    def chunks(self) -> list[np.ndarray]:
+        """The positions of all samples, in batches for evaluation."""
+        return np.array_split(np.arange(len(self)), math.ceil(len(self) / EVALUATION_BATCH_SIZE))
+
     def thinned(self, limit: int) -> Self:
         """At most `limit` samples, spread evenly at irregular steps so that no season is favoured."""
         if len(self) <= limit:
@@ -64,7 +96,8 @@ class Task:
     train: Samples
     held_out: Samples
     by_period: Samples
+    per_year: int | None
 
     @property
     def n_periods(self) -> int:
-        return int(self.by_period.periods.max()) + 1
+        return int(max(self.by_period.periods.max(), self.train.periods.max())) + 1

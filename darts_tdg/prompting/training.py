@@ -1,6 +1,5 @@
-"""One stage of training, run by Lightning."""
+"""Runs the stages of training with Lightning."""
 
-import copy
 import logging
 import math
 import time
@@ -18,10 +17,10 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
 
+from darts_tdg.prompting.stage import Stage
 from darts_tdg.prompting.task import Samples
 
 MAX_VALIDATION_SAMPLES = 2048
-VALIDATION_BATCH_SIZE = 512
 PROMPT_BATCH_SIZE = 128
 CHECKS_PER_STAGE = 5
 _NEEDLESS_ADVICE = (
@@ -44,7 +43,7 @@ class Batches(Sampler[np.ndarray]):
         self.size, self.count = size, count
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
         order = np.argsort(samples.periods, kind="stable")
-        cuts = np.flatnonzero(np.diff(samples.periods[order])) + 1 if in_order else []
+        cuts: Any = np.flatnonzero(np.diff(samples.periods[order])) + 1 if in_order else []
         self._streams = [self._shuffled(group) for group in np.split(order, cuts)]
 
     def _shuffled(self, positions: np.ndarray) -> Iterator[np.ndarray]:
@@ -58,61 +57,6 @@ class Batches(Sampler[np.ndarray]):
         for stream in self._streams:
             for _ in range(len(self) // len(self._streams)):
                 yield next(stream)
-
-
-class Stage(pl.LightningModule):
-    """Minimises `objective` over the parameters of `trained`, while `frozen` stays in evaluation mode.
-
-    With `keep_best`, it ends on the weights that had the lowest validation loss, and with `patience` it stops
-    after that many epochs without a new lowest.
-    """
-
-    def __init__(
-        self,
-        objective: Callable[[Any], Tensor],
-        optimizers: Callable[[], Any],
-        trained: nn.Module,
-        frozen: nn.Module | None = None,
-        keep_best: bool = True,
-        patience: int | None = None,
-    ) -> None:
-        super().__init__()
-        self.objective, self._optimizers = objective, optimizers
-        self.trained, self.frozen = trained.train(), frozen.eval() if frozen else None
-        self.keep_best, self.patience = keep_best, patience
-        self._best: tuple[float, int, dict[str, Tensor] | None] = (math.inf, 0, None)
-
-    def configure_optimizers(self) -> Any:
-        return self._optimizers()
-
-    def training_step(self, batch: Any, _index: int) -> Tensor:
-        loss = self.objective(batch)
-        if not torch.isfinite(loss):
-            raise FloatingPointError(
-                f"Training diverged: the loss is {loss.item()} at step {self.global_step}. Lower the learning "
-                "rate, or check that the loss or likelihood suits the values of the series."
-            )
-        self.log("train_loss", loss, batch_size=len(batch.period), prog_bar=True)
-        return loss
-
-    def validation_step(self, batch: Any, _index: int) -> None:
-        self.log(
-            "val_loss", self.objective(batch), batch_size=len(batch.period), prog_bar=True, sync_dist=True
-        )
-
-    def on_validation_end(self) -> None:
-        if self.trainer.sanity_checking or not self.keep_best:
-            return
-        loss = float(self.trainer.callback_metrics["val_loss"])
-        if loss < self._best[0]:
-            self._best = (loss, self.current_epoch, copy.deepcopy(self.trained.state_dict()))
-        elif self.patience and self.current_epoch - self._best[1] >= self.patience:
-            self.trainer.should_stop = True
-
-    def on_fit_end(self) -> None:
-        if self._best[2] is not None:
-            self.trained.load_state_dict(self._best[2])
-        self.trained.eval().zero_grad()
 
 
 class _StageBar(ProgressBar):
@@ -150,16 +94,14 @@ class Runner:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
-        kwargs = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
+        kwargs: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
         settings = kwargs | self.trainer_kwargs | overrides | {"enable_model_summary": False}
         callbacks = list(settings.pop("callbacks", None) or [])
         own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if self.verbose and not own_bar:
             callbacks.append(_StageBar(name))
         with quiet_lightning():
-            return pl.Trainer(
-                **settings | {"callbacks": callbacks, "enable_progress_bar": self.verbose or own_bar}
-            )
+            return pl.Trainer(**settings | {"callbacks": callbacks, "enable_progress_bar": self.verbose or own_bar})
 
     def run(
         self,
@@ -170,10 +112,7 @@ class Runner:
         batches: Batches,
         held_out: Samples | None,
     ) -> None:
-        validation = None
-        if held_out:
-            parts = np.array_split(np.arange(len(held_out)), math.ceil(len(held_out) / VALIDATION_BATCH_SIZE))
-            validation = self._loader(held_out, parts)
+        validation = self._loader(held_out, held_out.chunks()) if held_out else None
         with self.timed(name), quiet_lightning():
             trainer.fit(stage, self._loader(train, batches), validation)
 
@@ -192,11 +131,12 @@ class Runner:
         """Train `prompts` on a frozen `network` with Adam, for about `steps` batches."""
         epochs = min(CHECKS_PER_STAGE, steps)
         batches = Batches(train, PROMPT_BATCH_SIZE, math.ceil(steps / epochs), in_order)
-        stage = Stage(
-            objective, lambda: annealed_adam(parameter_groups, epochs * len(batches)), prompts, network
-        )
+        stage = Stage(objective, lambda: annealed_adam(parameter_groups, epochs * len(batches)), prompts, network)
         trainer = self.trainer(name, max_epochs=epochs)
         self.run(name, trainer, stage, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
+
+    def progress(self, name: str, items: Any) -> Any:
+        return tqdm(items, desc=name, disable=not self.verbose)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:

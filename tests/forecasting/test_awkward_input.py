@@ -23,9 +23,7 @@ def test_filled_values_are_never_targets(train, monkeypatch):
     batches, score = [], PromptedNetwork.score
     monkeypatch.setattr(PromptedNetwork, "score", lambda *args: batches.append(args[2]) or score(*args))
     tiny().fit(with_values_at(train, slice(1, None, 3), np.nan))
-    targets, weights = (
-        torch.cat([getattr(b, name) for b in batches]) for name in ("future_target", "sample_weight")
-    )
+    targets, weights = (torch.cat([getattr(b, name) for b in batches]) for name in ("future_target", "sample_weight"))
     repeats = targets[:, 1:] == targets[:, :-1]
     assert repeats.any()
     assert (weights[:, 1:][repeats] == 0).all()
@@ -49,9 +47,7 @@ def test_short_constant_partial_and_missing_months(base, series):
 
 @pytest.mark.parametrize("level", [0.0, 1e-4, 1e5])
 def test_a_constant_series(base, train, level):
-    assert tiny(base).fit(train * 0 + level).predict(3).values() == pytest.approx(
-        level, abs=0.05 * level or 0.05
-    )
+    assert tiny(base).fit(train * 0 + level).predict(3).values() == pytest.approx(level, abs=0.05 * level or 0.05)
 
 
 def test_too_few_periods_fall_back_to_the_generic_prompt(base, train, caplog):

@@ -66,7 +66,7 @@ def test_without_prompts_is_a_model_of_its_own(base, model, series):
 @pytest.mark.parametrize(
     ("freq", "length", "expected"),
     [
-        ("h", 2000, (336, 24)),
+        ("h", 2000, (168, 24)),
         ("D", 400, (56, 14)),
         ("B", 400, (40, 10)),
         ("MS", 48, (12, 6)),
@@ -74,9 +74,7 @@ def test_without_prompts_is_a_model_of_its_own(base, model, series):
     ],
 )
 def test_a_bare_class_gets_lengths_that_suit_the_data(freq, length, expected):
-    series = TimeSeries.from_times_and_values(
-        pd.date_range("2020", periods=length, freq=freq), daily(length).values()
-    )
+    series = TimeSeries.from_times_and_values(pd.date_range("2020", periods=length, freq=freq), daily(length).values())
     model = TemporalPromptForecaster(TiDEModel, method="none", n_epochs=1).fit(series, verbose=False)
     assert (model.input_chunk_length, model.output_chunk_length) == expected
 

@@ -90,9 +90,7 @@ def test_retraining_with_train_length_and_val_length(base, series):
 
 
 def test_a_bare_class_can_be_backtested_before_it_is_fitted(series):
-    model = TemporalPromptForecaster(
-        TiDEModel, n_epochs=1, prompt_steps=2, random_state=0, pl_trainer_kwargs=QUIET
-    )
+    model = TemporalPromptForecaster(TiDEModel, n_epochs=1, prompt_steps=2, random_state=0, pl_trainer_kwargs=QUIET)
     forecasts = backtest_values(model, series, stride=200, retrain=True)
     assert_close(forecasts[0], model.fit(series[:182]).predict(HORIZON).values())
 
@@ -112,21 +110,15 @@ def test_a_pretrained_base_survives_retraining(base, series, train, monkeypatch)
 
 def test_data_transformers_in_a_backtest(base, series):
     plain = backtest_values(tiny(base), series, stride=200, retrain=True)
-    scaled = backtest_values(
-        tiny(base), series, stride=200, retrain=True, data_transformers={"series": Scaler()}
-    )
+    scaled = backtest_values(tiny(base), series, stride=200, retrain=True, data_transformers={"series": Scaler()})
     assert_close(scaled, plain, rtol=1e-3)
 
 
 def test_gridsearch(base, series, train):
     grid = {name: [value] for name, value in base_params(base).items()}
     grid |= {"base": [base], "prompt_steps": [5], "period": ["month", "week"]}
-    best, params, score = TemporalPromptForecaster.gridsearch(
-        grid, train, val_series=series[182:190], metric=mae
-    )
-    scores = {
-        period: mae(series, tiny(base, period=period).fit(train).predict(8)) for period in grid["period"]
-    }
+    best, params, score = TemporalPromptForecaster.gridsearch(grid, train, val_series=series[182:190], metric=mae)
+    scores = {period: mae(series, tiny(base, period=period).fit(train).predict(8)) for period in grid["period"]}
     assert params["period"] == min(scores, key=scores.get)
     assert score == pytest.approx(min(scores.values()))
     assert isinstance(best, TemporalPromptForecaster)
@@ -230,9 +222,7 @@ def test_a_loss_that_cannot_be_weighted(base, train):
 
 def test_callbacks_and_metrics_reach_the_base(base, series, train):
     stop = EarlyStopping("val_MeanAbsoluteError", min_delta=1e9, patience=1)
-    model = tiny(
-        base, n_epochs=50, torch_metrics=MeanAbsoluteError(), pl_trainer_kwargs=QUIET | {"callbacks": [stop]}
-    )
+    model = tiny(base, n_epochs=50, torch_metrics=MeanAbsoluteError(), pl_trainer_kwargs=QUIET | {"callbacks": [stop]})
     for _ in range(2):
         model.fit(train, val_series=series[172:220])
         assert model.report_.base_steps == 2 * 3
@@ -248,9 +238,7 @@ def test_own_trainer_stride_and_sample_limit(train):
 def test_naive_ensemble(base, model, train):
     linear = {"lags": 7, "output_chunk_length": HORIZON}
     ensemble = NaiveEnsembleModel([tiny(base), LinearRegressionModel(**linear)]).fit(train)
-    assert_close(
-        ensemble.predict(3), (model.predict(3) + LinearRegressionModel(**linear).fit(train).predict(3)) / 2
-    )
+    assert_close(ensemble.predict(3), (model.predict(3) + LinearRegressionModel(**linear).fit(train).predict(3)) / 2)
 
 
 def test_regression_ensemble_of_fitted_models(model, series, train):

@@ -23,15 +23,11 @@ def model(base, train):
     gap=st.integers(0, 4),
     batched=st.booleans(),
 )
-def test_data_after_an_origin_never_changes_its_forecast(
-    model, series, origin, horizon, change, gap, batched
-):
+def test_data_after_an_origin_never_changes_its_forecast(model, series, origin, horizon, change, gap, batched):
     series = with_values_at(series, slice(origin - gap, origin), np.nan)
     options = {"start": series.time_index[origin], "forecast_horizon": horizon, "stride": 150}
     options["enable_optimization"] = batched
-    changed_series, changed_covariate = (
-        with_values_at(s, slice(origin, None), change) for s in (series, COVARIATE)
-    )
+    changed_series, changed_covariate = (with_values_at(s, slice(origin, None), change) for s in (series, COVARIATE))
     expected = backtest_values(model, series, past_covariates=COVARIATE, **options)[0]
     actual = backtest_values(model, changed_series, past_covariates=changed_covariate, **options)[0]
     np.testing.assert_array_equal(actual, expected)

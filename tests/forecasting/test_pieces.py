@@ -37,10 +37,7 @@ def test_a_missing_month_keeps_its_place(train):
         [daily(60), daily(60, seed=1)],
         [daily(60), daily(60, start="2021-01-01")],
         [daily(31), daily(29, start="2020-02-01", columns=("other",))],
-        [
-            daily(9, start=f"2020-0{shop}-01").with_static_covariates(pd.Series({"shop": shop}))
-            for shop in (1, 2)
-        ],
+        [daily(9, start=f"2020-0{shop}-01").with_static_covariates(pd.Series({"shop": shop})) for shop in (1, 2)],
     ],
     ids=["overlapping", "long and apart", "other columns", "other static covariates"],
 )
@@ -50,9 +47,7 @@ def test_many_series_stay_apart(many):
 
 def test_many_series_can_share_covariates_and_come_in_pieces(train):
     many, weather = [train, daily(182, seed=1)], daily(200, seed=2)
-    expected = (
-        tiny().fit(many, future_covariates=[weather] * 2).predict(3, many, future_covariates=[weather] * 2)
-    )
+    expected = tiny().fit(many, future_covariates=[weather] * 2).predict(3, many, future_covariates=[weather] * 2)
     model = tiny().fit([split_by_period(series) for series in many], future_covariates=weather)
     assert model.predict(3, many, future_covariates=[weather] * 2) == expected
 

@@ -47,9 +47,7 @@ def test_a_fresh_process_loads_saves_and_loads(train, tmp_path):
         model.save(tmp_path / name)
     subprocess.run([sys.executable, "-c", RELOAD, *models], cwd=tmp_path, check=True)
     for name, model in models.items():
-        np.testing.assert_array_equal(
-            np.load(tmp_path / f"{name}.npy"), model.predict(9, num_samples=3).all_values()
-        )
+        np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), model.predict(9, num_samples=3).all_values())
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
@@ -61,9 +59,7 @@ def test_copies_keep_their_weights(model, clone):
 def test_an_unfitted_model_keeps_its_pretrained_base(train, tmp_path):
     model = tiny(TiDEModel(**base_params(TiDEModel)).fit(train))
     model.save(tmp_path / "model.pt")
-    assert TemporalPromptForecaster.load(tmp_path / "model.pt").fit(train).predict(3) == model.fit(
-        train
-    ).predict(3)
+    assert TemporalPromptForecaster.load(tmp_path / "model.pt").fit(train).predict(3) == model.fit(train).predict(3)
 
 
 def test_clean_leaves_the_training_series_out(model, train, tmp_path):

@@ -68,9 +68,7 @@ def test_restored_parameters_describe_the_restored_values(name):
 
 def test_counts_stay_counts(train):
     counts = train.with_values((train.values() / 10).round())
-    samples = (
-        tiny(TiDEModel, likelihood=likelihoods.PoissonLikelihood()).fit(counts).predict(3, num_samples=50)
-    )
+    samples = tiny(TiDEModel, likelihood=likelihoods.PoissonLikelihood()).fit(counts).predict(3, num_samples=50)
     assert (samples.all_values() % 1 == 0).all()
     assert samples.all_values().min() >= 0
 

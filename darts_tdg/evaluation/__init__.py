@@ -1,0 +1,1 @@
+"""Walk-forward comparison of a model with its cheap and costly alternatives."""

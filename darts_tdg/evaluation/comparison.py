@@ -1,0 +1,153 @@
+"""`compare`: does a prompted model pay on this data?"""
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from darts import metrics
+from darts.models.forecasting.forecasting_model import ForecastingModel
+from tqdm.auto import tqdm
+
+from darts_tdg.evaluation.result import Comparison, check_metric
+from darts_tdg.evaluation.rows import ESSENTIAL, OPTIONAL, Contest
+from darts_tdg.evaluation.walk import Walk, before
+from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.pieces import SeriesInput
+from darts_tdg.periods import Time
+
+
+def compare(
+    model: TemporalPromptForecaster,
+    series: SeriesInput,
+    start: Any = None,
+    forecast_horizon: int | None = None,
+    past_covariates: SeriesInput | None = None,
+    future_covariates: SeriesInput | None = None,
+    stride: int = 1,
+    metric: Callable = metrics.mse,
+    models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel] = (),
+    skip: Collection[str] = (),
+    verbose: bool = True,
+) -> Comparison:
+    """Walk forward through `series` and score `model` beside its alternatives, all on the same origins.
+
+    Parameters
+    ----------
+    model
+        It never changes. If it is unfitted, a copy is fitted on the data before `start`.
+    series, past_covariates, future_covariates
+        The whole history, training data included, in any form that `fit` takes.
+    start
+        The first origin: a time, an integer index value, or a fraction of the first series. It must lie after
+        the data that a fitted model has seen, and by default follows that directly.
+    forecast_horizon
+        The steps that are scored from each origin. By default, the model's `output_chunk_length`.
+    stride
+        The steps from one origin to the next.
+    metric
+        Darts' `mse`, `rmse`, `mae`, `mape` or `smape`.
+    models
+        Other Darts models. An untrained copy of each is fitted on the data that `model` had or, if it is a
+        local model, at every origin.
+    skip
+        Rows to leave out. "retrained" costs a fit for every period. "base" costs one, as long as "retrained"
+        or "fine_tuned" does not need it anyway.
+    verbose
+        Whether to state the number of fits and show progress.
+    """
+    if not isinstance(model, TemporalPromptForecaster):
+        raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
+    for name, value in {"stride": stride, "forecast_horizon": forecast_horizon}.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) > 0):
+            raise ValueError(f"`{name}` must be a positive integer, received {value!r}.")
+    check_metric(metric)
+    names, others = _row_names(skip), _named(models)
+    inputs = Inputs.gather(model._period, series, past_covariates, future_covariates)
+    start = _first_origin(model, inputs, start)
+    if not model.model_created:
+        known = before(inputs, start, model.min_train_series_length)
+        _say(verbose, "Fitting the model on the data before the start.")
+        model = model.untrained_model().fit(**vars(known), verbose=verbose)
+
+    fitted = model._fitted
+    fitted.schema.check(inputs)
+    if inputs.start > fitted.timeline.start and {"base", "fine_tuned", "retrained"} & set(names):
+        raise ValueError(
+            f"`series` starts at {inputs.start}, but the model was trained on data from {fitted.timeline.start}, "
+            "which its rivals need too. Pass the whole history, or skip 'base', 'fine_tuned' and 'retrained'."
+        )
+    horizon = forecast_horizon or model.output_chunk_length
+    shift, look_back = model.output_chunk_shift, model.input_chunk_length
+    walk = Walk.plan(inputs, start, horizon, shift, stride, fitted.timeline, look_back)
+    for name, other in others.items():
+        _check_rival(name, other, walk)
+    contest = Contest(model, walk, fitted.report.cutoff + fitted.schema.freq, names, others)
+    fits = contest.planned_fits()
+    listed = ", ".join(f"{name} {count}" for name, count in fits.items())
+    _say(verbose, f"Comparing on {len(walk.origins):,} origins takes {sum(fits.values())} fits: {listed}.")
+    for step in tqdm(contest.steps(), desc="Comparing", disable=not verbose):
+        step()
+    return Comparison.of(contest, metric)
+
+
+def _say(verbose: bool, text: str) -> None:
+    if verbose:
+        print(text, file=sys.stderr)
+
+
+def _row_names(skip: Collection[str]) -> list[str]:
+    skip = {skip} if isinstance(skip, str) else set(skip)
+    if unknown := sorted(skip - set(OPTIONAL)):
+        raise ValueError(f"Cannot skip {unknown}. The rows that can be skipped are {list(OPTIONAL)}.")
+    return [name for name in (*ESSENTIAL, *OPTIONAL) if name not in skip]
+
+
+def _named(models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel]) -> dict[str, ForecastingModel]:
+    if isinstance(models, ForecastingModel):
+        models = [models]
+    named = list(models.items()) if isinstance(models, Mapping) else [(type(m).__name__, m) for m in models]
+    taken = [*ESSENTIAL, *OPTIONAL]
+    for name, other in named:
+        if not isinstance(other, ForecastingModel):
+            raise TypeError(f"`models` must hold Darts model instances, received {other!r}.")
+        if name in taken:
+            raise ValueError(f"Two rows would be called {name!r}. Pass `models` as a mapping with distinct names.")
+        taken.append(name)
+    return dict(named)
+
+
+def _first_origin(model: TemporalPromptForecaster, inputs: Inputs, start: Any) -> Time:
+    first = inputs.series[0]
+    cutoff = model.report_.cutoff if model.model_created else None
+    if start is None:
+        if cutoff is None:
+            raise ValueError("`start` is needed with an unfitted model: a copy is fitted on the data before it.")
+        return cutoff + first.freq
+    if isinstance(start, float):
+        start = first.get_timestamp_at_point(start)
+    elif isinstance(start, Integral) == first.has_datetime_index:
+        kind = "a time" if first.has_datetime_index else "an integer"
+        raise ValueError(f"`start` must be {kind}, like the index of the series, or a fraction, received {start!r}.")
+    start = pd.Timestamp(start).tz_localize(None) if first.has_datetime_index else int(np.asarray(start))
+    if cutoff is not None and start <= cutoff:
+        raise ValueError(
+            f"`start` is {start}, but the model has seen data up to {cutoff}, so those origins would be in-sample. "
+            "Start later, or pass `model.untrained_model()` to have it fitted on the data before `start`."
+        )
+    return start
+
+
+def _check_rival(name: str, other: Any, walk: Walk) -> None:
+    if other.output_chunk_shift > walk.shift:
+        raise ValueError(f"{name} has an `output_chunk_shift`, so it cannot forecast the steps that are scored.")
+    steps = walk.shift + walk.horizon - other.output_chunk_shift
+    reads_past = walk.inputs.past_covariates is not None and other.supports_past_covariates
+    if reads_past and not isinstance(other, TemporalPromptForecaster) and steps > (other.output_chunk_length or steps):
+        raise ValueError(
+            f"{name} would read future values of `past_covariates` to forecast {steps} steps. Give it an "
+            f"`output_chunk_length` of at least {steps}."
+        )

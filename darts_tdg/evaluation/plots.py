@@ -1,0 +1,102 @@
+"""The plots of a comparison."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics.pairwise import cosine_similarity
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "actual": {"color": "black", "linewidth": 1.2},
+    "updated": {"color": "tab:blue", "linewidth": 2.4, "zorder": 3},
+    "without_prompts": {"color": "tab:gray", "linewidth": 1.6, "linestyle": "--"},
+}
+_COLOURS = ["tab:cyan", "tab:green", "tab:olive", "tab:brown", "tab:pink", "tab:red", "tab:orange", "tab:purple"]
+
+
+def grid() -> tuple[Figure, list[Axes]]:
+    figure, axes = plt.subplots(2, 2, figsize=(13, 8), layout="constrained")
+    return figure, list(axes.flat)
+
+
+def errors(by_period: pd.DataFrame, metric: str, ax: Axes | None) -> Axes:
+    ax = _axes(ax, "Error by period")
+    ratios = by_period.div(by_period["without_prompts"], axis=0)
+    ax.set_prop_cycle(color=_COLOURS)
+    lines = [ax.plot(ratios[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in ratios]
+    # One row far off, as the naive one often is, must not flatten the others.
+    ax.set_ylim(top=min(ax.get_ylim()[1], 1.25 * max(ratios.median(axis=1).max(), 1)))
+    names = [f"{name} (above the plot)" if ratios[name].min() > ax.get_ylim()[1] else str(name) for name in ratios]
+    ax.set_ylim(bottom=ratios.min().min() - 0.05 * (ax.get_ylim()[1] - ratios.min().min()))
+    legend = ax.legend(lines, names, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # users name their own rows
+    ax.set_ylabel(f"{metric.upper()} relative to without_prompts")
+    return _with_time_axis(ax, by_period.index)
+
+
+def forecasts(times: list[pd.Index], values: dict[str, np.ndarray], ax: Axes | None) -> Axes:
+    """`values` hold a row for each forecast, whose steps are at the same row of `times`."""
+    ax = _axes(ax, "Last forecasts")
+    for name, rows in values.items():
+        for number, (steps, row) in enumerate(zip(times, rows, strict=True)):
+            marker = "." if len(row) < 4 else None
+            ax.plot(steps, row, label=None if number else name, marker=marker, **_STYLES[name])
+    ax.legend(fontsize="small", ncols=3, frameon=False, loc="upper center")
+    ax.margins(y=0.12)
+    return _with_time_axis(ax, times[0])
+
+
+def prompt_path(prompts: pd.DataFrame, first_scored: Any, ax: Axes | None) -> Axes:
+    ax = _axes(ax, "Path of the forecast prompts")
+    if not _moves(prompts, ax):
+        return ax
+    left, sizes, _ = np.linalg.svd(prompts - prompts.mean(), full_matrices=False)
+    for direction, share in enumerate((sizes**2 / (sizes**2).sum())[:3]):
+        if share >= 0.01:
+            label = f"direction {direction + 1} ({share:.0%} of the movement)"
+            ax.plot(prompts.index, left[:, direction] * sizes[direction], marker=".", label=label)
+    ax.axvspan(first_scored, prompts.index[-1], color="0.92", zorder=0, label="scored periods")
+    ax.legend(fontsize="small", frameon=False)
+    return _with_time_axis(ax, prompts.index)
+
+
+def prompt_similarity(prompts: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax = _axes(ax, "Cosine similarity of the prompts")
+    if not _moves(prompts, ax):
+        return ax
+    image = ax.imshow(cosine_similarity(prompts), vmin=-1, vmax=1, cmap="RdBu_r")
+    ax.figure.colorbar(image, ax=ax)
+    ticks = np.unique(np.linspace(0, len(prompts) - 1, 6).round().astype(int))
+    labels = prompts.index.astype(str)[ticks]
+    ax.set_xticks(ticks, labels, rotation=30, ha="right")
+    ax.set_yticks(ticks, labels)
+    ax.grid(False)
+    return ax
+
+
+def _axes(ax: Axes | None, title: str) -> Axes:
+    ax = ax or plt.subplots(layout="constrained")[1]
+    ax.set_title(title, loc="left")
+    return ax
+
+
+def _moves(prompts: pd.DataFrame, ax: Axes) -> bool:
+    if moves := len(prompts) > 1 and bool(np.ptp(prompts.to_numpy(), axis=0).any()):
+        return moves
+    ax.text(0.5, 0.5, "The prompt is the same in every period.", ha="center", transform=ax.transAxes)
+    ax.set_axis_off()
+    return False
+
+
+def _with_time_axis(ax: Axes, times: pd.Index) -> Axes:
+    if isinstance(times, pd.DatetimeIndex):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax

@@ -1,0 +1,122 @@
+"""The origins of a comparison, and any Darts model's forecasts at them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+from darts.models.forecasting.forecasting_model import GlobalForecastingModel
+
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.periods import Time, Timeline
+
+SAMPLES = 100  # whose median is the point forecast of a model with a likelihood
+
+
+@dataclass(frozen=True)
+class Walk:
+    """`origins` has a row for each forecast: its `series`, `position` there, `time` and `period`."""
+
+    inputs: Inputs
+    origins: pd.DataFrame
+    horizon: int
+    shift: int
+    stride: int
+
+    @classmethod
+    def plan(
+        cls, inputs: Inputs, start: Time, horizon: int, shift: int, stride: int, timeline: Timeline, look_back: int
+    ) -> Self:
+        tables = []
+        for number, series in enumerate(inputs.series):
+            first = max(int(series.time_index.searchsorted(start)), look_back)
+            positions = np.arange(first, len(series) - shift - horizon + 1, stride)
+            tables.append(pd.DataFrame({"series": number, "position": positions, "time": series.time_index[positions]}))
+        origins = pd.concat(tables, ignore_index=True)
+        if origins.empty:
+            raise ValueError(
+                f"There is nothing to score: no series has {shift + horizon} steps from {start} on. The data ends "
+                f"at {inputs.end}."
+            )
+        return cls(inputs, origins.assign(period=timeline.periods(pd.Index(origins["time"]))), horizon, shift, stride)
+
+    @cached_property
+    def periods(self) -> list[tuple[Time, pd.DataFrame]]:
+        """The first origin of each period, and all its origins."""
+        return [(origins["time"].min(), origins) for _, origins in self.origins.groupby("period")]
+
+    @cached_property
+    def actuals(self) -> np.ndarray:
+        """In the shape (origins, horizon, components), as are all forecasts."""
+        steps = self.shift + np.arange(self.horizon)
+        return np.concatenate(
+            [
+                self.inputs.series[number].values(copy=False)[origins["position"].to_numpy()[:, None] + steps]
+                for number, origins in self.origins.groupby("series")
+            ]
+        ).astype(np.float64)
+
+    def times(self, origin: int) -> pd.Index:
+        """The times that one origin's forecast is for."""
+        first = self.origins["position"][origin] + self.shift
+        return self.inputs.series[self.origins["series"][origin]].time_index[first : first + self.horizon]
+
+    def filled(self) -> Self:
+        """The same walk for stock Darts models, which take neither NaN nor mixed number types."""
+        groups = {role: [_filled(series) for series in group] for role, group in self.inputs.roles()}
+        return replace(self, inputs=Inputs(**groups))
+
+    def forecast(self, model: Any, origins: pd.DataFrame) -> np.ndarray:
+        """Backtest `model` at `origins`. Where it gives no forecast, the result is NaN."""
+        forecasts = np.full((len(origins), *self.actuals.shape[1:]), np.nan)
+        steps = self.shift + self.horizon
+        probabilistic = model.likelihood is not None
+        for number, own in origins.groupby("series"):
+            series, positions = self.inputs.series[number], own["position"].to_numpy()
+            covariates = {role: group[number] for role, group in covariates_for(model, self.inputs).items()}
+            found = model.historical_forecasts(
+                series[: int(positions[-1]) + steps],
+                **covariates,
+                start=int(positions[0]),
+                start_format="position",
+                forecast_horizon=steps - model.output_chunk_shift,
+                stride=self.stride,
+                num_samples=SAMPLES if probabilistic else 1,
+                retrain=not isinstance(model, GlobalForecastingModel),
+                last_points_only=False,
+                verbose=False,
+                show_warnings=False,
+                random_state=0,
+            )
+            ends = series.time_index.get_indexer([forecast.end_time() for forecast in found])
+            rows = pd.Index(positions + steps - 1).get_indexer(ends)
+            values = np.median([forecast.all_values(copy=False)[-self.horizon :] for forecast in found], axis=-1)
+            forecasts[origins.index.get_indexer(own.index[rows[rows >= 0]])] = values[rows >= 0]
+        return forecasts
+
+
+def before(inputs: Inputs, time: Time, min_length: int) -> Inputs:
+    """What was known just before `time`, without the series that had fewer than `min_length` steps by then."""
+    lengths = [int(series.time_index.searchsorted(time)) for series in inputs.series]
+    kept = [number for number, length in enumerate(lengths) if length >= min_length]
+    if not kept:
+        raise ValueError(f"No series has the {min_length} steps before {time} that training needs. Start later.")
+    known = inputs.take(kept)
+    past = known.past_covariates and [_until(series, time) for series in known.past_covariates]
+    return replace(known, series=[_until(series, time) for series in known.series], past_covariates=past)
+
+
+def covariates_for(model: Any, inputs: Inputs) -> dict[str, Sequence[TimeSeries]]:
+    return {role: group for role, group in inputs.roles() if role != "series" and getattr(model, f"supports_{role}")}
+
+
+def _until(series: TimeSeries, time: Time) -> TimeSeries:
+    return series[: int(series.time_index.searchsorted(time))]
+
+
+def _filled(series: TimeSeries) -> TimeSeries:
+    # Zeros stand in only before the first observation, where looking forward would be the alternative.
+    return series.with_values(series.to_dataframe().ffill().fillna(0).to_numpy()).astype(np.float64)

@@ -1,0 +1,72 @@
+"""The default method: fit a basis and a smooth path of codes, then learn to forecast the codes."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from darts_tdg.prompting.codes import CODE_PENALTY, CodePrompts
+from darts_tdg.prompting.evidence import measure
+from darts_tdg.prompting.task import NO_PROMPT, Task
+from darts_tdg.prompting.training import Runner
+
+CODE_SIZE = 6
+PROMPT_RATE = 0.003
+CODE_RATE = 0.05
+# Penalties, as shares of the loss. Those on the codes and the basis together drop directions that explain little.
+BEND_PENALTY = 0.3
+BASIS_PENALTY = 0.015
+GENERIC_PENALTY = 0.2
+MEASURED_SAMPLES = 3072
+MIN_SAMPLES_PER_PERIOD = 32
+
+
+def fit_code_prompts(task: Task, runner: Runner, steps: int, generic: bool, temporal: bool) -> CodePrompts:
+    """Learn the prompts for a trained, frozen network."""
+    network = task.network
+    unit = network.loss_unit(network.mean_loss(task.train.thinned(512), lambda _: NO_PROMPT))
+    sizes = (network.sites.modulation_size, network.shortcut_size)
+    prompts = CodePrompts(sizes, CODE_SIZE if temporal else 0, task.per_year, unit, generic)
+    path = _learn_path(prompts.to(next(network.parameters())), task, runner, steps)
+    prompts.requires_grad_(False)
+    if temporal:
+        # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
+        limit = max(MEASURED_SAMPLES // task.n_periods, MIN_SAMPLES_PER_PERIOD)
+        with runner.timed("Period codes"):
+            periods = runner.progress("Period codes", np.unique(task.by_period.periods))
+            own = (task.by_period.where(task.by_period.periods == period) for period in periods)
+            found = (measure(network, samples, prompts.with_codes, path, unit, limit) for samples in own)
+            prompts.set_evidence(sum(found, prompts.evidence))
+    prompts.check(network, task.held_out)
+    return prompts
+
+
+def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, steps: int) -> np.ndarray:
+    """Fit the generic prompt, the basis and all codes together. Returns the codes."""
+    codes = nn.Parameter(_initial_path(task.n_periods, task.per_year)[:, : len(prompts.basis)].to(prompts.basis))
+
+    def centred() -> Tensor:
+        return codes - codes.mean(dim=0)  # so that the generic prompt is the average period's
+
+    def objective(batch: Any) -> Tensor:
+        path = centred()
+        loss = task.network.loss(batch, prompts.with_codes(path[batch.period])) / prompts.unit
+        on_path = CODE_PENALTY * path.square().sum() + BEND_PENALTY * path.diff(n=2, dim=0).square().sum()
+        on_generic = 0 if prompts.generic is None else GENERIC_PENALTY * prompts.generic.square().sum()
+        return loss + on_path / len(path) + BASIS_PENALTY * prompts.basis.square().sum() + on_generic
+
+    groups = [{"params": list(prompts.parameters()), "lr": PROMPT_RATE}, {"params": [codes], "lr": CODE_RATE}]
+    trained = nn.ModuleList([prompts, nn.ParameterList([codes])])
+    runner.fit_prompts("Prompt basis", objective, trained, groups, task.network, task.train, None, steps)
+    return centred().detach().double().numpy()
+
+
+def _initial_path(n_periods: int, per_year: int | None) -> Tensor:
+    """Slow waves and the yearly cycle. From zero, codes and basis would each wait for the other to move."""
+    periods = torch.arange(n_periods, dtype=torch.float64)
+    waves = [torch.cos(math.pi * order * (periods + 0.5) / n_periods) for order in range(1, CODE_SIZE + 1)]
+    if per_year:
+        waves[1:1] = [wave(2 * math.pi * periods / per_year) for wave in (torch.cos, torch.sin)]
+    return torch.stack(waves[:CODE_SIZE], dim=1)

@@ -1,0 +1,105 @@
+"""What each period's data says about its code, as a quadratic.
+
+Sums of quadratics are all that has to be kept: new data adds to them, and the loss of any code on any past
+period can be replayed without the data or the network.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from darts_tdg.prompting.sites import Prompt
+from darts_tdg.prompting.task import Promptable, Samples
+
+PROBE = 0.25  # the step of the finite differences, in the units of a code
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Summed over its `count[t]` samples, period t has the loss c' curvature[t] c - 2 pull[t]' c + constant."""
+
+    curvature: np.ndarray
+    pull: np.ndarray
+    count: np.ndarray
+
+    @classmethod
+    def empty(cls, n_periods: int, size: int) -> Self:
+        return cls(np.zeros((n_periods, size, size)), np.zeros((n_periods, size)), np.zeros(n_periods))
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    def __add__(self, other: Self) -> Self:
+        total = self.empty(max(len(self), len(other)), self.pull.shape[1])
+        for part in (self, other):
+            total.curvature[: len(part)] += part.curvature
+            total.pull[: len(part)] += part.pull
+            total.count[: len(part)] += part.count
+        return total
+
+    def codes(self, ridge: float) -> np.ndarray:
+        """The best code of each period. The less data a period has, the more it keeps of the one before."""
+        full = np.median(self.count[self.count > 0]) if self.count.any() else 1
+        penalty = ridge * np.maximum(self.count, 1)[:, None, None] * np.eye(self.pull.shape[1])
+        codes = np.linalg.solve(self.curvature + penalty, self.pull[..., None])[..., 0]
+        for period, share in enumerate(np.minimum(self.count / (0.9 * full), 1)[1:], start=1):
+            codes[period] = share * codes[period] + (1 - share) * codes[period - 1]
+        return codes
+
+
+def measure(
+    network: Promptable,
+    samples: Samples,
+    prompt: Callable[[Tensor], Prompt],
+    around: np.ndarray,
+    unit: float,
+    limit: int,
+) -> Evidence:
+    """The Gauss-Newton model of each period's loss, in `unit`s, near the codes `around`.
+
+    Each period is represented by at most `limit` of its samples.
+    """
+    evidence = Evidence.empty(*around.shape)
+    like = next(network.parameters())
+    for period in np.unique(samples.periods):
+        own = samples.where(samples.periods == period)
+        chosen = own.thinned(limit)
+        code = torch.tensor(around[period]).to(like)
+        for positions in chosen.chunks():
+            gradient, hessian = _expand(network, network.on_device(chosen[positions]), prompt, code)
+            weight = len(own) * len(positions) / len(chosen) / (2 * unit)
+            evidence.curvature[period] += weight * hessian
+            evidence.pull[period] += weight * (hessian @ around[period] - gradient)
+        evidence.count[period] = len(own)
+    return evidence
+
+
+def _expand(
+    network: Promptable, batch: Any, prompt: Callable[[Tensor], Prompt], code: Tensor
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gradient and Hessian of the loss with the network's outputs taken as linear in the code.
+
+    Differences stand in for second derivatives, which absolute and quantile losses do not have.
+    """
+    probes = PROBE * torch.eye(len(code)).to(code)
+    with torch.no_grad():
+        centre, *moved = (
+            network.outputs(batch, prompt(c.expand(len(batch.period), -1))) for c in [code, *code + probes]
+        )
+    slopes = (torch.stack(moved, dim=-1) - centre[..., None]) / PROBE
+
+    def gradient_at(step: Tensor) -> Tensor:
+        with torch.enable_grad():
+            step = step.clone().requires_grad_()
+            return torch.autograd.grad(network.score(centre + slopes @ step, batch), step)[0]
+
+    gradient = gradient_at(torch.zeros_like(code)).double().cpu().numpy()
+    columns = torch.stack([gradient_at(probe) - gradient_at(-probe) for probe in probes]).double().cpu().numpy()
+    if not (np.isfinite(gradient).all() and np.isfinite(columns).all()):
+        raise FloatingPointError("The loss is not finite on this data, so no prompt can be fitted to it.")
+    values, vectors = np.linalg.eigh((columns + columns.T) / (4 * PROBE))
+    return gradient, (vectors * np.abs(values)) @ vectors.T
