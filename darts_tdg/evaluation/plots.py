@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics.pairwise import cosine_similarity
@@ -96,6 +96,7 @@ def _moves(prompts: pd.DataFrame, ax: Axes) -> bool:
 
 def _with_time_axis(ax: Axes, times: pd.Index) -> Axes:
     if isinstance(times, pd.DatetimeIndex):
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -198,6 +198,7 @@ def _user_weights(inputs: Inputs, shape: Shape) -> np.ndarray:
         check_values("sample_weight", weights, series.freq)
         if weights.width not in (1, series.width):
             raise ValueError(f"`sample_weight` has {weights.width} columns, expected 1 or {series.width}.")
+        # An update reaches back before the new data by up to a window, where weights need not be given.
         values = np.nan_to_num(_align("sample_weight", weights, series, shape.length - 1, 0))
         if (values < 0).any():
             raise ValueError(f"`sample_weight` must not be negative, received {values.min()}.")

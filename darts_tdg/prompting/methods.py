@@ -45,7 +45,7 @@ class Method:
             temporal = False
             remark = (
                 f"Forecasting a prompt takes {MIN_PERIODS} periods with data, and the training data has {seen}, so "
-                f"the model uses {'the generic prompt only' if self.generic else 'no prompt'} until it is fitted on more."
+                f"the model uses {'the generic prompt only' if self.generic else 'no prompt'}."
             )
             logger.warning(remark)
         if not (self.generic or temporal):

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from darts import TimeSeries
 from darts.models import TiDEModel, TransformerModel
 from darts.utils.data.torch_datasets.utils import ModuleStage
 
-from darts_tdg.data.synthetic import drifting_series
 from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.prompting.task import Samples
 from darts_tdg.prompting.training import Batches
@@ -93,19 +93,20 @@ def test_sequential_training_visits_the_periods_in_order(train):
 
 @pytest.mark.parametrize("sequential", [True, False])
 def test_temporal_prompts_beat_the_generic_one_under_drift(sequential):
-    series = drifting_series(months=9)
-    cutoff = pd.Timestamp("2020-09-01")
+    # Steps whose mean changes from period to period, too slightly for one window to show.
+    means = np.repeat(np.linspace(-1, 1, 8), 400)
+    series = TimeSeries.from_values(np.cumsum(means + np.random.default_rng(0).normal(size=len(means))))
     sizes = {
-        "input_chunk_length": 24,
-        "output_chunk_length": 6,
-        "hidden_size": 32,
-        "n_epochs": 5,
-        "prompt_steps": 200,
+        "input_chunk_length": 2,
+        "period": 400,
+        "n_epochs": 3,
+        "prompt_steps": 150,
+        "use_reversible_instance_norm": True,
     }
 
     def error(**options):
-        model = paper(**sizes, **options).fit(series.drop_after(cutoff))
-        forecasts = backtest_values(model, series, start=cutoff, forecast_horizon=1)[:, 0]
-        return np.mean((forecasts - series[cutoff:].values()) ** 2)
+        model = paper(**sizes, **options).fit(series[:2800])
+        forecasts = backtest_values(model, series, start=2800)[:, -1]
+        return np.mean((forecasts - series[2800 + HORIZON - 1 :].values()) ** 2)
 
     assert error(sequential=sequential) < 0.9 * error(temporal_prompt=False)

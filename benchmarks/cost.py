@@ -1,0 +1,69 @@
+"""What prompts cost beside training the base, on the NYC task. Run it on an idle machine."""
+
+import argparse
+import copy
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from darts import TimeSeries
+from darts.models import TiDEModel, TransformerModel
+
+from benchmarks.datasets import TASKS, add_data_argument
+from benchmarks.runs import markdown
+from darts_tdg import TemporalPromptForecaster
+
+REPEATS = 3
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def throughput(model: Any, series: TimeSeries, start: pd.Timestamp) -> float:
+    options = {"start": start, "forecast_horizon": 24, "retrain": False, "verbose": False}
+    runs = (timed(lambda: model.historical_forecasts(series, **options)) for _ in range(REPEATS))
+    return max(len(forecasts) / seconds for seconds, forecasts in runs)
+
+
+def measure(base: type, data: Path) -> dict[str, str]:
+    series, start = TASKS["nyc"].load(data), TASKS["nyc"].test_start
+    train, january = series.drop_after(start), series[start:][: 31 * 24]
+    alone, prompted = (TemporalPromptForecaster(base, method=method, random_state=0) for method in ("none", "auto"))
+    retrain, _ = timed(lambda: alone.fit(train, verbose=False))
+    fit, _ = timed(lambda: prompted.fit(train, verbose=False))
+    update = min(timed(partial(copy.deepcopy(prompted).update, january, verbose=False))[0] for _ in range(REPEATS))
+    stages = sum(seconds for stage, seconds in prompted.report_.seconds.items() if not stage.startswith("Base"))
+
+    # Darts' own model of the same size. Speed does not depend on the weights, so it trains on one batch.
+    single = series.astype("float32")
+    stock = alone._fitted.base.model().fit(single[:300], epochs=1, verbose=False)
+    ours, theirs = throughput(prompted, single, start), throughput(stock, single, start)
+    return {
+        "Training the base, seconds": f"{retrain:.1f}",
+        "Fitting with prompts, seconds": f"{fit:.1f}",
+        "One `update`, seconds": f"{update:.2f}",
+        "One `update` / one retrain": f"{update / retrain:.3f}",
+        "Prompt stages / training the base": f"{stages / retrain:.2f}",
+        "All extra time in `fit` / training the base": f"{fit / retrain - 1:.2f}",
+        "Backtest, origins a second": f"{ours:,.0f}",
+        "Backtest throughput / that of the Darts model": f"{ours / theirs:.2f}",
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_data_argument(parser)
+    data = parser.parse_args().data
+    torch.set_num_threads(1)
+    print(markdown(pd.DataFrame({base.__name__: measure(base, data) for base in (TransformerModel, TiDEModel)})))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The paper's Table 1: train on nine domains of each synthetic set, and forecast the tenth."""
+
+import argparse
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+from darts.metrics import mse
+from darts.models import TiDEModel, TransformerModel
+
+from benchmarks.runs import add_run_arguments, markdown, run_cases
+from darts_tdg import TemporalPromptForecaster
+from darts_tdg.data.paper_sets import DOMAIN_LENGTH, mackey_glass, sum_of_cosines
+from darts_tdg.forecasting.variants import ablated
+
+LOOK_BACK = HORIZON = 24
+BASES = {"transformer": TransformerModel, "tide": TiDEModel}
+SETS = {
+    "glass_delay": partial(mackey_glass, "delay"),
+    "glass_cosine": partial(mackey_glass, "cosine"),
+    "cosines": partial(sum_of_cosines, False),
+    "cosines_variable": partial(sum_of_cosines, True),
+}
+
+
+def measure(base: str, name: str, seed: int) -> dict[str, float]:
+    series = SETS[name]()
+    train, test = series[:-DOMAIN_LENGTH], series[-DOMAIN_LENGTH:]
+    # Each domain starts anew, so no label counts whose look-back could reach into the domain before.
+    weights = TimeSeries.from_values(np.arange(len(train)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON)
+    lengths = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON}
+    paper, auto = (
+        TemporalPromptForecaster(BASES[base], DOMAIN_LENGTH, method, random_state=seed, **lengths).fit(
+            train, sample_weight=weights, verbose=False
+        )
+        for method in ("paper", "auto")
+    )
+    models = {
+        "base": paper.without_prompts(),
+        "paper": paper,
+        "auto": auto,
+        "auto, last prompt": ablated(auto, "last"),
+        "auto, generic only": ablated(auto, "generic"),
+        "auto, without prompts": auto.without_prompts(),
+    }
+    options = {"forecast_horizon": HORIZON, "stride": 3, "retrain": False, "metric": mse}
+    return {row: float(model.backtest(test, **options)) for row, model in models.items()}
+
+
+def report(results: pd.DataFrame) -> str:
+    sections = []
+    for base, runs in results.groupby("configuration", sort=False):
+        errors = runs.groupby("task", sort=False).mean().T
+        table = (errors / errors.loc["base"]).drop(index="base")
+        table["mean"] = table.mean(axis=1)
+        table.loc["MSE of base"] = [*(f"{error:.2g}" for error in errors.loc["base"]), ""]
+        sections.append(f"### {base}\n\n{markdown(table, digits=2)}")
+    return "\n\n".join(sections)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_run_arguments(parser)
+    options = parser.parse_args()
+    cases = product(BASES, SETS, range(options.seeds))
+    print(report(run_cases(measure, cases, options.runs / "paper_sets", options.jobs)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Runs a benchmark's cases in parallel, and keeps each result so that an interrupted run resumes."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import pandas as pd
+import torch
+from joblib import Parallel, delayed
+
+Case = tuple[str, str, int]  # configuration, task, seed
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=2, help="cases at a time, each on one thread")
+    parser.add_argument("--runs", type=Path, default=Path(__file__).parent / "runs", help="where results are kept")
+
+
+def run_cases(measure: Callable[[str, str, int], dict], cases: Iterable[Case], folder: Path, jobs: int) -> pd.DataFrame:
+    """One row for each case, holding what `measure` returned for it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {case: folder / ("-".join(map(str, case)) + ".json") for case in cases}
+    Parallel(jobs)(delayed(_run)(measure, case, path) for case, path in paths.items() if not path.exists())
+    index = pd.MultiIndex.from_tuples(paths, names=["configuration", "task", "seed"])
+    return pd.DataFrame([json.loads(path.read_text()) for path in paths.values()], index=index)
+
+
+def markdown(table: pd.DataFrame, digits: int = 3) -> str:
+    cells = table.map(lambda x: x if isinstance(x, str) else "" if pd.isna(x) else f"{x:,.{digits}f}")
+    rows = [["", *map(str, table.columns)], ["---", *["--:"] * table.shape[1]]]
+    rows += [[str(name), *row] for name, row in cells.iterrows()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _run(measure: Callable[[str, str, int], dict], case: Case, path: Path) -> None:
+    torch.set_num_threads(1)
+    draft = path.with_suffix(".part")
+    draft.write_text(json.dumps(measure(*case)))
+    draft.replace(path)
+    print("Finished", *case, flush=True)

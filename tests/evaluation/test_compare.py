@@ -1,0 +1,164 @@
+import copy
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from darts import TimeSeries
+from darts.metrics import mae, mase, mse, rmse
+from darts.models import LinearRegressionModel, NaiveMean, TiDEModel
+
+from darts_tdg import compare
+from darts_tdg.evaluation.rows import OPTIONAL
+from tests.helpers import CUTOFF, HORIZON, assert_close, backtest_values, base_params, daily, tiny, with_values_at
+
+matplotlib.use("Agg")
+QUICK = {"skip": OPTIONAL, "verbose": False}
+
+
+@pytest.fixture(scope="module")
+def model(train):
+    return tiny().fit(train)
+
+
+@pytest.fixture(scope="module")
+def result(model, series):
+    return compare(model, series, models=[NaiveMean()], verbose=False)
+
+
+def test_scores_equal_darts_backtests(result, model, series):
+    options = {"start": CUTOFF, "forecast_horizon": HORIZON}
+    errors = result.overall["mse"]
+    assert errors["left_alone"] == pytest.approx(model.backtest(series, retrain=False, metric=mse, **options))
+    assert errors["NaiveMean"] == pytest.approx(NaiveMean().backtest(series, metric=mse, **options))
+    weights = result.origins.groupby("period").size() / len(result.origins)
+    assert_close(result.by_period.T @ weights, errors.to_numpy())
+    assert list(result.by_period.index) == list(pd.date_range(CUTOFF, periods=4, freq="MS"))
+
+
+def test_each_row_is_what_its_name_says(result, model, series, train):
+    september = (result.origins["period"] == "2020-09-01").to_numpy()
+    expected = {
+        "updated": copy.deepcopy(model).update(series[:213]).update(series[:244]),
+        "without_prompts": model.without_prompts(),
+        "base": tiny(method="none").fit(train),
+        "retrained": tiny(method="none").fit(series[:244]),
+    }
+    for name, own in expected.items():
+        assert_close(
+            result.forecasts[name][september], backtest_values(own, series, start=pd.Timestamp("2020-09-01"))[:30]
+        )
+    assert_close(result.forecasts["seasonal_naive"][0], series.values()[175 : 175 + HORIZON])
+    distinct = {array[september].tobytes() for array in result.forecasts.values()}
+    assert len(distinct) == len(result.forecasts) - 1  # here the base equals the model without prompts
+    assert result.overall["fits"][["updated", "retrained", "fine_tuned", "base"]].tolist() == [4, 4, 4, 1]
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_no_row_sees_anything_after_its_origin(series, method):
+    covariate = daily(305, seed=1)
+
+    def run(target, past):
+        options = {"start": "2020-08-20", "forecast_horizon": 6, "stride": 3, "verbose": False}
+        return compare(tiny(method=method), target[:262], past_covariates=past, **options)
+
+    honest, changed = (
+        run(series, covariate),
+        run(*(with_values_at(s, slice(244, None), 0) for s in (series, covariate))),
+    )
+    early = (honest.origins["time"] <= "2020-09-01").to_numpy()
+    assert honest.origins["time"][early].max() == pd.Timestamp("2020-09-01")
+    for name, forecasts in honest.forecasts.items():
+        np.testing.assert_allclose(changed.forecasts[name][early], forecasts[early], rtol=1e-6, err_msg=name)
+        assert not np.allclose(changed.forecasts[name][-1], forecasts[-1])
+
+
+def test_the_callers_models_never_change(model, series, result):
+    unfitted, rival = tiny(), LinearRegressionModel(lags=3)
+    compare(unfitted, series, start=0.9, models=[rival], **QUICK)
+    assert not unfitted.model_created
+    assert not rival._fit_called
+    assert model.report_.cutoff == pd.Timestamp("2020-06-30")
+    assert model.predict(3) == tiny().fit(series[:182]).predict(3)
+
+
+def test_the_number_of_fits_comes_first(model, series, capfd):
+    compare(model, series[:230], skip=["retrained", "fine_tuned"])
+    lines = capfd.readouterr().err.strip().splitlines()
+    assert lines[0] == "Comparing on 45 origins takes 3 fits: updated 1, base 1, linear 1."
+    assert "Comparing: 100%" in lines[-1]
+
+
+def test_gaps_are_never_scored(model, series):
+    gappy = with_values_at(series, slice(200, 210), np.nan)
+    result = compare(model, gappy, metric=mae, skip=["retrained"], verbose=False)
+    assert (~result.origins["scored"]).sum() == 10 - HORIZON + 1
+    assert result.overall["coverage"].eq(1).all()
+    assert result.overall["mae"]["linear"] == pytest.approx(
+        np.nanmean(abs(result.forecasts["linear"] - result.actuals))
+    )
+
+
+def test_an_origin_that_one_row_misses_counts_for_none(model, series):
+    class Patchy(NaiveMean):
+        def predict(self, n, **kwargs):
+            return super().predict(n, **kwargs) * (np.nan if len(self.training_series) % 2 else 1)
+
+    result = compare(model, series, metric=rmse, models=[Patchy()], **QUICK)
+    assert result.overall["coverage"]["Patchy"] == 0.5
+    errors = (result.forecasts["left_alone"] - result.actuals)[::2]
+    assert result.overall["rmse"]["left_alone"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+
+
+def test_many_series_with_a_shifted_output_and_an_integer_index():
+    many = [TimeSeries.from_values(daily(length, seed=length, columns=("a", "b")).values()) for length in (200, 180)]
+    result = compare(tiny(period=30, output_chunk_shift=2), many, start=150, verbose=False)
+    assert result.origins.groupby("series").size().tolist() == [45, 25]
+    assert list(result.by_period.index) == [150, 180]
+    assert result.by_series.shape == (2, 10)
+    assert result.overall["coverage"].eq(1).all()
+    assert_close(result.actuals[0], many[0].values()[152:156])
+    assert len(result.plot().axes) == 5
+
+
+def test_a_pretrained_base_is_retrained_from_scratch(series, train):
+    model = tiny(TiDEModel(**base_params(TiDEModel)).fit(train)).fit(train)
+    forecasts = compare(model, series[:200], verbose=False).forecasts
+    assert not np.allclose(forecasts["base"], forecasts["without_prompts"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"start": "2020-06-30"}, "in-sample"),
+        ({"start": "2021-06-30"}, "nothing to score"),
+        ({"start": 200}, "must be a time"),
+        ({"forecast_horizon": 0}, "positive integer"),
+        ({"skip": ["updated"]}, "Cannot skip"),
+        ({"metric": mase}, "must be one of"),
+        ({"models": [NaiveMean(), NaiveMean()]}, "Two rows"),
+        ({"series": daily(305)[100:]}, "whole history"),
+    ],
+)
+def test_bad_arguments(model, series, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        compare(model, **{"series": series} | arguments)
+
+
+def test_a_rival_that_would_read_ahead_is_refused(series):
+    rival = LinearRegressionModel(lags=3, lags_past_covariates=3)
+    with pytest.raises(ValueError, match="would read future values"):
+        compare(tiny(), series, start=0.9, past_covariates=series, models=[rival], **QUICK)
+
+
+def test_plots_show_the_results(result):
+    lines = result.plot_errors().get_lines()
+    assert_close(
+        lines[0].get_ydata(), (result.by_period["left_alone"] / result.by_period["without_prompts"]).to_numpy()
+    )
+    actual = result.plot_forecasts().get_lines()[0]
+    assert actual.get_xdata()[-1] == np.datetime64("2020-10-31")
+    assert_close(actual.get_ydata(), result.actuals[-1, :, 0])
+    similarity = result.plot_prompt_similarity().get_images()[0].get_array()
+    assert similarity.shape == (9, 9)
+    assert len(result.plot_prompt_path().get_lines()[0].get_xdata()) == 9

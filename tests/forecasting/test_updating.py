@@ -1,0 +1,111 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from darts_tdg import TemporalPromptForecaster, split_by_period
+from darts_tdg.forecasting.network import PromptedNetwork
+from tests.helpers import HORIZON, LOOK_BACK, assert_close, base_weights, daily, same_weights, tiny, with_values_at
+
+SEPTEMBER = 244
+
+
+@pytest.fixture(scope="module", params=["auto", "paper"])
+def fitted(request, base, train):
+    return tiny(base, method=request.param).fit(train)
+
+
+@pytest.fixture
+def model(fitted):
+    return copy.deepcopy(fitted)
+
+
+def next_prompt(model):
+    return model.model.prompts.vectors(np.array([8]))
+
+
+def test_update_learns_new_periods_and_leaves_the_base_alone(model, fitted, series):
+    assert model.update(series[:SEPTEMBER]) is model
+    assert same_weights(base_weights(model), base_weights(fitted))
+    assert not np.allclose(next_prompt(model), next_prompt(fitted), rtol=1e-3, atol=0)
+    assert (model.report_.periods, model.report_.cutoff) == (8, pd.Timestamp("2020-08-31"))
+    assert model.predict(3) == model.predict(3, series[:SEPTEMBER])
+
+
+def test_new_data_alone_is_enough(model, fitted, series, tmp_path):
+    expected = copy.deepcopy(fitted).update(series[:SEPTEMBER]).predict(3)
+    assert model.update(split_by_period(series[182:SEPTEMBER])).predict(3) == expected
+    fitted.save(tmp_path / "model.pt", clean=True)
+    loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
+    assert loaded.update(series[182 - LOOK_BACK - HORIZON : SEPTEMBER], verbose=False).predict(3) == expected
+
+
+def test_repeating_an_update_changes_nothing(model, series):
+    forecast, summary = model.update(series[:SEPTEMBER]).predict(3), model.summary()
+    for again in (series[:SEPTEMBER], series[200:SEPTEMBER], series[:100]):
+        assert model.update(again).predict(3) == forecast
+        assert model.summary() == summary
+
+
+def test_an_updated_model_saves_and_goes_on(model, series, tmp_path):
+    model.update(series[:200]).save(tmp_path / "model.pt")
+    loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
+    assert loaded.predict(3) == model.predict(3)
+    assert loaded.update(series[200:]).predict(3) == model.update(series[200:]).predict(3)
+
+
+def test_a_month_in_parts_gives_the_code_of_the_whole_month(series, train):
+    whole, in_parts = (tiny().fit(train) for _ in range(2))
+    whole.update(series[:213])
+    for end in (190, 191, 205, 213):
+        in_parts.update(series[:end])
+    assert in_parts.report_.windows == whole.report_.windows == 213 - LOOK_BACK - HORIZON + 1
+    np.testing.assert_allclose(in_parts.model.prompts.codes, whole.model.prompts.codes, atol=0.02)
+
+
+def test_a_skipped_month_keeps_its_place(model, series):
+    model.update(series[213:SEPTEMBER])
+    assert model.report_.periods_with_data == [0, 1, 2, 3, 4, 5, 7]
+    assert model.report_.missing == {"series": 31}
+    assert np.isfinite(model.predict(3).values()).all()
+
+
+def test_a_failed_update_leaves_the_model_as_it_was(model, fitted, series, monkeypatch):
+    calls, score = [], PromptedNetwork.score
+
+    def fail_in_the_second_month(self, outputs, batch):
+        calls.append(batch)
+        if batch.period.max() == 7:
+            raise KeyboardInterrupt
+        return score(self, outputs, batch)
+
+    with pytest.raises(ValueError, match="infinite"):
+        model.update(with_values_at(series, 200, np.inf))
+    with pytest.raises(ValueError, match="frequency"):
+        model.update(series[::2])
+    monkeypatch.setattr(PromptedNetwork, "score", fail_in_the_second_month)
+    with pytest.raises((KeyboardInterrupt, SystemExit)):  # Lightning turns the first into the second
+        model.update(series)
+    assert len(calls) > 1
+    assert (model.summary(), model.predict(3)) == (fitted.summary(), fitted.predict(3))
+    np.testing.assert_array_equal(next_prompt(model), next_prompt(fitted))
+
+
+def test_covariates_and_encoders(series, train):
+    weather, calendar = daily(305, seed=1), daily(320, seed=2)
+    model = tiny(add_encoders={"position": {"future": ["relative"]}}).fit(train, weather[:182], calendar)
+    expected = copy.deepcopy(model).update(series, weather, calendar).predict(3)
+    with pytest.raises(ValueError, match=r"`past_covariates`.*must cover"):
+        model.update(series[182:])
+    assert model.update(series[182:], past_covariates=weather[182:]).predict(3) == expected
+
+
+def test_many_series_in_any_order(series, train):
+    many = [series, daily(305, seed=1) * 1000]
+    model = tiny().fit([one[:182] for one in many])
+    expected = copy.deepcopy(model).update(many)
+    model.update([one[160:] for one in many[::-1]])
+    assert_close(model.model.prompts.codes, expected.model.prompts.codes, rtol=1e-3)
+    with pytest.raises(ValueError, match="steps before the new data"):
+        model.update(daily(5, start="2021-01-01"))
