@@ -3,6 +3,7 @@
 import argparse
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def measure(base: str, name: str, seed: int) -> dict[str, float]:
     train, test = series[:-DOMAIN_LENGTH], series[-DOMAIN_LENGTH:]
     # Each domain starts anew, so no label counts whose look-back could reach into the domain before.
     weights = TimeSeries.from_values(np.arange(len(train)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON)
-    lengths = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON}
+    lengths: dict[str, Any] = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON}
     paper, auto = (
         TemporalPromptForecaster(BASES[base], DOMAIN_LENGTH, method, random_state=seed, **lengths).fit(
             train, sample_weight=weights, verbose=False

@@ -12,7 +12,7 @@ from darts.models.forecasting.forecasting_model import ForecastingModel
 from tqdm.auto import tqdm
 
 from darts_tdg.evaluation.result import Comparison, check_metric
-from darts_tdg.evaluation.rows import ESSENTIAL, OPTIONAL, Contest
+from darts_tdg.evaluation.rows import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Contest
 from darts_tdg.evaluation.walk import Walk, before
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs
@@ -75,7 +75,7 @@ def compare(
 
     fitted = model._fitted
     fitted.schema.check(inputs)
-    if inputs.start > fitted.timeline.start and {"base", "fine_tuned", "retrained"} & set(names):
+    if inputs.start > fitted.timeline.start and set(FROM_SCRATCH) & set(names):
         raise ValueError(
             f"`series` starts at {inputs.start}, but the model was trained on data from {fitted.timeline.start}, "
             "which its rivals need too. Pass the whole history, or skip 'base', 'fine_tuned' and 'retrained'."

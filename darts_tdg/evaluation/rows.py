@@ -2,11 +2,14 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
 from darts.models.forecasting.forecasting_model import ForecastingModel, GlobalForecastingModel
 
@@ -20,6 +23,7 @@ from darts_tdg.prompting.training import quiet_lightning
 
 ESSENTIAL = ("left_alone", "updated", "without_prompts")
 OPTIONAL = ("generic_only", "last_prompt", "base", "fine_tuned", "retrained", "seasonal_naive", "linear")
+FROM_SCRATCH = ("base", "fine_tuned", "retrained")  # they start from one base, trained independently
 MAX_LINEAR_LAGS = 672
 
 
@@ -32,92 +36,92 @@ class Row:
     seconds: float = 0.0
 
 
-@dataclass
 class Contest:
-    """Runs the rows for a fitted `model`, whose training data ends before `trained_until`."""
+    """Fills the `rows` for a fitted model, whose training data ends just before `trained_until`."""
 
-    model: TemporalPromptForecaster
-    walk: Walk
-    trained_until: Time
-    names: list[str]
-    others: Mapping[str, ForecastingModel]
-    rows: dict[str, Row] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.rows = {name: Row(np.full_like(self.walk.actuals, np.nan)) for name in [*self.names, *self.others]}
-        self.updated = copy.deepcopy(self.model)
-        self.rows["left_alone"].fits = self.rows["updated"].fits = 1
-        for name in ("left_alone", "updated"):
-            self.rows[name].seconds = sum(self.model.report_.seconds.values())
+    def __init__(
+        self,
+        model: TemporalPromptForecaster,
+        walk: Walk,
+        trained_until: Time,
+        names: Sequence[str],
+        others: Mapping[str, ForecastingModel],
+    ) -> None:
+        self.model, self.walk, self.trained_until, self.others = model, walk, trained_until, others
+        self.rows = {name: Row(np.full_like(walk.actuals, np.nan)) for name in [*names, *others]}
+        self.updated = copy.deepcopy(model)
+        self._latest: dict[str, TemporalPromptForecaster] = {}
+        spent = sum(model.report_.seconds.values())
+        for name in self.rows.keys() & {*ESSENTIAL, "generic_only", "last_prompt"}:
+            self.rows[name].fits, self.rows[name].seconds = 1, spent
 
     def planned_fits(self) -> dict[str, int]:
-        """How many times each row will train."""
+        """How many fits and updates are still to come, for each row that needs its own."""
         stale = sum(first > self.trained_until for first, _ in self.walk.periods)
         counts = {"updated": stale, "base": 1, "fine_tuned": stale, "retrained": stale, "linear": 1}
-        planned = {name: count for name, count in counts.items() if name in self.rows}
-        if {"fine_tuned", "retrained"} & self.rows.keys():
-            planned["base"] = 1
+        needed = {*self.rows, "base"} if self.rows.keys() & FROM_SCRATCH else self.rows
+        planned = {name: count for name, count in counts.items() if name in needed}
         for name, other in self.others.items():
             planned[name] = 1 if isinstance(other, GlobalForecastingModel) else len(self.walk.origins)
         return planned
 
     def steps(self) -> list[Callable[[], None]]:
         """The work in order, in pieces for a progress bar."""
-        fixed = [lambda name=name, make=make: self._backtest(name, make) for name, make in self._fixed_rows()]
-        walking = [lambda period=period: self._walk(*period) for period in self.walk.periods]
-        return [self._train_base, *fixed, *walking]
-
-    def _fixed_rows(self) -> Iterator[tuple[str, Callable[[], Any]]]:
         makers: dict[str, Callable[[], Any]] = {
             "left_alone": lambda: copy.deepcopy(self.model),
             "without_prompts": self.model.without_prompts,
             "generic_only": lambda: variants.ablated(self.model, "generic"),
-            "base": lambda: self._base,
             "seasonal_naive": self._seasonal_naive,
             "linear": lambda: self._fit_once("linear", self._linear()),
+            **{name: partial(self._fit_once, name, other.untrained_model()) for name, other in self.others.items()},
+            "base": lambda: self._base,
         }
-        for name, other in self.others.items():
-            makers[name] = lambda name=name, other=other: self._fit_once(name, other.untrained_model())  # type: ignore[misc]
-        return ((name, make) for name, make in makers.items() if name in self.rows)
+        fixed = [partial(self._backtest, name, make) for name, make in makers.items() if name in self.rows]
+        return [*fixed, *(partial(self._advance, *period) for period in self.walk.periods)]
 
     def _backtest(self, name: str, make: Callable[[], Any]) -> None:
         with quiet_lightning():
             model = make()
             self.rows[name].forecasts = self._walk_for(model).forecast(model, self.walk.origins)
 
-    def _train_base(self) -> None:
-        users = [name for name in ("base", "fine_tuned", "retrained") if name in self.rows]
-        self._base = self._tuned = self._retrained = None
-        if users:
-            self._base = self._tuned = self._retrained = self._train_from_scratch(self.trained_until, users)
-
-    def _train_from_scratch(self, until: Time, users: list[str]) -> TemporalPromptForecaster:
-        known = self._known(until)
-        return self._timed(users, lambda: variants.untrained_base(self.model).fit(**vars(known), verbose=False))
-
-    def _walk(self, first: Time, origins: Any) -> None:
+    def _advance(self, first: Time, origins: pd.DataFrame) -> None:
+        """Let the rows that keep learning see everything before `first`, and forecast that period."""
         if first > self.trained_until:
             known = self._known(first)
-            self._timed(["updated"], lambda: self.updated.update(**vars(known), verbose=False))
+            with self._timed("updated", "last_prompt"):
+                self.updated.update(**vars(known), verbose=False)
             if "fine_tuned" in self.rows:
-                self._tuned = self._timed(["fine_tuned"], lambda: variants.fine_tuned(self._tuned, known))
+                previous = self._current("fine_tuned")
+                with self._timed("fine_tuned"):
+                    self._latest["fine_tuned"] = variants.fine_tuned(previous, known)
             if "retrained" in self.rows:
-                self._retrained = self._train_from_scratch(first, ["retrained"])
-        current = {"updated": self.updated, "fine_tuned": self._tuned, "retrained": self._retrained}
-        current["last_prompt"] = variants.ablated(self.updated, "last")
-        for name in self.rows.keys() & current.keys():
-            self.rows[name].forecasts[origins.index] = self.walk.forecast(current[name], origins)
+                self._latest["retrained"] = self._from_scratch(first, "retrained")
+        for name in self.rows.keys() & {"updated", "last_prompt", "fine_tuned", "retrained"}:
+            self.rows[name].forecasts[origins.index] = self.walk.forecast(self._current(name), origins)
+
+    def _current(self, name: str) -> TemporalPromptForecaster:
+        if name in FROM_SCRATCH:
+            return self._latest.get(name) or self._base
+        return self.updated if name == "updated" else variants.ablated(self.updated, "last")
+
+    @cached_property
+    def _base(self) -> TemporalPromptForecaster:
+        return self._from_scratch(self.trained_until, *FROM_SCRATCH)
+
+    def _from_scratch(self, until: Time, *names: str) -> TemporalPromptForecaster:
+        with self._timed(*names):
+            return variants.untrained_base(self.model).fit(**vars(self._known(until)), verbose=False)
 
     def _known(self, until: Time) -> Inputs:
         return before(self.walk.inputs, until, self.model.min_train_series_length)
 
-    def _timed(self, names: list[str], train: Callable[[], Any]) -> Any:
+    @contextmanager
+    def _timed(self, *names: str) -> Iterator[None]:
         started = time.perf_counter()
-        trained = train()
-        for name in names:
+        yield
+        for name in self.rows.keys() & names:
             self.rows[name].fits += 1
             self.rows[name].seconds += time.perf_counter() - started
-        return trained
 
     def _walk_for(self, model: Any) -> Walk:
         return self.walk if isinstance(model, TemporalPromptForecaster) else self.walk.filled()
@@ -128,20 +132,20 @@ class Contest:
             self.rows[name].fits, self.rows[name].seconds = len(self.walk.origins), np.nan
             return model
         known = before(self._walk_for(model).inputs, self.trained_until, model.min_train_series_length)
-        self._timed([name], lambda: model.fit(known.series, **covariates_for(model, known), verbose=False))
+        with self._timed(name):
+            model.fit(known.series, **covariates_for(model, known), verbose=False)
         return model
 
     def _seasonal_naive(self) -> GlobalNaiveSeasonal:
         series = self._known(self.trained_until).series[0]
         season = season_length(series.freq)
         model = GlobalNaiveSeasonal(season if 2 * season <= len(series) else 1, 1, batch_size=1024, random_state=0)
-        return model.fit(series.astype(np.float64).with_static_covariates(None), verbose=False)
+        return model.fit(series.astype(np.float64), verbose=False)
 
     def _linear(self) -> LinearRegressionModel:
         """On the target alone, with twice the look-back that suits the frequency: 336 lags for hourly data."""
         series = self._known(self.trained_until).series
         length = min(map(len, series))
         look_back = window_lengths(series[0].freq, length // 2, MAX_LINEAR_LAGS // 2, {})["input_chunk_length"]
-        return LinearRegressionModel(
-            lags=2 * look_back, output_chunk_length=self.walk.horizon + self.walk.shift, use_static_covariates=False
-        )
+        steps = self.walk.horizon + self.walk.shift
+        return LinearRegressionModel(lags=2 * look_back, output_chunk_length=steps, use_static_covariates=False)

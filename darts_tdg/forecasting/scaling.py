@@ -85,7 +85,7 @@ class Scaling:
         values are plausible there, else the nearest.
         """
         assigned = [self.identify(series) for series in group]
-        for position in np.flatnonzero(np.equal(assigned, UNKNOWN)):
+        for position in np.flatnonzero(np.equal(assigned, UNKNOWN)).tolist():
             [cost] = self._costs({"series": group[position].values(copy=False)[None]})
             in_place = len(group) == len(self.keys) and cost[position] < cost.min() + PLAUSIBLE
             assigned[position] = int(position if in_place else cost.argmin())

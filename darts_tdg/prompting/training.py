@@ -94,14 +94,15 @@ class Runner:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
-        kwargs: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
-        settings = kwargs | self.trainer_kwargs | overrides | {"enable_model_summary": False}
+        settings: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
+        settings |= self.trainer_kwargs | overrides
         callbacks = list(settings.pop("callbacks", None) or [])
         own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if self.verbose and not own_bar:
             callbacks.append(_StageBar(name))
+        settings.update(callbacks=callbacks, enable_progress_bar=self.verbose or own_bar, enable_model_summary=False)
         with quiet_lightning():
-            return pl.Trainer(**settings | {"callbacks": callbacks, "enable_progress_bar": self.verbose or own_bar})
+            return pl.Trainer(**settings)
 
     def run(
         self,

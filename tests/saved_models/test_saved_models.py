@@ -1,0 +1,21 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from darts_tdg import TemporalPromptForecaster
+from darts_tdg.forecasting.saving import FORMAT_VERSION
+from tests.helpers import assert_close
+from tests.saved_models.make import forecasts
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("v*/*.pt")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_released_model_opens_whole(path):
+    expected = json.loads((path.parent / "forecasts.json").read_text())[path.stem]
+    assert_close(forecasts(TemporalPromptForecaster.load(path)), expected, rtol=1e-4)
+
+
+def test_every_format_version_has_models():
+    assert {path.parent.name for path in HERE.glob("v*/*.pt")} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
