@@ -1,11 +1,11 @@
 """`compare`: does a prompted model pay on this data?"""
 
+import logging
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
@@ -18,6 +18,8 @@ from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.pieces import SeriesInput
 from darts_tdg.periods import Time
+
+logger = logging.getLogger(__name__)
 
 
 def compare(
@@ -75,6 +77,7 @@ def compare(
 
     fitted = model._fitted
     fitted.schema.check(inputs)
+    _check_pretraining("The model", model, start)
     if inputs.start > fitted.timeline.start and set(FROM_SCRATCH) & set(names):
         raise ValueError(
             f"`series` starts at {inputs.start}, but the model was trained on data from {fitted.timeline.start}, "
@@ -85,6 +88,7 @@ def compare(
     walk = Walk.plan(inputs, start, horizon, shift, stride, fitted.timeline, look_back)
     for name, other in others.items():
         _check_rival(name, other, walk)
+        _check_pretraining(name, other, start)
     contest = Contest(model, walk, fitted.report.cutoff + fitted.schema.freq, names, others)
     fits = contest.planned_fits()
     listed = ", ".join(f"{name} {count}" for name, count in fits.items())
@@ -132,13 +136,29 @@ def _first_origin(model: TemporalPromptForecaster, inputs: Inputs, start: Any) -
     elif isinstance(start, Integral) == first.has_datetime_index:
         kind = "a time" if first.has_datetime_index else "an integer"
         raise ValueError(f"`start` must be {kind}, like the index of the series, or a fraction, received {start!r}.")
-    start = pd.Timestamp(start).tz_localize(None) if first.has_datetime_index else int(np.asarray(start))
+    start = pd.Timestamp(start) if first.has_datetime_index else int(start)
+    if getattr(start, "tz", None) is not None:
+        raise ValueError(f"`start` is {start}, but Darts series have no time zone. Give it as the series does.")
     if cutoff is not None and start <= cutoff:
         raise ValueError(
             f"`start` is {start}, but the model has seen data up to {cutoff}, so those origins would be in-sample. "
             "Start later, or pass `model.untrained_model()` to have it fitted on the data before `start`."
         )
     return start
+
+
+def _check_pretraining(name: str, model: Any, start: Time) -> None:
+    if not isinstance(model, TemporalPromptForecaster) or model._base.trained is None:
+        return
+    if (cutoff := model._base.trained["cutoff"]) is None:
+        logger.warning(
+            f"{name} has a base that came trained, and Darts has kept no record of its data. The comparison is only "
+            f"valid if that data ended before {start}."
+        )
+    elif cutoff >= start:
+        raise ValueError(
+            f"{name} has a base trained on data up to {cutoff}, so origins from {start} would be in-sample."
+        )
 
 
 def _check_rival(name: str, other: Any, walk: Walk) -> None:

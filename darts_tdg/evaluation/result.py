@@ -77,15 +77,15 @@ class Comparison:
         per_step, finish = _METRICS[metric]
         covered = pd.DataFrame({name: np.isfinite(row.forecasts).all(axis=(1, 2)) for name, row in rows.items()})
         real = ~np.isnan(walk.actuals) & covered.all(axis=1).to_numpy()[:, None, None]
+        steps = {name: _step_errors(per_step, walk.actuals, row.forecasts, real) for name, row in rows.items()}
+        real &= np.isfinite(list(steps.values())).all(axis=0)  # a percentage of zero is undefined
         counts = pd.Series(real.sum(axis=(1, 2)))
         if not counts.any():
             raise ValueError(
                 "No origin has both a real value to score and a forecast from every row. Coverage: "
                 f"{covered.mean().round(2).to_dict()}."
             )
-        totals = pd.DataFrame(
-            {name: _totals(per_step, walk.actuals, row.forecasts, real) for name, row in rows.items()}
-        )
+        totals = pd.DataFrame({name: errors.sum(axis=(1, 2), where=real) for name, errors in steps.items()})
         starts = {period: fitted.timeline.period_start(period) for period in walk.origins["period"].unique().tolist()}
         origins = walk.origins.drop(columns="position").assign(
             period=walk.origins["period"].map(starts), scored=counts > 0
@@ -172,8 +172,8 @@ class Comparison:
         return f"{self.verdict}\n\n{self.overall.to_string(float_format='{:.4g}'.format)}\n\n{scored}"
 
 
-def _totals(per_step: Callable, actuals: np.ndarray, forecasts: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """The summed error at each origin."""
+def _step_errors(per_step: Callable, actuals: np.ndarray, forecasts: np.ndarray, real: np.ndarray) -> np.ndarray:
     errors = np.zeros(real.shape)
-    errors[real] = per_step(TimeSeries.from_values(actuals[real]), TimeSeries.from_values(forecasts[real]))
-    return errors.sum(axis=(1, 2))
+    if real.any():
+        errors[real] = per_step(TimeSeries.from_values(actuals[real]), TimeSeries.from_values(forecasts[real]))
+    return errors

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from darts import TimeSeries
 from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
-from darts.models.forecasting.forecasting_model import ForecastingModel, GlobalForecastingModel
+from darts.models.forecasting.forecasting_model import ForecastingModel
 
-from darts_tdg.evaluation.walk import Walk, before, covariates_for
+from darts_tdg.evaluation.walk import Walk, before, covariates_for, fits_once
 from darts_tdg.forecasting import variants
 from darts_tdg.forecasting.defaults import season_length, window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
@@ -62,7 +63,7 @@ class Contest:
         needed = {*self.rows, "base"} if self.rows.keys() & FROM_SCRATCH else self.rows
         planned = {name: count for name, count in counts.items() if name in needed}
         for name, other in self.others.items():
-            planned[name] = 1 if isinstance(other, GlobalForecastingModel) else len(self.walk.origins)
+            planned[name] = 1 if fits_once(other) else len(self.walk.origins)
         return planned
 
     def steps(self) -> list[Callable[[], None]]:
@@ -110,10 +111,10 @@ class Contest:
 
     def _from_scratch(self, until: Time, *names: str) -> TemporalPromptForecaster:
         with self._timed(*names):
-            return variants.untrained_base(self.model).fit(**vars(self._known(until)), verbose=False)
+            return variants.base_from_scratch(self.model, self._known(until))
 
     def _known(self, until: Time) -> Inputs:
-        return before(self.walk.inputs, until, self.model.min_train_series_length)
+        return before(self.walk.inputs, until, self.model.min_train_series_length, self.model._fitted.timeline.start)
 
     @contextmanager
     def _timed(self, *names: str) -> Iterator[None]:
@@ -124,23 +125,27 @@ class Contest:
             self.rows[name].seconds += time.perf_counter() - started
 
     def _walk_for(self, model: Any) -> Walk:
-        return self.walk if isinstance(model, TemporalPromptForecaster) else self.walk.filled()
+        return self.walk if isinstance(model, TemporalPromptForecaster) else self.walk.filled
 
     def _fit_once(self, name: str, model: Any) -> Any:
         """Fit a global model on the data that `self.model` had. A local one is refitted at every origin."""
-        if not isinstance(model, GlobalForecastingModel):
+        if not fits_once(model):
             self.rows[name].fits, self.rows[name].seconds = len(self.walk.origins), np.nan
             return model
-        known = before(self._walk_for(model).inputs, self.trained_until, model.min_train_series_length)
+        span = (self.trained_until, model.min_train_series_length, self.model._fitted.timeline.start)
+        known, raw = before(self._walk_for(model).inputs, *span), before(self.walk.inputs, *span)
+        groups = {"series": known.series, **covariates_for(model, known)}
+        if model.supports_sample_weight and any(np.isnan(series.values(copy=False)).any() for series in raw.series):
+            groups["sample_weight"] = [_real_labels(series, model.min_train_series_length) for series in raw.series]
         with self._timed(name):
-            model.fit(known.series, **covariates_for(model, known), verbose=False)
+            model.fit(**{role: group[0] if len(group) == 1 else group for role, group in groups.items()}, verbose=False)
         return model
 
     def _seasonal_naive(self) -> GlobalNaiveSeasonal:
         series = self._known(self.trained_until).series[0]
         season = season_length(series.freq)
         model = GlobalNaiveSeasonal(season if 2 * season <= len(series) else 1, 1, batch_size=1024, random_state=0)
-        return model.fit(series.astype(np.float64), verbose=False)
+        return model.fit(series.astype(self.walk.filled.inputs.series[0].dtype), verbose=False)
 
     def _linear(self) -> LinearRegressionModel:
         """On the target alone, with twice the look-back that suits the frequency: 336 lags for hourly data."""
@@ -149,3 +154,11 @@ class Contest:
         look_back = window_lengths(series[0].freq, length // 2, MAX_LINEAR_LAGS // 2, {})["input_chunk_length"]
         steps = self.walk.horizon + self.walk.shift
         return LinearRegressionModel(lags=2 * look_back, output_chunk_length=steps, use_static_covariates=False)
+
+
+def _real_labels(series: TimeSeries, window: int) -> TimeSeries:
+    """Weights that leave out filled labels, and those whose window reaches before the first real value."""
+    real = ~np.isnan(series.values(copy=False))
+    for column, first in enumerate(real.argmax(axis=0)):
+        real[: first and first + window, column] = False
+    return series.with_values(real.astype(series.dtype))

@@ -64,9 +64,11 @@ class Walk:
         first = self.origins["position"][origin] + self.shift
         return self.inputs.series[self.origins["series"][origin]].time_index[first : first + self.horizon]
 
+    @cached_property
     def filled(self) -> Self:
         """The same walk for stock Darts models, which take neither NaN nor mixed number types."""
-        groups = {role: [_filled(series) for series in group] for role, group in self.inputs.roles()}
+        dtype = np.result_type(*{series.dtype for series in self.inputs.series})
+        groups = {role: [_filled(series).astype(dtype) for series in group] for role, group in self.inputs.roles()}
         return replace(self, inputs=Inputs(**groups))
 
     def forecast(self, model: Any, origins: pd.DataFrame) -> np.ndarray:
@@ -77,6 +79,10 @@ class Walk:
         for number, own in origins.groupby("series"):
             series, positions = self.inputs.series[number], own["position"].to_numpy()
             covariates = {role: group[number] for role, group in covariates_for(model, self.inputs).items()}
+            if (future := covariates.get("future_covariates")) is not None and model.uses_future_covariates:
+                reach = max(model.extreme_lags[5] or 0, 0)
+                if series.time_index[positions[0]] + reach * series.freq > future.end_time():
+                    continue
             found = model.historical_forecasts(
                 series[: int(positions[-1]) + steps],
                 **covariates,
@@ -85,7 +91,7 @@ class Walk:
                 forecast_horizon=steps - model.output_chunk_shift,
                 stride=self.stride,
                 num_samples=SAMPLES if probabilistic else 1,
-                retrain=not isinstance(model, GlobalForecastingModel),
+                retrain=not fits_once(model),
                 last_points_only=False,
                 verbose=False,
                 show_warnings=False,
@@ -98,15 +104,23 @@ class Walk:
         return forecasts
 
 
-def before(inputs: Inputs, time: Time, min_length: int) -> Inputs:
-    """What was known just before `time`, without the series that had fewer than `min_length` steps by then."""
-    lengths = [int(series.time_index.searchsorted(time)) for series in inputs.series]
+def before(inputs: Inputs, time: Time, min_length: int, since: Time | None = None) -> Inputs:
+    """What was known from `since` until just before `time`, without series of fewer than `min_length` steps."""
+    spans = [series.time_index.searchsorted([since or series.start_time(), time]).tolist() for series in inputs.series]
+    lengths = [stop - start for start, stop in spans]
     kept = [number for number, length in enumerate(lengths) if length >= min_length]
     if not kept:
         raise ValueError(f"No series has the {min_length} steps before {time} that training needs. Start later.")
     known = inputs.take(kept)
     past = known.past_covariates and [_until(series, time) for series in known.past_covariates]
-    return replace(known, series=[_until(series, time) for series in known.series], past_covariates=past)
+    return replace(
+        known, series=[inputs.series[number][slice(*spans[number])] for number in kept], past_covariates=past
+    )
+
+
+def fits_once(model: Any) -> bool:
+    """Whether it forecasts from any origin without being refitted, as global models do."""
+    return model._supports_non_retrainable_historical_forecasts and isinstance(model, GlobalForecastingModel)
 
 
 def covariates_for(model: Any, inputs: Inputs) -> dict[str, Sequence[TimeSeries]]:
@@ -119,4 +133,4 @@ def _until(series: TimeSeries, time: Time) -> TimeSeries:
 
 def _filled(series: TimeSeries) -> TimeSeries:
     # Zeros stand in only before the first observation, where looking forward would be the alternative.
-    return series.with_values(series.to_dataframe().ffill().fillna(0).to_numpy()).astype(np.float64)
+    return series.with_values(series.to_dataframe().ffill().fillna(0).to_numpy())

@@ -4,6 +4,8 @@ import copy
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import wraps
+from inspect import signature
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,9 +17,10 @@ from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
 from darts.utils.ts_utils import series2seq
 
 from darts_tdg.forecasting.base import Base
+from darts_tdg.forecasting.defaults import SHORTEST
 from darts_tdg.forecasting.fitted import Fitted
 from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.notices import warn_of_gaps, warn_of_in_sample_origins
+from darts_tdg.forecasting.notices import warn_of_gaps, warn_of_in_sample_origins, warn_of_unknown_series
 from darts_tdg.forecasting.prediction import FilledDataset, PromptedModule, extend_past_covariates
 from darts_tdg.prompting.training import quiet_lightning
 
@@ -76,6 +79,20 @@ class DartsAdapter(TorchForecastingModel):
     def extreme_lags(self) -> tuple:
         return self._template.extreme_lags
 
+    @wraps(TorchForecastingModel.historical_forecasts)
+    def historical_forecasts(self, *args: Any, **kwargs: Any) -> Any:
+        backtest = TorchForecastingModel.historical_forecasts
+        if self.model is not None or not self._base.has_open_lengths:
+            return backtest(self, *args, **kwargs)
+        # Darts plans a backtest from the window lengths, so they are settled for the first fit and then kept.
+        given = signature(backtest).bind(self, *args, **kwargs).arguments
+        series = series2seq(given["series"])[0]
+        length = _steps_before(series, given.get("start"), given.get("start_format")) - given.get("val_length", 0)
+        base = self._base.configured(series.freq, min(length, given.get("train_length") or length))
+        return backtest(
+            type(self)(**self.model_params | {name: base.params[name] for name in SHORTEST}), *args, **kwargs
+        )
+
     def _setup_for_predict_from_dataset(
         self, n: int, series: Any = None, past_covariates: Any = None, **kwargs: Any
     ) -> dict[str, Any]:
@@ -111,6 +128,7 @@ class DartsAdapter(TorchForecastingModel):
         )
         if self._warn_of_inputs:
             warn_of_gaps(dataset, inputs)
+            warn_of_unknown_series(dataset)
             warn_of_in_sample_origins(dataset, self._fitted.report.cutoff)
         return dataset
 
@@ -150,6 +168,16 @@ class DartsAdapter(TorchForecastingModel):
 
     _create_model = fit_from_dataset = lr_find = scale_batch_size = to_onnx = _unsupported
     load_weights_from_checkpoint = _unsupported
+
+
+def _steps_before(series: TimeSeries, start: Any, start_format: str | None) -> int:
+    if start is None or isinstance(start, str):
+        return len(series)
+    if isinstance(start, float):
+        return int(start * len(series))
+    if isinstance(start, int) and (start_format == "position" or series.has_datetime_index):
+        return start if start >= 0 else len(series) + start
+    return int(series.time_index.searchsorted(start))
 
 
 def _reword_look_ahead(record: logging.LogRecord) -> bool:

@@ -29,7 +29,8 @@ class Base:
     takes_defaults
         Whether it was given as a class, so that missing arguments are ours to choose.
     trained
-        The `weights`, `sample_shapes` and `encoders` of a trained base, and the `cutoff` of its data if known.
+        The `weights`, `sample_shapes` and `encoders` of a trained base, and the `cutoff` and `schema` of its
+        target where Darts has kept them.
     """
 
     model_class: type
@@ -70,11 +71,13 @@ class Base:
         trainer_kwargs = params.get("pl_trainer_kwargs") or {}
         params["pl_trainer_kwargs"] = {k: v for k, v in trainer_kwargs.items() if k not in ("callbacks", "logger")}
         params |= {"log_tensorboard": False, "add_encoders": copy.deepcopy(model.add_encoders)}
+        known = model.training_series
         trained = {
             "weights": weights,
             "sample_shapes": model.train_sample.sample_shapes(),
             "encoders": copy.deepcopy(model.encoders),
-            "cutoff": None if model.training_series is None else model.training_series.end_time(),
+            "cutoff": None if known is None else known.end_time(),
+            "schema": None if known is None else {"freq": known.freq, "columns": {"series": [list(known.components)]}},
         }
         return cls(type(model), params, takes_defaults=False, trained=trained)
 
@@ -87,9 +90,13 @@ class Base:
         trainer_kwargs = self.params.get("pl_trainer_kwargs") or {}
         return not self.takes_defaults or "n_epochs" in self.params or "max_epochs" in trainer_kwargs
 
+    @property
+    def has_open_lengths(self) -> bool:
+        return self.takes_defaults and not SHORTEST.keys() <= self.params.keys()
+
     def configured(self, freq: Any, length: int) -> Self:
         """This base with its window lengths settled for series of `length` steps."""
-        if not self.takes_defaults:
+        if not self.has_open_lengths:
             return self
         return self.with_params(window_lengths(freq, length, self.backbone.max_look_back, self.params))
 

@@ -39,6 +39,9 @@ def _by_frequency(freq: Any) -> tuple[int, int, int]:
         return 1, 48, 12
     if isinstance(freq, pd.offsets.BusinessDay) and freq.n == 1:
         return 5, 40, 10
+    if isinstance(freq, pd.offsets.BusinessHour):
+        day = len(pd.date_range("2001-01-01", "2001-01-02", freq=freq, inclusive="left")) or 1
+        return day, 5 * day, max(day, 4)
     first, second = pd.date_range("2001-01-01", periods=2, freq=freq)
     step = second - first
     if step < _DAY:

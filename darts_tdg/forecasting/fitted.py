@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from darts_tdg.forecasting.base import Base
+from darts_tdg.forecasting.coverage import Spans
 from darts_tdg.forecasting.inputs import Schema
 from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.forecasting.scaling import Scaling
@@ -63,7 +64,8 @@ class Fitted:
     timeline: Timeline
     network: PromptedNetwork
     prompts: Prompts | None
-    seen_until: list[Time]  # for each training series, the last label that the prompts have learned from
+    seen: dict[str, Spans]  # by series: the labels that the prompts have learned from
+    fit_arguments: dict[str, Any]  # those that shaped the training of the base, so that `compare` can repeat it
     report: FitReport
 
     def prompt(self, periods: Tensor) -> Prompt:

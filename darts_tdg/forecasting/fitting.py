@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from darts_tdg.forecasting.base import Base
+from darts_tdg.forecasting.coverage import real_spans
 from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Inputs, Schema
 from darts_tdg.forecasting.network import PromptedNetwork
@@ -36,11 +37,13 @@ class Plan:
 
 
 def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -> Fitted:
-    base = plan.base.configured(inputs.series[0].freq, _typical_length(inputs, validation))
+    base = plan.base.configured(inputs.series[0].freq, int(np.median([len(series) for series in inputs.series])))
     model = base.model()
     shape = Shape.of(model)
     static = _takes_static_covariates(base, model, inputs)
     model._verify_past_future_covariates(inputs.past_covariates, inputs.future_covariates)
+    if base.trained and base.trained["schema"]:
+        Schema(**base.trained["schema"]).check(Inputs(inputs.series))
     schema = Schema.of(inputs, static)
     _check_lengths("series", inputs, shape)
     encoders = copy.deepcopy(base.trained["encoders"]) if base.trained else model.initialize_encoders()
@@ -94,15 +97,16 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
         remark=remark,
         seconds=runner.seconds,
     )
-    seen_until = [series.end_time() for series in inputs.series]
-    return Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, prompts, seen_until, report)
-
-
-def _typical_length(inputs: Inputs, validation: Inputs | None) -> int:
-    """The length that default windows must suit. They take up to 3/8 of it, and must fit every series."""
-    lengths = [len(series) for series in inputs.series]
-    shortest = min(lengths + [len(series) for series in (validation.series if validation else ())])
-    return min(int(np.median(lengths)), 2 * shortest)
+    seen = {str(position): real_spans(series, shape.length) for position, series in enumerate(inputs.series)}
+    arguments = {
+        "epochs": plan.schedule.epochs or 0,
+        "load_best": plan.schedule.load_best,
+        "dataloader_kwargs": {"batch_size": plan.schedule.batch_size},
+        "stride": plan.stride,
+        "max_samples_per_ts": plan.max_samples_per_ts,
+        "val_length": 0 if validation is None else max(map(len, validation.series)) - shape.look_back,
+    }
+    return Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, prompts, seen, arguments, report)
 
 
 def _takes_static_covariates(base: Base, model: Any, inputs: Inputs) -> bool:

@@ -1,6 +1,7 @@
 """The user's interface to temporal prompts."""
 
 import copy
+import datetime
 import os
 from dataclasses import replace
 from numbers import Integral
@@ -131,7 +132,7 @@ class TemporalPromptForecaster(DartsAdapter):
         loader_kwargs.pop("shuffle", None)
         own_epochs = self._base.has_own_epochs or epochs or trainer
         schedule = Schedule(
-            epochs=(epochs or self.n_epochs) if own_epochs else None,
+            epochs=(epochs or getattr(trainer, "max_epochs", None) or self.n_epochs) if own_epochs else None,
             batch_size=loader_kwargs.pop("batch_size", self.batch_size),
             load_best=load_best,
             trainer_kwargs=self.trainer_params,
@@ -173,8 +174,8 @@ class TemporalPromptForecaster(DartsAdapter):
         with torch.random.fork_rng():
             torch.manual_seed(0)
             updated = updating.update(fitted, inputs, self._runner(verbose, {}))
-        if updated is not fitted:
-            self._adopt(updated, inputs.history if len(fitted.seen_until) == len(inputs.series) == 1 else self._history)
+        one_series = len(fitted.scaling.keys) == len(inputs.series) == 1
+        self._adopt(updated, inputs.history if one_series else self._history)
         return self
 
     def without_prompts(self) -> Self:
@@ -269,4 +270,4 @@ class TemporalPromptForecaster(DartsAdapter):
             self._adopt(saving.unpack_fitted(state["fitted"], self._base), history)
 
 
-add_safe_globals([TemporalPromptForecaster])
+add_safe_globals([TemporalPromptForecaster, datetime.time])  # business-hour frequencies hold times

@@ -8,7 +8,7 @@ import numpy as np
 from darts import TimeSeries
 from darts.utils.data.utils import _process_sample_weight
 
-from darts_tdg.forecasting.pieces import SeriesInput, gather, overlay
+from darts_tdg.forecasting.pieces import SeriesInput, gather, in_order_of, overlay
 from darts_tdg.periods import Period, Time
 
 ENCODED_PREFIX = "darts_enc_"
@@ -41,7 +41,10 @@ class Inputs:
             "future_covariates": future_covariates,
             "sample_weight": sample_weight,
         }
-        return cls(whole, **{k: gather(k, v, period, len(whole)) for k, v in others.items() if v is not None})
+        given = {name: value for name, value in others.items() if value is not None}
+        if len(whole) > 1:
+            given = {name: in_order_of(name, value, series) for name, value in given.items()}
+        return cls(whole, **{name: gather(name, value, period, len(whole)) for name, value in given.items()})
 
     @property
     def start(self) -> Time:

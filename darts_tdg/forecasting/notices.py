@@ -7,6 +7,7 @@ from darts.utils.utils import n_steps_between
 
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.prediction import FilledDataset
+from darts_tdg.forecasting.scaling import UNKNOWN
 from darts_tdg.periods import Time
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,14 @@ def warn_of_gaps(dataset: FilledDataset, inputs: Inputs) -> None:
             counts[role] = counts.get(role, 0) + int(read.sum())
     if found := [f"{count:,} in `{role}`" for role, count in counts.items() if count]:
         logger.warning(f"The forecasts read missing values ({', '.join(found)}), which are filled from the past.")
+
+
+def warn_of_unknown_series(dataset: FilledDataset) -> None:
+    if unknown := dataset.identities.count(UNKNOWN):
+        logger.warning(
+            f"{unknown} series could not be matched to a training series, and take the scaling of the one that they "
+            "resemble. Series are recognised by distinct static covariates or metadata, or by their first values."
+        )
 
 
 def warn_of_in_sample_origins(dataset: FilledDataset, cutoff: Time) -> None:

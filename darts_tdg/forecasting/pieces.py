@@ -29,6 +29,8 @@ def gather(name: str, given: SeriesInput, period: Period, count: int | None = No
         whole = items
     else:
         whole = [_join(name, items)] if count == 1 or _are_pieces(items, period) else items
+    if empty := [position for position, series in enumerate(whole) if len(series) == 0]:
+        raise ValueError(f"`{name}` is empty{f' at position {empty[0]}' if len(whole) > 1 else ''}.")
     if count is None or len(whole) == count:
         return whole
     if len(whole) > 1:
@@ -36,14 +38,28 @@ def gather(name: str, given: SeriesInput, period: Period, count: int | None = No
     return whole * count
 
 
+def in_order_of(name: str, given: SeriesInput, series: SeriesInput) -> SeriesInput:
+    """Where many series and what goes with them are both mappings, they are paired by key."""
+    if not (isinstance(given, Mapping) and isinstance(series, Mapping)) or len(given) != len(series):
+        return given
+    if given.keys() != series.keys():
+        raise ValueError(f"`{name}` has the keys {list(given)}, expected those of `series`: {list(series)}.")
+    return [given[key] for key in series]
+
+
 def overlay(name: str, old: TimeSeries, new: TimeSeries | None) -> TimeSeries:
-    """`new`, and `old` wherever `new` does not reach."""
+    """`new`, and `old` wherever `new` has no value."""
     if new is None:
         return old
     before = old.time_index.searchsorted(new.start_time())
     after = old.time_index.searchsorted(new.end_time(), side="right")
     kept = [old[start:stop] for start, stop in ((0, int(before)), (int(after), len(old))) if start < stop]
-    return _join(name, [new, *kept])
+    joined = _join(name, [new, *kept])
+    values, rows = joined.values(), joined.time_index.get_indexer(old.time_index)
+    if (rows < 0).any():
+        raise ValueError(f"`{name}` starts at {new.start_time()}, off the grid of the training data.")
+    values[rows] = np.where(np.isnan(values[rows]), old.values(copy=False), values[rows])
+    return joined.with_values(values)
 
 
 def _items(name: str, given: Any) -> list[Any]:
@@ -53,27 +69,28 @@ def _items(name: str, given: Any) -> list[Any]:
         raise TypeError(
             f"`{name}` must be a TimeSeries, or a list or mapping of them, received {type(given).__name__}."
         )
-    items = given.values() if isinstance(given, Mapping) else given
-    items = [item for item in items if not (isinstance(item, TimeSeries) and len(item) == 0)]
+    items = list(given.values() if isinstance(given, Mapping) else given)
     if not items:
         raise ValueError(f"`{name}` is empty.")
     return items
 
 
 def _are_pieces(items: list[TimeSeries], period: Period) -> bool:
-    """Pieces share their labels and never overlap; and they adjoin, or each fits in a period or a month."""
-    if _obstacle(items) or not all(_same_labels(items[0], item) for item in items):
-        return False
-    items = sorted(items, key=TimeSeries.start_time)
-    first = items[0]
-    if all(earlier.end_time() + first.freq == later.start_time() for earlier, later in pairwise(items)):
+    """Pieces share their labels and never overlap, and any gap between them looks like a cut by the calendar."""
+    items = [item for item in items if len(item)]
+    if not items or _obstacle(items) or not all(_same_labels(items[0], item) for item in items):
+        return not items
+    first, *_ = items = sorted(items, key=TimeSeries.start_time)
+    gaps = [(a.end_time(), b.start_time()) for a, b in pairwise(items) if a.end_time() + a.freq != b.start_time()]
+    if not gaps:
         return True
-    units = [period, "month"] if first.has_datetime_index else [period]
-    calendars = [make_calendar(unit, first.start_time(), first.freq) for unit in units]
-    return any(
-        all(calendar.number_at(item.start_time()) == calendar.number_at(item.end_time()) for item in items)
-        for calendar in calendars
-    )
+    for unit in [period, "month"] if first.has_datetime_index else [period]:
+        number = make_calendar(unit, first.start_time(), first.freq).number_at
+        within = all(number(item.start_time()) == number(item.end_time()) for item in items)
+        edges = [edge for end, start in gaps for edge in (end + first.freq, start)]
+        if within or all(number(edge - first.freq) != number(edge) for edge in edges):
+            return True
+    return False
 
 
 def _same_labels(one: TimeSeries, other: TimeSeries) -> bool:
@@ -102,6 +119,7 @@ def _join(name: str, pieces: list[TimeSeries]) -> TimeSeries:
     """One series, with NaN wherever no piece has a value."""
     if not all(isinstance(piece, TimeSeries) for piece in pieces):
         raise TypeError(f"`{name}` is nested too deeply: the pieces of a series must be TimeSeries.")
+    pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
     if obstacle := _obstacle(pieces):

@@ -37,14 +37,14 @@ class FilledDataset(SequentialTorchInferenceDataset):
 
     def __init__(self, inputs: Inputs, scaling: Scaling, **kwargs: Any) -> None:
         super().__init__(**{role: list(map(_filled, group)) for role, group in inputs.roles()}, **kwargs)
-        self._identities = [scaling.identify(series) for series in inputs.series]
+        self.identities = [scaling.identify(series) for series in inputs.series]
         names = inputs.past_covariates[0].components if inputs.past_covariates else []
         self._unknown_ahead = np.array([not name.startswith(ENCODED_PREFIX) for name in names])
 
     def __getitem__(self, index: int) -> TorchInferenceSample:
         sample = super().__getitem__(index)
         position = index if self.bounds is None else self.cum_lengths.searchsorted(index, side="right")
-        sample.series_schema[_IDENTITY] = self._identities[position]
+        sample.series_schema[_IDENTITY] = self.identities[position]
         if (ahead := sample.future_past_covariates) is not None:
             # Darts would read these from after the origin. Only calendar encodings are known there.
             sample.future_past_covariates = np.where(self._unknown_ahead, sample.past_covariates[-1], ahead)

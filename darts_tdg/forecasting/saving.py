@@ -60,7 +60,8 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
         "schema": _fields(fitted.schema),
         "scaling": _fields(fitted.scaling),
         "timeline": _fields(fitted.timeline),
-        "seen_until": fitted.seen_until,
+        "seen": fitted.seen,
+        "fit_arguments": fitted.fit_arguments,
         "report": asdict(fitted.report),
     }
 
@@ -85,7 +86,8 @@ def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
         timeline=Timeline(**state["timeline"]),
         network=PromptedNetwork(network, base.backbone).eval().requires_grad_(False),
         prompts=prompts,
-        seen_until=state["seen_until"],
+        seen=state["seen"],
+        fit_arguments=state["fit_arguments"],
         report=FitReport(**state["report"]),
     )
 

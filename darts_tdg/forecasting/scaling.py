@@ -68,15 +68,17 @@ class Scaling:
         stats = {role: np.stack([_statistics(array) for array in arrays]) for role, arrays in values.items()}
         return cls(stats, [_keys(one, look_back) for one in series], look_back, target, covariates)
 
-    def identify(self, series: TimeSeries) -> int:
+    def recognise(self, series: TimeSeries) -> int:
         """The position of `series` among the training series, or `UNKNOWN`.
 
         Only labels and the first look-back count, because they precede every forecast origin.
         """
-        if len(self.keys) == 1:
-            return 0
         keys = _keys(series, self.look_back)
         return next((self._positions[key] for key in keys if key in self._positions), UNKNOWN)
+
+    def identify(self, series: TimeSeries) -> int:
+        """The training series whose scaling `series` takes, or `UNKNOWN` if its values must decide."""
+        return 0 if len(self.keys) == 1 else self.recognise(series)
 
     def assign(self, group: Sequence[TimeSeries]) -> list[int]:
         """A training series for each of `group`.
@@ -121,6 +123,11 @@ class Scaling:
                 return Units(zero, np.hypot(mean, spread), mean)
         return Units(zero, zero + 1, mean)
 
+    def is_foreign(self, series: int, values: np.ndarray) -> bool:
+        """Whether most `values` are too far from a training series to be in its units."""
+        mean, spread = self.stats["series"][series, :2]
+        return bool(np.nanmedian(np.abs(values - mean) / spread) > FOREIGN)
+
     def scale_static(self, values: np.ndarray) -> np.ndarray:
         return self.units("static_covariates", 0).apply(values.reshape(len(values), -1)).reshape(values.shape)
 
@@ -155,10 +162,18 @@ def _moments(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return mean, np.sqrt(np.where(known, (windows - mean[:, None]) ** 2, 0).sum(axis=1) / count)
 
 
-def _keys(series: TimeSeries, look_back: int) -> list[str]:
+def label_key(series: TimeSeries) -> str:
+    """A digest of the column names, static covariates and metadata."""
     static = series.static_covariates
     static_values = None if static is None else static.astype(np.float32, errors="ignore").to_numpy().tolist()
-    labels = repr((list(series.components), static_values, series.metadata)).encode()
+    return _digest(repr((list(series.components), static_values, series.metadata)).encode())
+
+
+def _keys(series: TimeSeries, look_back: int) -> list[str]:
+    labels = label_key(series)
     head = np.nan_to_num(series.values(copy=False)[:look_back].astype(np.float32))
-    opening = str(series.start_time()).encode() + head.tobytes()
-    return [hashlib.sha256(text).hexdigest()[:16] for text in (labels + opening, labels)]
+    return [_digest(f"{labels} {series.start_time()}".encode() + head.tobytes()), labels]
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

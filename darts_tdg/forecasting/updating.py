@@ -1,77 +1,102 @@
 """Taking in new data without touching the base."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from darts import TimeSeries
 
+from darts_tdg.forecasting.coverage import merged, real_spans, series_names, unseen
 from darts_tdg.forecasting.fitted import Fitted
 from darts_tdg.forecasting.fitting import check_period_count
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.notices import warn_of_training_gaps
 from darts_tdg.forecasting.windows import Shape, Windows
-from darts_tdg.periods import Time
 from darts_tdg.prompting.training import Runner
 
 
+@dataclass(frozen=True)
+class News:
+    """The `rows` of `windows` that hold a label the model has not seen, and `fitted` with those marked as seen."""
+
+    windows: Windows
+    rows: np.ndarray
+    fitted: Fitted
+
+
 def update(fitted: Fitted, inputs: Inputs, runner: Runner) -> Fitted:
-    """`fitted` after the windows of `inputs` that it has not seen. It is returned as it is if there are none."""
-    fitted.schema.check(inputs)
-    new = new_windows(fitted, inputs)
-    if new is None:
+    """`fitted` after the windows of `inputs` that it has not seen."""
+    if (news := find_news(fitted, inputs)) is None:
         return fitted
-    windows, seen_until, missing = new
-    candidates = windows.rows()
-    rows = candidates[windows.usable(candidates) & (windows.periods[candidates] >= 0)]
-    samples = windows.by_period(rows)
-    periods = np.union1d(fitted.report.periods_with_data, samples.periods)
+    samples, report = news.windows.by_period(news.rows), news.fitted.report
+    periods = np.union1d(report.periods_with_data, samples.periods)
     check_period_count(int(periods[-1]) + 1)
-    warn_of_training_gaps(missing, len(candidates) - len(rows), len(candidates))
+    missing = {role: count - fitted.report.missing[role] for role, count in report.missing.items()}
+    skipped = report.skipped_windows - fitted.report.skipped_windows
+    warn_of_training_gaps(missing, skipped, skipped + len(news.rows))
     prompts = fitted.prompts
     with runner.timed("Last update"):
         if prompts is not None and len(samples):
             prompts = prompts.updated(fitted.network, samples, runner)
-    old = fitted.report
-    report = replace(
-        old,
-        cutoff=max(old.cutoff, *seen_until),
-        periods_with_data=periods.tolist(),
-        windows=old.windows + len(rows),
-        skipped_windows=old.skipped_windows + len(candidates) - len(rows),
-        missing={role: count + missing.get(role, 0) for role, count in old.missing.items()},
-        seconds=old.seconds | {"Last update": runner.seconds["Last update"]},
+    seconds = report.seconds | {"Last update": runner.seconds["Last update"]}
+    return replace(
+        news.fitted, prompts=prompts, report=replace(report, periods_with_data=periods.tolist(), seconds=seconds)
     )
-    return replace(fitted, prompts=prompts, seen_until=seen_until, report=report)
 
 
-def new_windows(fitted: Fitted, inputs: Inputs) -> tuple[Windows, list[Time], dict[str, int]] | None:
-    """The windows whose last label is new, how far each series is then seen, and the new missing values."""
-    shape, seen_until = Shape.of(fitted.network.base), list(fitted.seen_until)
-    positions, identities, tails = [], [], []
-    missing = dict.fromkeys(fitted.report.missing, 0)
-    for position, identity in enumerate(fitted.scaling.assign(inputs.series)):
-        series = inputs.series[position]
-        first_new = int(series.time_index.searchsorted(fitted.seen_until[identity], side="right"))
-        if first_new == len(series):
+def find_news(fitted: Fitted, inputs: Inputs) -> News | None:
+    fitted.schema.check(inputs)
+    shape, seen, report = Shape.of(fitted.network.base), dict(fitted.seen), fitted.report
+    names, identities = series_names(fitted.scaling, inputs.series), fitted.scaling.assign(inputs.series)
+    missing, positions, stretches, flags = dict(report.missing), [], [], []
+    for position, (series, name) in enumerate(zip(inputs.series, names, strict=True)):
+        outside = unseen(series, seen.get(name, []))
+        new = outside & ~np.isnan(series.values(copy=False)).all(axis=1)
+        if not new.any():
             continue
-        if len(series) < shape.length:
-            raise ValueError(
-                f"`series`{f' {position}' if len(inputs.series) > 1 else ''} is too short: it has {len(series)} steps, "
-                f"and one window needs {shape.length}. Pass the {shape.length - 1} steps before the new data with it."
-            )
+        which = f"`series`{f' {position}' if len(names) > 1 else ''}"
+        _check_new_values(which, series, new, shape, fitted, identities[position])
+        first, last = np.flatnonzero(new)[[0, -1]].tolist()
+        stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
         positions.append(position)
-        identities.append(identity)
-        tails.append(series[max(first_new - shape.length + 1, 0) :])
-        seen_until[identity] = max(seen_until[identity], series.end_time())
+        stretches.append(series[stretch])
+        flags.append(new[stretch])
+        seen[name] = merged(seen.get(name, []) + real_spans(series[stretch], shape.length))
         for role, group in inputs.roles():
-            missing[role] += _missing_during(group[position], series[first_new:])
-    if not tails:
+            missing[role] += _count_missing(group[position], series, outside, stretch)
+    if not positions:
         return None
-    inputs = replace(inputs.take(positions), series=tails).encoded(copy.deepcopy(fitted.encoders))
+    inputs = replace(inputs.take(positions), series=stretches).encoded(copy.deepcopy(fitted.encoders))
     dtype = next(fitted.network.parameters()).dtype
-    return Windows.cut(inputs, shape, fitted.scaling, identities, fitted.timeline, dtype), seen_until, missing
+    windows = Windows.cut(inputs, shape, fitted.scaling, [identities[i] for i in positions], fitted.timeline, dtype)
+    candidates = windows.rows()
+    candidates = candidates[windows.label_count(np.concatenate(flags), candidates) > 0]
+    rows = candidates[windows.usable(candidates) & (windows.periods[candidates] >= 0)]
+    report = replace(
+        report,
+        cutoff=max(report.cutoff, *(spans[-1][1] for spans in seen.values())),
+        windows=report.windows + len(rows),
+        skipped_windows=report.skipped_windows + len(candidates) - len(rows),
+        missing=missing,
+    )
+    return News(windows, rows, replace(fitted, seen=seen, report=report))
 
 
-def _missing_during(series: TimeSeries, span: TimeSeries) -> int:
-    return int(np.isnan(series.values(copy=False)[series.time_index.isin(span.time_index)]).sum())
+def _check_new_values(
+    which: str, series: TimeSeries, new: np.ndarray, shape: Shape, fitted: Fitted, identity: int
+) -> None:
+    if len(series) < shape.length:
+        raise ValueError(
+            f"{which} is too short: it has {len(series)} steps, and one window needs {shape.length}. Pass the "
+            f"{shape.length - 1} steps before the new data with it."
+        )
+    if fitted.scaling.is_foreign(identity, series.values(copy=False)[new]):
+        raise ValueError(
+            f"The new values of {which} are far outside anything in the training data. Check their units, or call "
+            "`fit` again if they are right."
+        )
+
+
+def _count_missing(other: TimeSeries, series: TimeSeries, outside: np.ndarray, stretch: slice) -> int:
+    times = series.time_index[stretch][outside[stretch]]
+    return int(np.isnan(other.values(copy=False)[other.time_index.isin(times)]).sum())

@@ -134,7 +134,11 @@ class Windows:
         """Which windows have something real to read and something real to forecast."""
         labelled = (self.weights > 0).any(dim=1).numpy()
         reads = _count(self.observed, rows - self.shape.lead, self.shape.look_back)
-        return (reads > 0) & (_count(labelled, rows, self.shape.horizon) > 0)
+        return (reads > 0) & (self.label_count(labelled, rows) > 0)
+
+    def label_count(self, flags: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """How many of each window's labels are flagged."""
+        return _count(flags, rows, self.shape.horizon)
 
     def samples(self, rows: np.ndarray) -> Samples:
         return Samples(self, rows, self.periods[rows])
@@ -154,7 +158,7 @@ class Windows:
         horizon, lengths = self.shape.horizon, np.diff(self.ends, prepend=0)
         block = max(horizon + 3, min(4 * horizon, lengths.max() // 50))
         from_end = np.repeat(self.ends, lengths) - 1 - np.arange(self.ends[-1])
-        held = _count(from_end // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2, rows, horizon)
+        held = self.label_count(from_end // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2, rows)
         train, held_out = rows[held == 0], rows[held == horizon]
         if len(held_out) < MIN_HELD_OUT or len(train) < len(held_out):
             train, held_out = rows, rows[:0]

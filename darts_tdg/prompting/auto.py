@@ -35,11 +35,11 @@ def fit_code_prompts(task: Task, runner: Runner, steps: int, generic: bool, temp
         # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
         limit = max(MEASURED_SAMPLES // task.n_periods, MIN_SAMPLES_PER_PERIOD)
         with runner.timed("Period codes"):
-            periods = runner.progress("Period codes", np.unique(task.by_period.periods))
-            own = (task.by_period.where(task.by_period.periods == period) for period in periods)
-            found = (measure(network, samples, prompts.with_codes, path, unit, limit) for samples in own)
+            periods = runner.progress("Period codes", task.by_period.split())
+            found = (measure(network, own, prompts.with_codes, path[own.periods[0]], unit, limit) for own in periods)
             prompts.set_evidence(sum(found, prompts.evidence))
-    prompts.check(network, task.held_out)
+    if task.held_out:
+        prompts.test(network, task.held_out)
     return prompts
 
 

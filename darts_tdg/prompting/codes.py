@@ -18,6 +18,9 @@ CODE_PENALTY = 0.01
 YEARS_AHEAD = 10  # or as many months where there are no years; the code is zero after that
 SAMPLES_PER_UPDATED_PERIOD = 256
 MAX_CHECKED_SAMPLES = 2048
+# One test moves the standing by at most this share of the loss, so that a faulty reading cannot settle it.
+MAX_TEST_EFFECT = 0.05
+STANDING_HALF_LIFE = 3  # periods
 
 
 class CodePrompts(Prompts):
@@ -27,9 +30,11 @@ class CodePrompts(Prompts):
     ----------
     unit
         The loss that counts as 100%.
-    gain, checked
-        By how many `unit`s in all the prompts have beaten the bare network, on how many samples that they
-        were not fitted on. While the gain is negative, no prompt is served.
+    standing
+        A fading sum of how the prompts have done against the bare network, on samples that they were not fitted
+        on. While it is negative, no prompt is served.
+    last_test
+        The share of the loss that they saved in the latest of those tests, and its number of samples.
     """
 
     def __init__(
@@ -39,19 +44,20 @@ class CodePrompts(Prompts):
         per_year: int | None,
         unit: float,
         generic: bool,
-        gain: float = 0.0,
-        checked: int = 0,
+        standing: float = 0.0,
+        last_test: tuple[float, int] | None = None,
         evidence: dict[str, np.ndarray] | None = None,
     ) -> None:
         super().__init__()
-        self.sizes, self.per_year, self.unit, self.gain, self.checked = sizes, per_year, unit, gain, checked
+        self.sizes, self.per_year, self.unit = sizes, per_year, unit
+        self.standing, self.last_test = standing, last_test
         self.generic = nn.Parameter(torch.zeros(sum(sizes))) if generic else None
         self.basis = nn.Parameter(torch.zeros(code_size, sum(sizes)))
         self.set_evidence(Evidence(**evidence) if evidence else Evidence.empty(1, code_size))
 
     @property
     def config(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("sizes", "per_year", "unit", "gain", "checked")}
+        kept = {name: getattr(self, name) for name in ("sizes", "per_year", "unit", "standing", "last_test")}
         shape = {"code_size": len(self.basis), "generic": self.generic is not None}
         return kept | shape | {"evidence": dict(vars(self.evidence))}
 
@@ -66,7 +72,7 @@ class CodePrompts(Prompts):
         self._path = np.concatenate([path, np.zeros_like(path[:1])])
 
     def forward(self, periods: Tensor) -> Prompt:
-        return NO_PROMPT if self.gain < 0 else self._forecast(periods)
+        return NO_PROMPT if self.standing < 0 else self._forecast(periods)
 
     def _forecast(self, periods: Tensor) -> Prompt:
         return self.with_codes(torch.from_numpy(self._path_at(periods.cpu().numpy())).to(self.basis))
@@ -81,30 +87,36 @@ class CodePrompts(Prompts):
     def _vectors(self, codes: Tensor) -> Tensor:
         return codes @ self.basis if self.generic is None else torch.addmm(self.generic, codes, self.basis)
 
-    def check(self, network: Promptable, unseen: Samples) -> None:
-        """Add to `gain` how the forecast prompts do on samples that they were not fitted on."""
-        if len(unseen):
-            chosen = unseen.thinned(MAX_CHECKED_SAMPLES)
-            saved = network.mean_loss(chosen, lambda _: NO_PROMPT) - network.mean_loss(chosen, self._forecast)
-            self.gain += len(unseen) * saved / self.unit
-            self.checked += len(unseen)
+    def test(self, network: Promptable, unseen: Samples) -> float:
+        """Note how the forecast prompts do on samples that they were not fitted on. Returns their loss."""
+        chosen = unseen.thinned(MAX_CHECKED_SAMPLES)
+        bare, prompted = (network.mean_loss(chosen, prompt) for prompt in (lambda _: NO_PROMPT, self._forecast))
+        saved = (bare - prompted) / network.loss_unit(bare)
+        periods = len(unseen) / (self.evidence.typical_count or len(unseen))
+        effect = periods * np.clip(saved, -MAX_TEST_EFFECT, MAX_TEST_EFFECT)
+        self.standing = float(self.standing * 0.5 ** (periods / STANDING_HALF_LIFE) + effect)
+        self.last_test = (saved, len(unseen))
+        return prompted
 
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Two Gauss-Newton steps from each new period's forecast code. The basis stays as it is."""
         new = copy.deepcopy(self)
-        for period in runner.progress("New periods", np.unique(samples.periods)):
-            own = samples.where(samples.periods == period)
-            new.check(network, own)
-            around = new._path_at(np.arange(period + 1))
-            for _ in range(2):
-                added = measure(network, own, new.with_codes, around, new.unit, SAMPLES_PER_UPDATED_PERIOD)
-                around = (new.evidence + added).codes(CODE_PENALTY)
-            new.set_evidence(new.evidence + added)
+        for own in runner.progress("New periods", samples.split()):
+            # A period with outliers has a large loss, and must not outweigh the others for it.
+            unit = max(new.unit, network.loss_unit(new.test(network, own)))
+            if len(new.basis):
+                code = new._path_at(own.periods[0])
+                for _ in range(2):
+                    evidence = new.evidence + measure(
+                        network, own, new.with_codes, code, unit, SAMPLES_PER_UPDATED_PERIOD
+                    )
+                    code = evidence.codes(CODE_PENALTY)[own.periods[0]]
+                new.set_evidence(evidence)
         return new
 
     def ablated(self, keep: Literal["generic", "last"]) -> Self:
         new = copy.deepcopy(self)
-        new.gain = 0.0
+        new.standing = 0.0
         new._set_weights(np.eye(len(RULES))[0] * (keep == "last"))
         return new
 
@@ -112,18 +124,20 @@ class CodePrompts(Prompts):
         return self._path_at(periods) @ self.basis.detach().cpu().double().numpy()
 
     def describe(self) -> str:
-        change = f"{abs(self.gain) / max(self.checked, 1):.1%}"
-        tested = f"on {self.checked:,} windows that they were not fitted on"
-        if self.gain < 0:
-            return f"none, because prompts raised the loss by {change} {tested}"
+        test = ""
+        if self.last_test:
+            saved, count = self.last_test
+            test = (
+                f"; in the latest test, on {count:,} windows that they were not fitted on, prompts "
+                f"{'lowered' if saved > 0 else 'raised'} the loss by {abs(saved):.1%}"
+            )
+        if self.standing < 0:
+            return f"none, because the base alone has done better of late{test}"
         parts = ["the generic prompt"] if self.generic is not None else []
-        seen = np.count_nonzero(self.evidence.count)
-        if len(self.basis) and seen >= MIN_PERIODS:
+        if len(self.basis):
             blend = [f"{w:.2f} x {rule}" for w, rule in zip(self.weights, RULES, strict=True) if w >= 0.005]
             parts.append(
                 f"a code for each period, forecast as {' + '.join(blend) or 'zero'}, which did best in a replay of "
-                f"{seen} periods"
+                f"{np.count_nonzero(self.evidence.count)} periods"
             )
-        return " and ".join(parts or ["none"]) + (
-            f"; they lowered the loss by {change} {tested}" if self.checked else ""
-        )
+        return " and ".join(parts) + test

@@ -41,9 +41,13 @@ class Evidence:
             total.count[: len(part)] += part.count
         return total
 
+    @property
+    def typical_count(self) -> float:
+        return float(np.median(self.count[self.count > 0])) if self.count.any() else 0.0
+
     def codes(self, ridge: float) -> np.ndarray:
         """The best code of each period. The less data a period has, the more it keeps of the one before."""
-        full = np.median(self.count[self.count > 0]) if self.count.any() else 1
+        full = self.typical_count or 1
         penalty = ridge * np.maximum(self.count, 1)[:, None, None] * np.eye(self.pull.shape[1])
         codes = np.linalg.solve(self.curvature + penalty, self.pull[..., None])[..., 0]
         for period, share in enumerate(np.minimum(self.count / (0.9 * full), 1)[1:], start=1):
@@ -59,22 +63,18 @@ def measure(
     unit: float,
     limit: int,
 ) -> Evidence:
-    """The Gauss-Newton model of each period's loss, in `unit`s, near the codes `around`.
+    """The Gauss-Newton model of one period's loss, in `unit`s, near the code `around`.
 
-    Each period is represented by at most `limit` of its samples.
+    At most `limit` of the period's `samples` stand for all of them.
     """
-    evidence = Evidence.empty(*around.shape)
-    like = next(network.parameters())
-    for period in np.unique(samples.periods):
-        own = samples.where(samples.periods == period)
-        chosen = own.thinned(limit)
-        code = torch.tensor(around[period]).to(like)
-        for positions in chosen.chunks():
-            gradient, hessian = _expand(network, network.on_device(chosen[positions]), prompt, code)
-            weight = len(own) * len(positions) / len(chosen) / (2 * unit)
-            evidence.curvature[period] += weight * hessian
-            evidence.pull[period] += weight * (hessian @ around[period] - gradient)
-        evidence.count[period] = len(own)
+    evidence = Evidence.empty(samples.periods[0] + 1, len(around))
+    chosen, code = samples.thinned(limit), torch.tensor(around).to(next(network.parameters()))
+    for positions in chosen.chunks():
+        gradient, hessian = _expand(network, network.on_device(chosen[positions]), prompt, code)
+        weight = len(samples) * len(positions) / len(chosen) / (2 * unit)
+        evidence.curvature[-1] += weight * hessian
+        evidence.pull[-1] += weight * (hessian @ around - gradient)
+    evidence.count[-1] = len(samples)
     return evidence
 
 

@@ -15,7 +15,7 @@ from darts_tdg.prompting.task import Task
 from darts_tdg.prompting.training import PROMPT_BATCH_SIZE, Runner
 
 PROMPT_CLASSES: dict[str, type[Prompts]] = {"auto": CodePrompts, "paper": PaperPrompts}
-MAX_PASSES = 15
+PASSES_PER_STAGE = 15
 
 logger = logging.getLogger(__name__)
 
@@ -44,13 +44,15 @@ class Method:
         if temporal and (seen := len(np.unique(task.by_period.periods))) < MIN_PERIODS:
             temporal = False
             remark = (
-                f"Forecasting a prompt takes {MIN_PERIODS} periods with data, and the training data has {seen}, so "
-                f"the model uses {'the generic prompt only' if self.generic else 'no prompt'}."
+                f"Forecasting a prompt takes {MIN_PERIODS} periods with data, and `fit` had {seen}, so the model uses "
+                f"{'the generic prompt only' if self.generic else 'no prompt'}. Fit it again once there are more."
             )
             logger.warning(remark)
         if not (self.generic or temporal):
             return None, remark
-        steps = self.steps or min(max_steps, MAX_PASSES * math.ceil(len(task.train) / PROMPT_BATCH_SIZE))
+        steps = int(self.steps or 0) or min(
+            max_steps, PASSES_PER_STAGE * math.ceil(len(task.train) / PROMPT_BATCH_SIZE)
+        )
         if self.name == "paper":
             return fit_paper_prompts(task, runner, steps, self.generic, temporal, self.sequential), remark
         return fit_code_prompts(task, runner, steps, self.generic, temporal), remark

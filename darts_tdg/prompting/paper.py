@@ -76,11 +76,10 @@ class PaperPrompts(Prompts):
         new = copy.deepcopy(self)
         if self.generator is None:
             return new
-        for period in np.unique(samples.periods):
-            length = max(len(new.seen), period + 1)
+        for own in samples.split():
+            length = max(len(new.seen), own.periods[0] + 1)
             new.specific = nn.Parameter(new._history(length))
             new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
-            own = samples.where(samples.periods == period)
             _learn_specific_prompts(new, network, own, runner, min(UPDATE_STEPS, math.ceil(len(own) / 32)))
         return new.eval()
 

@@ -72,6 +72,10 @@ class Samples:
     def where(self, keep: np.ndarray) -> Self:
         return replace(self, rows=self.rows[keep], periods=self.periods[keep])
 
+    def split(self) -> list[Self]:
+        """The samples of each period, in order."""
+        return [self.where(self.periods == period) for period in np.unique(self.periods)]
+
     def chunks(self) -> list[np.ndarray]:
         """The positions of all samples, in batches for evaluation."""
         return np.array_split(np.arange(len(self)), math.ceil(len(self) / EVALUATION_BATCH_SIZE))

@@ -132,7 +132,12 @@ class Runner:
         """Train `prompts` on a frozen `network` with Adam, for about `steps` batches."""
         epochs = min(CHECKS_PER_STAGE, steps)
         batches = Batches(train, PROMPT_BATCH_SIZE, math.ceil(steps / epochs), in_order)
-        stage = Stage(objective, lambda: annealed_adam(parameter_groups, epochs * len(batches)), prompts, network)
+
+        def optimizers() -> dict[str, Any]:
+            # The tiny epsilon keeps Adam's steps independent of the units of the loss.
+            return annealed(torch.optim.Adam(parameter_groups, eps=1e-20), epochs * len(batches))
+
+        stage = Stage(objective, optimizers, prompts, network)
         trainer = self.trainer(name, max_epochs=epochs)
         self.run(name, trainer, stage, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
 
@@ -147,12 +152,6 @@ class Runner:
 
     def _loader(self, samples: Any, positions: Any) -> DataLoader:
         return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs)
-
-
-def annealed_adam(parameter_groups: list[dict[str, Any]], steps: int) -> dict[str, Any]:
-    # The tiny epsilon keeps Adam's steps independent of the units of the loss.
-    optimizer = torch.optim.Adam(parameter_groups, eps=1e-20)
-    return annealed(optimizer, steps)
 
 
 def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:

@@ -5,12 +5,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from darts import TimeSeries
-from darts.metrics import mae, mase, mse, rmse
-from darts.models import LinearRegressionModel, NaiveMean, TiDEModel
+from darts.metrics import mae, mape, mase, mse, rmse
+from darts.models import LinearRegressionModel, NaiveEnsembleModel, NaiveMean, NaiveSeasonal, TiDEModel
+from pytorch_lightning.callbacks import EarlyStopping
 
 from darts_tdg import compare
 from darts_tdg.evaluation.rows import OPTIONAL
-from tests.helpers import CUTOFF, HORIZON, assert_close, backtest_values, base_params, daily, tiny, with_values_at
+from tests.helpers import (
+    CUTOFF,
+    HORIZON,
+    QUIET,
+    assert_close,
+    backtest_values,
+    base_params,
+    daily,
+    tiny,
+    with_values_at,
+)
 
 matplotlib.use("Agg")
 QUICK = {"skip": OPTIONAL, "verbose": False}
@@ -132,6 +143,7 @@ def test_a_pretrained_base_is_retrained_from_scratch(series, train):
     [
         ({"start": "2020-06-30"}, "in-sample"),
         ({"start": "2021-06-30"}, "nothing to score"),
+        ({"start": "2020-08-01T00:00+02:00"}, "no time zone"),
         ({"start": 200}, "must be a time"),
         ({"forecast_horizon": 0}, "positive integer"),
         ({"skip": ["updated"]}, "Cannot skip"),
@@ -162,3 +174,50 @@ def test_plots_show_the_results(result):
     similarity = result.plot_prompt_similarity().get_images()[0].get_array()
     assert similarity.shape == (9, 9)
     assert len(result.plot_prompt_path().get_lines()[0].get_xdata()) == 9
+
+
+def test_percentages_leave_out_zeros(model, series):
+    result = compare(model, with_values_at(series, slice(186, None, 4), 0.0), metric=mape, **QUICK)
+    real = result.actuals != 0
+    expected = 100 * np.abs(result.forecasts["left_alone"][real] / result.actuals[real] - 1).mean()
+    assert result.overall["mape"]["left_alone"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("validated", [False, True])
+def test_the_independent_base_gets_the_same_data_and_budget(series, validated):
+    settings = QUIET | {"callbacks": [EarlyStopping("val_loss")] * validated}
+    data = {"series": series[60:160], "val_series": series[150:182]} if validated else {"series": series[60:182]}
+    model = tiny(pl_trainer_kwargs=settings).fit(**data, epochs=4, stride=2)
+    forecasts = compare(model, series[:220], verbose=False).forecasts
+    np.testing.assert_array_equal(forecasts["base"], forecasts["without_prompts"])
+
+
+def test_a_base_that_has_seen_the_test_span(model, series, train, caplog):
+    base = TiDEModel(**base_params(TiDEModel))
+    with pytest.raises(ValueError, match="in-sample"):
+        compare(model, series, models=[tiny(base.fit(series))], **QUICK)
+    compare(tiny(base.untrained_model().fit([train, train])).fit(train), series, **QUICK)
+    assert "only valid if that data ended before 2020-07-01" in caplog.text
+
+
+def test_future_covariates_that_end_with_the_target(series, train):
+    model = tiny().fit(train, future_covariates=series)
+    result = compare(model, series[:215], future_covariates=series[:215], forecast_horizon=1, **QUICK)
+    assert result.origins["scored"].tolist() == [True] * 30 + [False] * 3
+
+
+def test_ensembles_and_single_precision_rivals(model, series):
+    rivals = {
+        "local": NaiveEnsembleModel([NaiveSeasonal(7), NaiveMean()]),
+        "single": TiDEModel(**base_params(TiDEModel, pl_trainer_kwargs=QUIET | {"precision": "32-true"})),
+    }
+    result = compare(model, series[:200].astype(np.float32), models=rivals, **QUICK)
+    assert result.overall["coverage"].eq(1).all()
+
+
+def test_the_linear_row_trains_on_real_values_only(series):
+    def error(one):
+        skip = set(OPTIONAL) - {"linear"}
+        return compare(tiny(), one, start="2020-09-15", skip=skip, verbose=False).overall["mse"]["linear"]
+
+    assert error(with_values_at(series, slice(40), np.nan)) < 1.3 * error(series)

@@ -53,7 +53,7 @@ def test_a_constant_series(base, train, level):
 def test_too_few_periods_fall_back_to_the_generic_prompt(base, train, caplog):
     model = tiny(base).fit(train[:60])
     assert "generic prompt only" in caplog.text
-    assert "the training data has 2" in model.summary()
+    assert "`fit` had 2" in model.summary()
     assert model.predict(3) == tiny(base, temporal_prompt=False).fit(train[:60]).predict(3)
 
 

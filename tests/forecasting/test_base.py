@@ -69,6 +69,7 @@ def test_without_prompts_is_a_model_of_its_own(base, model, series):
         ("h", 2000, (168, 24)),
         ("D", 400, (56, 14)),
         ("B", 400, (40, 10)),
+        ("bh", 400, (40, 8)),
         ("MS", 48, (12, 6)),
         ("D", 6, (4, 1)),
     ],
@@ -121,6 +122,10 @@ def test_broken_fitted_bases_are_refused(train):
         tiny(fitted.untrained_model().fit(with_values_at(train, 50, np.nan)))
     with pytest.raises(ValueError, match=r"trained on 0 column.*`past_covariates`, received 1"):
         tiny(fitted).fit(train, past_covariates=train)
+    with pytest.raises(ValueError, match="frequency 2D, expected D"):
+        tiny(fitted).fit(train[::2])
+    with pytest.raises(ValueError, match="has the columns"):
+        tiny(fitted).fit(daily(99, columns=("other",)))
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was(train):

@@ -305,3 +305,12 @@ def test_every_stage_shows_progress_unless_silenced(base, train, capfd):
     assert all(f"{stage}: 100%" in shown for stage in model.report_.seconds)
     model.fit(train, verbose=False).predict(2, verbose=False)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_bare_class_settles_its_lengths_before_a_backtest(series):
+    quantiles = QuantileRegression([0.1, 0.5, 0.9])
+    model = TemporalPromptForecaster(
+        TiDEModel, n_epochs=1, prompt_steps=2, likelihood=quantiles, pl_trainer_kwargs=QUIET
+    )
+    options = {"future_covariates": series[:200], "stride": 3, "predict_likelihood_parameters": True}
+    assert backtest_values(model, series[:200], retrain=True, **options).shape == (2, HORIZON, 3)

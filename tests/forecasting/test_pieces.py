@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from darts_tdg import split_by_period
+from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.pieces import gather
 from tests.helpers import daily, tiny
 
@@ -35,7 +36,7 @@ def test_a_missing_month_keeps_its_place(train):
     "many",
     [
         [daily(60), daily(60, seed=1)],
-        [daily(60), daily(60, start="2021-01-01")],
+        [daily(60), daily(60, start="2021-01-10")],
         [daily(31), daily(29, start="2020-02-01", columns=("other",))],
         [daily(9, start=f"2020-0{shop}-01").with_static_covariates(pd.Series({"shop": shop})) for shop in (1, 2)],
     ],
@@ -73,3 +74,21 @@ def test_a_stray_date_is_refused():
     ]
     with pytest.raises(ValueError, match="stray date"):
         gather("series", seconds, "month")
+
+
+def test_quarters_with_one_missing_are_pieces():
+    quarters = split_by_period(daily(456), "quarter")
+    assert [len(series) for series in gather("series", quarters[:2] + quarters[3:], "month")] == [456]
+
+
+def test_mappings_of_many_series_are_paired_by_key():
+    a, b, for_a, for_b = (daily(60, seed=seed) for seed in range(4))
+    assert Inputs.gather("month", {"a": a, "b": b}, {"b": for_b, "a": for_a}).past_covariates == [for_a, for_b]
+    with pytest.raises(ValueError, match="has the keys"):
+        Inputs.gather("month", {"a": a, "b": b}, {"a": for_a, "c": for_b})
+
+
+def test_an_empty_series_is_no_piece_but_an_error_among_many(train):
+    assert gather("series", [train[:31], train[:0], train[31:]], "month") == [train]
+    with pytest.raises(ValueError, match="empty at position 1"):
+        gather("series", [train, train[:0], train], "month")

@@ -152,3 +152,10 @@ def test_loading_runs_no_code(tmp_path):
     with pytest.raises(UnpicklingError):
         TemporalPromptForecaster.load(tmp_path / "model.pt")
     assert not (tmp_path / "made").exists()
+
+
+def test_business_hours(tmp_path):
+    series = daily(200).with_times_and_values(pd.date_range("2020", periods=200, freq="bh"), daily(200).values())
+    model = tiny(period="week", prompt_steps=np.int64(2)).fit(series)
+    model.save(tmp_path / "model.pt")
+    assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(9) == model.predict(9)

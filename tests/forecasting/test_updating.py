@@ -67,7 +67,7 @@ def test_a_month_in_parts_gives_the_code_of_the_whole_month(series, train):
 def test_a_skipped_month_keeps_its_place(model, series):
     model.update(series[213:SEPTEMBER])
     assert model.report_.periods_with_data == [0, 1, 2, 3, 4, 5, 7]
-    assert model.report_.missing == {"series": 31}
+    assert model.report_.missing == {"series": LOOK_BACK + HORIZON - 1}  # those that the new windows read
     assert np.isfinite(model.predict(3).values()).all()
 
 
@@ -108,4 +108,60 @@ def test_many_series_in_any_order(series, train):
     model.update([one[160:] for one in many[::-1]])
     assert_close(model.model.prompts.codes, expected.model.prompts.codes, rtol=1e-3)
     with pytest.raises(ValueError, match="steps before the new data"):
-        model.update(daily(5, start="2021-01-01"))
+        model.update([daily(5, start="2021-01-01") * factor for factor in (1, 1000)])
+
+
+@pytest.mark.parametrize("method", ["auto", "paper", "none"])
+def test_a_model_without_temporal_prompts(series, method):
+    model = tiny(method=method).fit(series[:60]).update(series)
+    assert model.predict(3).start_time() == pd.Timestamp("2020-11-01")
+    assert method == "none" or "Fit it again" in model.summary()
+
+
+@pytest.mark.parametrize(
+    "first",
+    [lambda s: with_values_at(s[:213], slice(190, None), np.nan), lambda s: s[213:244]],
+    ids=["NaN tail", "August"],
+)
+def test_late_data_is_learned(model, series, first):
+    model.update(first(series)).update(series[182:213])
+    assert model.report_.periods_with_data[:7] == list(range(7))
+    assert model.report_.windows >= len(model.training_series) - LOOK_BACK - HORIZON + 1 - HORIZON
+    assert model.training_series == series[: len(model.training_series)]
+
+
+def test_corrections_and_new_covariates_reach_the_next_forecast(train):
+    calendar, corrected = daily(200, seed=2), with_values_at(train, slice(178, None), 80.0)
+    model = tiny().fit(train, future_covariates=calendar[:182])
+    expected = model.predict(3, corrected, future_covariates=calendar)
+    assert model.update(with_values_at(corrected, 5, np.nan), future_covariates=calendar).predict(3) == expected
+    assert model.training_series == corrected
+
+
+def test_each_series_keeps_its_own_record():
+    shops = [daily(213, seed=shop).with_static_covariates(pd.Series({"id": shop})) for shop in range(3)]
+    model = tiny().fit([shop[:182] for shop in shops[:2]])
+    counts = [model.report_.windows]
+    for group in ([shops[2][169:]], [shops[1][160:]], [shop[160:] for shop in shops[:2]], [shops[2][169:]]):
+        counts.append(model.update(group).report_.windows)
+    assert np.diff(counts).tolist() == [31, 31, 31, 0]
+
+
+def test_some_of_many_unlabelled_series_are_refused(series, train):
+    with pytest.raises(ValueError, match="Cannot tell which"):
+        tiny().fit([train, daily(182, seed=1)]).update(series[160:])
+
+
+def test_new_data_in_other_units_is_refused(model, series):
+    with pytest.raises(ValueError, match="Check their units"):
+        model.update(series[182:] * 1000)
+
+
+def test_one_faulty_reading_does_no_lasting_harm():
+    long = daily(640)
+    clean, faulty = (tiny(prompt_steps=40, n_epochs=3).fit(long[:400]) for _ in range(2))
+    clean.update(long[:600])
+    faulty.update(with_values_at(long[:600], 420, 999.0))
+    errors = [model.backtest(long, start=600, forecast_horizon=4, retrain=False) for model in (faulty, clean)]
+    assert faulty.model.prompts.standing > 0
+    assert errors[0] < 1.2 * errors[1]

@@ -12,7 +12,7 @@ from darts_tdg.data.synthetic import drifting_series
 from darts_tdg.prompting import methods
 from darts_tdg.prompting.evidence import Evidence
 from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path
-from tests.helpers import QUIET, backtest_values, base_params, base_weights, same_weights, tiny
+from tests.helpers import QUIET, backtest_values, base_params, base_weights, daily, same_weights, tiny
 
 START = pd.Timestamp("2020-09-01")
 SIZES = {"input_chunk_length": 24, "output_chunk_length": 4, "n_epochs": 3, "prompt_steps": 150}
@@ -43,9 +43,9 @@ def test_prompts_that_hurt_on_unseen_data_are_switched_off(train):
     model = tiny().fit(train)
     prompts, network = model.model.prompts, model.model.network
     prompts.generic += 1.0
-    model.update(train.shift(182))
-    assert "none, because prompts raised the loss" in model.summary()
-    assert model.model.prompts(torch.tensor([12])).is_empty
+    model.update(daily(600))
+    assert "none, because the base alone has done better" in model.summary()
+    assert model.model.prompts(torch.tensor([20])).is_empty
     assert model.predict(3) == model.without_prompts().predict(3)
     assert network is model.model.network
 

@@ -30,7 +30,9 @@ def main():
     pretrained = TiDEModel(**base_params(TiDEModel)).fit(shop(100))
     models = {
         "auto": tiny(TiDEModel, **rich),
-        "auto_defaults": TemporalPromptForecaster(TransformerModel, n_epochs=1, d_model=8, dim_feedforward=8, random_state=0),
+        "auto_defaults": TemporalPromptForecaster(
+            TransformerModel, n_epochs=1, d_model=8, dim_feedforward=8, random_state=0
+        ),
         "paper": tiny(TransformerModel, method="paper"),
         "pretrained": tiny(pretrained),
     }
