@@ -13,12 +13,12 @@ from darts_tdg.prompting.task import NO_PROMPT, Task
 from darts_tdg.prompting.training import Runner
 
 CODE_SIZE = 6
-PROMPT_RATE = 0.003
+PROMPT_RATE = 0.012
 CODE_RATE = 0.05
 # Penalties, as shares of the loss. Those on the codes and the basis together drop directions that explain little.
 BEND_PENALTY = 0.3
-BASIS_PENALTY = 0.015
-GENERIC_PENALTY = 0.2
+BASIS_PENALTY = 0.005
+GENERIC_PENALTY = 0.05
 MEASURED_SAMPLES = 3072
 MIN_SAMPLES_PER_PERIOD = 32
 

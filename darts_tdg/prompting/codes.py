@@ -20,6 +20,7 @@ SAMPLES_PER_UPDATED_PERIOD = 256
 MAX_CHECKED_SAMPLES = 2048
 # One test moves the standing by at most this share of the loss, so that a faulty reading cannot settle it.
 MAX_TEST_EFFECT = 0.05
+TEST_NOISE = 0.015  # a smaller loss to the bare network says nothing about the next period
 STANDING_HALF_LIFE = 3  # periods
 
 
@@ -93,7 +94,7 @@ class CodePrompts(Prompts):
         bare, prompted = (network.mean_loss(chosen, prompt) for prompt in (lambda _: NO_PROMPT, self._forecast))
         saved = (bare - prompted) / network.loss_unit(bare)
         periods = len(unseen) / (self.evidence.typical_count or len(unseen))
-        effect = periods * np.clip(saved, -MAX_TEST_EFFECT, MAX_TEST_EFFECT)
+        effect = periods * np.clip(saved + TEST_NOISE, -MAX_TEST_EFFECT, MAX_TEST_EFFECT)
         self.standing = float(self.standing * 0.5 ** (periods / STANDING_HALF_LIFE) + effect)
         self.last_test = (saved, len(unseen))
         return prompted
