@@ -249,7 +249,10 @@ class TemporalPromptForecaster(DartsAdapter):
 
     def _clean(self) -> Self:
         state, model = self.__getstate__(), type(self).__new__(type(self))
-        model.__setstate__(state | {"params": state["params"] | {"pl_trainer_kwargs": {}}, "history": [None] * 3})
+        params = self.model_params | {"pl_trainer_kwargs": {}}
+        if isinstance(params["base"], Base):
+            params["base"] = params["base"].with_params({"pl_trainer_kwargs": {}})
+        model.__setstate__(state | {"params": saving.pack_params(params), "history": [None] * 3})
         return model
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from darts.dataprocessing.transformers import Scaler
 from darts.models import ConformalNaiveModel, NaiveEnsembleModel, TiDEModel, TransformerModel
 from darts.utils.likelihood_models import QuantileRegression
 from darts.utils.serialization.base import UnpicklingError
+from pytorch_lightning import Callback
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting import saving
@@ -159,3 +160,13 @@ def test_business_hours(tmp_path):
     model = tiny(period="week", prompt_steps=np.int64(2)).fit(series)
     model.save(tmp_path / "model.pt")
     assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(9) == model.predict(9)
+
+
+def test_clean_drops_callbacks_that_the_safe_loader_would_refuse(train, tmp_path):
+    class Mine(Callback):
+        pass
+
+    base = TiDEModel(**base_params(TiDEModel, pl_trainer_kwargs=QUIET | {"callbacks": [Mine()]}))
+    model = tiny(base).fit(train)
+    model.save(tmp_path / "model.pt", clean=True)
+    assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3, train) == model.predict(3)
