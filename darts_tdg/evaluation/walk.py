@@ -25,6 +25,7 @@ class Walk:
     horizon: int
     shift: int
     stride: int
+    timeline: Timeline
 
     @classmethod
     def plan(
@@ -41,12 +42,18 @@ class Walk:
                 f"There is nothing to score: no series has {shift + horizon} steps from {start} on. The data ends "
                 f"at {inputs.end}."
             )
-        return cls(inputs, origins.assign(period=timeline.periods(pd.Index(origins["time"]))), horizon, shift, stride)
+        return cls(
+            inputs, origins.assign(period=timeline.periods(pd.Index(origins["time"]))), horizon, shift, stride, timeline
+        )
 
     @cached_property
     def periods(self) -> list[tuple[Time, pd.DataFrame]]:
-        """The first origin of each period, and all its origins."""
-        return [(origins["time"].min(), origins) for _, origins in self.origins.groupby("period")]
+        """The time at which each period, or the walk, begins, and the origins in that period."""
+        start = self.origins["time"].min()
+        return [
+            (max(self.timeline.period_start(int(own["period"].iloc[0])), start), own)
+            for _, own in self.origins.groupby("period")
+        ]
 
     @cached_property
     def actuals(self) -> np.ndarray:
