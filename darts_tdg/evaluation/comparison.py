@@ -11,8 +11,9 @@ from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
 from tqdm.auto import tqdm
 
-from darts_tdg.evaluation.result import Comparison, check_metric
+from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.rows import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Contest
+from darts_tdg.evaluation.scores import check_metric
 from darts_tdg.evaluation.walk import Walk, before
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs

@@ -1,4 +1,4 @@
-"""The tables of a comparison."""
+"""What a comparison gives back."""
 
 import math
 from collections.abc import Callable
@@ -7,34 +7,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from darts import TimeSeries, metrics
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from darts_tdg.evaluation import plots
-from darts_tdg.evaluation.bootstrap import block_length, resampled_means
 from darts_tdg.evaluation.rows import Contest
+from darts_tdg.evaluation.scores import Scores
 from darts_tdg.evaluation.verdict import verdict
 from darts_tdg.evaluation.walk import Walk
-from darts_tdg.forecasting.defaults import season_length
 
-# Each metric, as the error of one step and what is done to the mean of those.
-_METRICS: dict[Callable, tuple[Callable, Callable]] = {
-    metrics.mse: (metrics.se, np.positive),
-    metrics.rmse: (metrics.se, np.sqrt),
-    metrics.mae: (metrics.ae, np.positive),
-    metrics.mape: (metrics.ape, np.positive),
-    metrics.smape: (metrics.sape, np.positive),
-}
-CONFIDENCE = 0.95
 FORECASTS_SHOWN = 5
-
-
-def check_metric(metric: Callable) -> None:
-    if metric not in _METRICS:
-        raise ValueError(
-            f"`metric` must be one of Darts' {[known.__name__ for known in _METRICS]}, received {metric!r}."
-        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,66 +55,35 @@ class Comparison:
 
     @classmethod
     def of(cls, contest: Contest, metric: Callable) -> Self:
-        walk, rows, fitted = contest.walk, contest.rows, contest.updated._fitted
-        per_step, finish = _METRICS[metric]
-        covered = pd.DataFrame({name: np.isfinite(row.forecasts).all(axis=(1, 2)) for name, row in rows.items()})
-        real = ~np.isnan(walk.actuals) & covered.all(axis=1).to_numpy()[:, None, None]
-        steps = {name: _step_errors(per_step, walk.actuals, row.forecasts, real) for name, row in rows.items()}
-        real &= np.isfinite(list(steps.values())).all(axis=0)  # a percentage of zero is undefined
-        counts = pd.Series(real.sum(axis=(1, 2)))
-        if not counts.any():
-            raise ValueError(
-                "No origin has both a real value to score and a forecast from every row. Coverage: "
-                f"{covered.mean().round(2).to_dict()}."
-            )
-        totals = pd.DataFrame({name: errors.sum(axis=(1, 2), where=real) for name, errors in steps.items()})
-        starts = {period: fitted.timeline.period_start(period) for period in walk.origins["period"].unique().tolist()}
-        origins = walk.origins.drop(columns="position").assign(
-            period=walk.origins["period"].map(starts), scored=counts > 0
+        walk, rows = contest.walk, contest.rows
+        forecasts = {name: row.forecasts for name, row in rows.items()}
+        scores = Scores(walk, forecasts, metric)
+        errors = scores.overall()
+        overall = errors.to_frame(metric.__name__).assign(
+            ratio=errors / errors["without_prompts"],
+            difference=errors - errors["updated"],
+            **scores.intervals("updated"),
+            fits=[row.fits for row in rows.values()],
+            fit_seconds=[row.seconds for row in rows.values()],
+            coverage=scores.covered.mean(),
         )
-
-        def table(key: str) -> pd.DataFrame:
-            return finish(totals.groupby(origins[key]).sum().div(counts.groupby(origins[key]).sum(), axis=0))
-
-        errors = finish(totals.sum() / counts.sum())
-        by_time = origins["time"].where(origins["scored"])
-        block = block_length(by_time.nunique(), walk.horizon, season_length(fitted.schema.freq), walk.stride)
-        means = resampled_means(
-            totals.groupby(by_time).sum().to_numpy(), counts.groupby(by_time).sum().to_numpy(), block
+        periods = range(walk.origins["period"].max() + 1)
+        starts = pd.Series([walk.timeline.period_start(period) for period in periods])
+        origins = walk.origins[["series", "time"]].assign(
+            period=walk.origins["period"].map(starts), scored=scores.counts > 0
         )
-        resampled = pd.DataFrame(
-            np.nan if means is None else finish(means), columns=totals.columns, index=[0] if means is None else None
-        )
-        differences = resampled.sub(resampled["updated"], axis=0)
-        overall = pd.DataFrame(
-            {
-                metric.__name__: errors,
-                "ratio": errors / errors["without_prompts"],
-                "difference": errors - errors["updated"],
-                "low": differences.quantile((1 - CONFIDENCE) / 2),
-                "high": differences.quantile((1 + CONFIDENCE) / 2),
-                "fits": {name: row.fits for name, row in rows.items()},
-                "fit_seconds": {name: row.seconds for name, row in rows.items()},
-                "coverage": covered.mean(),
-            },
-            index=list(rows),
-        )
-        periods = np.arange(1, walk.origins["period"].max() + 1)
-        vectors = (
-            np.zeros((len(periods), 1))
-            if fitted.prompts is None or not len(periods)
-            else fitted.prompts.vectors(periods)
-        )
+        prompts = contest.updated._fitted.prompts
+        vectors = np.zeros((len(periods), 1)) if prompts is None else prompts.vectors(np.array(periods))
         return cls(
             verdict=verdict(overall, metric.__name__),
             metric=metric.__name__,
             overall=overall,
-            by_period=table("period"),
-            by_series=table("series"),
+            by_period=scores.by(origins["period"]),
+            by_series=scores.by(origins["series"]),
             origins=origins,
             actuals=walk.actuals,
-            forecasts={name: row.forecasts for name, row in rows.items()},
-            prompts=pd.DataFrame(vectors, index=[fitted.timeline.period_start(period) for period in periods.tolist()]),
+            forecasts=forecasts,
+            prompts=pd.DataFrame(vectors, index=starts).iloc[1:],  # nothing is forecast for the first period
             _walk=walk,
         )
 
@@ -170,10 +121,3 @@ class Comparison:
     def __repr__(self) -> str:
         scored = f"{self.origins['scored'].sum():,} of {len(self.origins):,} origins were scored."
         return f"{self.verdict}\n\n{self.overall.to_string(float_format='{:.4g}'.format)}\n\n{scored}"
-
-
-def _step_errors(per_step: Callable, actuals: np.ndarray, forecasts: np.ndarray, real: np.ndarray) -> np.ndarray:
-    errors = np.zeros(real.shape)
-    if real.any():
-        errors[real] = per_step(TimeSeries.from_values(actuals[real]), TimeSeries.from_values(forecasts[real]))
-    return errors

@@ -95,20 +95,23 @@ class Base:
         return self.takes_defaults and not SHORTEST.keys() <= self.params.keys()
 
     def configured(self, freq: Any, length: int) -> Self:
-        """This base with its window lengths settled for series of `length` steps."""
-        if not self.has_open_lengths:
+        """This base with every default filled in, for series of `length` steps."""
+        if not self.takes_defaults:
             return self
-        return self.with_params(window_lengths(freq, length, self.backbone.max_look_back, self.params))
+        lengths = window_lengths(freq, length, self.backbone.max_look_back, self.params)
+        return replace(self, params=self._defaults | lengths | self.params)
+
+    @property
+    def _defaults(self) -> dict[str, Any]:
+        instance_norm = suits_instance_norm(self.params.get("likelihood"))
+        return SHORTEST | {"use_reversible_instance_norm": instance_norm} | self.backbone.defaults
 
     def with_params(self, params: dict[str, Any]) -> Self:
         return replace(self, params=self.params | params)
 
     def model(self) -> TorchForecastingModel:
         """An untrained Darts model. It only ever describes and builds the network."""
-        params = self.params
-        if self.takes_defaults:
-            instance_norm = {"use_reversible_instance_norm": suits_instance_norm(params.get("likelihood"))}
-            params = SHORTEST | instance_norm | self.backbone.defaults | params
+        params = self._defaults | self.params if self.takes_defaults else self.params
         return self.model_class(**copy.deepcopy(params) | {"random_state": 0, "log_tensorboard": False})
 
     def network(self, sample_shapes: dict[str, Any], dtype: torch.dtype) -> Any:

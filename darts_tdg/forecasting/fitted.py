@@ -1,6 +1,6 @@
 """Everything that fitting learns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
@@ -41,9 +41,9 @@ class FitReport:
     windows: int
     skipped_windows: int
     missing: dict[str, int]
-    base_steps: int
-    remark: str | None
-    seconds: dict[str, float]
+    base_steps: int = 0
+    remark: str | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
 
     @property
     def periods(self) -> int:

@@ -18,7 +18,7 @@ from darts_tdg.forecasting.units import target_scaling
 from darts_tdg.forecasting.windows import Shape, Windows, aligned_values
 from darts_tdg.periods import Period, Timeline
 from darts_tdg.prompting.methods import Method
-from darts_tdg.prompting.task import Task
+from darts_tdg.prompting.task import Samples, Task
 from darts_tdg.prompting.training import Runner
 
 MAX_PERIODS = 2000
@@ -37,6 +37,22 @@ class Plan:
 
 
 def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -> Fitted:
+    fitted, task, every_window = _prepare(plan, inputs, validation, runner.trainer_kwargs.get("precision"))
+    network, schedule = fitted.network, plan.schedule
+    if fitted.base.trained is not None:
+        base_steps = 0
+    elif schedule.epochs is not None and validation is None:  # as in Darts: every window, no early stop
+        base_steps = train_base(network, every_window, None, schedule, runner)
+    else:
+        base_steps = train_base(network, task.train, task.held_out, schedule, runner, plan.method.name == "auto")
+    network.eval().requires_grad_(False)
+    prompts, remark = plan.method.fit(task, runner, fitted.base.backbone.prompt_steps)
+    report = replace(fitted.report, base_steps=base_steps, remark=remark, seconds=runner.seconds)
+    return replace(fitted, prompts=prompts, report=report)
+
+
+def _prepare(plan: Plan, inputs: Inputs, validation: Inputs | None, precision: Any) -> tuple[Fitted, Task, Samples]:
+    """Check the data and cut it. Returns the model before any training, its task, and all its windows."""
     base = plan.base.configured(inputs.series[0].freq, int(np.median([len(series) for series in inputs.series])))
     model = base.model()
     shape = Shape.of(model)
@@ -50,7 +66,7 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
     inputs = inputs.encoded(encoders)
     scaling, missing = _fit_scaling(base, model, inputs, shape, static)
 
-    dtype = base.dtype(runner.trainer_kwargs.get("precision"))
+    dtype = base.dtype(precision)
     timeline = Timeline(plan.period, inputs.start, schema.freq, inputs.start)
     windows = Windows.cut(inputs, shape, scaling, list(range(len(inputs.series))), timeline, dtype)
     candidates = windows.rows(plan.stride, plan.max_samples_per_ts)
@@ -77,15 +93,6 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
     check_period_count(task.n_periods)
     warn_of_training_gaps(missing, len(candidates) - len(rows), len(candidates))
 
-    base_steps = 0
-    if base.trained is None:
-        if plan.schedule.epochs is not None and validation is None:  # as in Darts: every window, no early stop
-            base_steps = train_base(network, windows.samples(rows), None, plan.schedule, runner)
-        else:
-            base_steps = train_base(network, train, held_out, plan.schedule, runner, plan.method.name == "auto")
-    network.eval().requires_grad_(False)
-    prompts, remark = plan.method.fit(task, runner, base.backbone.prompt_steps)
-
     ends = [inputs.end, validation and validation.end, base.trained and base.trained["cutoff"]]
     report = FitReport(
         cutoff=max(end for end in ends if isinstance(end, type(inputs.end))),
@@ -93,9 +100,6 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
         windows=len(rows),
         skipped_windows=len(candidates) - len(rows),
         missing=missing,
-        base_steps=base_steps,
-        remark=remark,
-        seconds=runner.seconds,
     )
     seen = {str(position): real_spans(series, shape.length) for position, series in enumerate(inputs.series)}
     arguments = {
@@ -106,7 +110,8 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
         "max_samples_per_ts": plan.max_samples_per_ts,
         "val_length": 0 if validation is None else max(map(len, validation.series)) - shape.look_back,
     }
-    return Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, prompts, seen, arguments, report)
+    fitted = Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, None, seen, arguments, report)
+    return fitted, task, windows.samples(rows)
 
 
 def _takes_static_covariates(base: Base, model: Any, inputs: Inputs) -> bool:

@@ -226,6 +226,8 @@ class TemporalPromptForecaster(DartsAdapter):
         ours, theirs = self._identity, saved._identity
         if differing := sorted(k for k in ours.keys() | theirs.keys() if repr(ours.get(k)) != repr(theirs.get(k))):
             raise ValueError(f"The model in {path} differs from this one in {differing}. Use `load()` instead.")
+        if self._base.trained is not None:
+            self._base = self._model_params["base"] = replace(self._base, trained=saved._base.trained)
         self._adopt(saved._fitted, [None] * 3)
 
     def _derived(self, fitted: Fitted, **params: Any) -> Self:
@@ -238,7 +240,11 @@ class TemporalPromptForecaster(DartsAdapter):
 
     @property
     def _identity(self) -> dict[str, Any]:
-        settings = {"base": self._base.model_class, "period": self._period, "method": self._method}
+        settings = {
+            "base": (self._base.model_class, self._base.trained is None),
+            "period": self._period,
+            "method": self._method,
+        }
         free = (*self._ckpt_skipped_params, *self._template._extract_torch_model_params(**self._base.params))
         return settings | {name: value for name, value in self._base.params.items() if name not in free}
 

@@ -51,7 +51,8 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
     # A base that came trained is stored once, with the constructor's arguments.
     weights = None if fitted.base.trained else weights_of(fitted.network.base)
     return {
-        "lengths": {name: getattr(fitted.network.base, name) for name in ("input_chunk_length", "output_chunk_length")},
+        # With the defaults of its day filled in, so that later releases can change theirs.
+        "base_params": {name: value for name, value in fitted.base.params.items() if name != "pl_trainer_kwargs"},
         "double": next(fitted.network.parameters()).dtype == torch.float64,
         "weights": weights,
         "prompts": prompts,
@@ -67,7 +68,7 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
 
 
 def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
-    base = base.with_params(state["lengths"])
+    base = base.with_params(state["base_params"])
     dtype = torch.float64 if state["double"] else torch.float32
     prompts = None
     with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights

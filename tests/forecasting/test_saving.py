@@ -16,6 +16,7 @@ from pytorch_lightning import Callback
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting import saving
+from darts_tdg.forecasting.backbones import find_backbone
 from tests.helpers import QUIET, backtest_values, base_params, daily, tiny
 
 RELOAD = """
@@ -83,7 +84,7 @@ def test_load_weights(base, model, train, tmp_path):
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda model: ConformalNaiveModel(model, quantiles=[0.1, 0.5, 0.9]),
+        lambda model: ConformalNaiveModel(model, quantiles=[0.1, 0.5, 0.9], cal_num_samples=2),
         lambda model: NaiveEnsembleModel([model, model.without_prompts()], train_forecasting_models=False),
     ],
     ids=["conformal", "ensemble"],
@@ -170,3 +171,17 @@ def test_clean_drops_callbacks_that_the_safe_loader_would_refuse(train, tmp_path
     model = tiny(base).fit(train)
     model.save(tmp_path / "model.pt", clean=True)
     assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3, train) == model.predict(3)
+
+
+def test_a_saved_model_keeps_the_defaults_it_was_fitted_with(train, tmp_path, monkeypatch):
+    model = TemporalPromptForecaster(TiDEModel, n_epochs=1, prompt_steps=2, pl_trainer_kwargs=QUIET).fit(train)
+    model.save(tmp_path / "model.pt")
+    monkeypatch.setitem(find_backbone(TiDEModel).defaults, "decoder_output_dim", 9)
+    assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3) == model.predict(3)
+
+
+def test_loaded_weights_replace_those_of_a_pretrained_base(train, tmp_path):
+    model, other = (tiny(TiDEModel(**base_params(TiDEModel, random_state=seed)).fit(train)) for seed in (0, 1))
+    model.fit(train).save(tmp_path / "model.pt")
+    other.load_weights(tmp_path / "model.pt")
+    assert copy.deepcopy(other).predict(3, train) == model.predict(3)
