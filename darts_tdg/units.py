@@ -1,0 +1,68 @@
+"""Which change of units a model's likelihood or loss allows, and how its parameters change back."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from darts.utils.losses import MapeLoss, SmapeLoss
+
+TargetScaling: TypeAlias = Literal["standardise", "divide", "none"]
+_Rule: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+_RULES: dict[str, _Rule] = {
+    "location": lambda value, shift, scale: value * scale + shift,
+    "scale": lambda value, shift, scale: value * scale,
+    "rate": lambda value, shift, scale: value / scale,
+    "log location": lambda value, shift, scale: value + np.log(scale),
+    "shape": lambda value, shift, scale: value,
+}
+# Likelihoods that are absent here describe counts or proportions, which have no other units.
+_PARAMETERS = {
+    "gaussian": ("location", "scale"),
+    "laplace": ("location", "scale"),
+    "cauchy": ("location", "scale"),
+    "gumbel": ("location", "scale"),
+    "exponential": ("rate",),
+    "gamma": ("shape", "rate"),
+    "halfnormal": ("scale",),
+    "lognormal": ("log location", "shape"),
+    "weibull": ("scale", "shape"),
+}
+
+
+def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
+    if likelihood is None:
+        return "divide" if isinstance(loss_fn, MapeLoss | SmapeLoss) else "standardise"
+    kinds = _parameter_kinds(likelihood)
+    has_prior = any(prior is not None for prior in likelihood._prior_params or ())  # given in the user's units
+    if not kinds or has_prior:
+        return "none"
+    return "standardise" if "location" in kinds else "divide"
+
+
+def suits_instance_norm(likelihood: Any) -> bool:
+    """Darts adds the window's mean to every output, which is only right when all of them are locations."""
+    return all(location_outputs(likelihood))
+
+
+def location_outputs(likelihood: Any) -> list[bool]:
+    """Which of the network's outputs for one value move with that value."""
+    if likelihood is None:
+        return [True]
+    return [kind == "location" for kind in _parameter_kinds(likelihood)] or [False]
+
+
+def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Likelihood parameters, shaped (batch, time, components x parameters), in the original units."""
+    kinds = _parameter_kinds(likelihood)
+    if not kinds:
+        return values
+    by_kind = values.reshape(*values.shape[:2], -1, len(kinds))
+    restored = [_RULES[kind](by_kind[..., i], shift, scale) for i, kind in enumerate(kinds)]
+    return np.stack(restored, axis=-1).reshape(values.shape)
+
+
+def _parameter_kinds(likelihood: Any) -> tuple[str, ...]:
+    if likelihood.type.value == "quantile":
+        return ("location",) * likelihood.num_parameters
+    return _PARAMETERS.get(likelihood.type.value, ())
