@@ -1,4 +1,4 @@
-"""The paper's Table 1: train on nine domains of each synthetic set, and forecast the tenth."""
+"""The paper's Tables 1 and 6: train on nine domains of each synthetic set, and forecast the tenth."""
 
 import argparse
 from functools import partial
@@ -15,9 +15,10 @@ from benchmarks.runs import add_run_arguments, markdown, run_cases
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.data.paper_sets import DOMAIN_LENGTH, mackey_glass, sum_of_cosines
 from darts_tdg.forecasting.variants import ablated
+from darts_tdg.models import InformerModel, ScaleformerModel
 
 LOOK_BACK = HORIZON = 24
-BASES = {"transformer": TransformerModel, "tide": TiDEModel}
+BASES = {"transformer": TransformerModel, "tide": TiDEModel, "informer": InformerModel, "scaleformer": ScaleformerModel}
 SETS = {
     "glass_delay": partial(mackey_glass, "delay"),
     "glass_cosine": partial(mackey_glass, "cosine"),
@@ -64,8 +65,11 @@ def report(results: pd.DataFrame) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_run_arguments(parser)
+    parser.add_argument("--bases", nargs="+", choices=BASES, default=["transformer", "tide"])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.set_defaults(seeds=1)
     options = parser.parse_args()
-    cases = product(BASES, SETS, range(options.seeds))
+    cases = product(options.bases, options.sets, range(options.seeds))
     print(report(run_cases(measure, cases, options.runs / "paper_sets", options.jobs)))
 
 

@@ -37,6 +37,8 @@ def measure(data: Path, configuration: str, task: str, seed: int) -> dict[str, A
     skip = ["fine_tuned", "retrained"] if task == NO_DRIFT or configuration == "recommended" else []
     if configuration != "transformer" and skip:
         skip.append("base")  # it is the model without prompts, bit for bit
+    if configuration == "transformer" and seed > 0:
+        skip.append("retrained")  # five more fits, which take longer than all other rows together
     model = TemporalPromptForecaster(**CONFIGURATIONS[configuration], random_state=seed)
     result = compare(model, series, start, HORIZON, stride=STRIDE, skip=skip, verbose=False)
     errors = (result.overall["mse"] / series.drop_after(start).values().var()).to_dict()
@@ -46,17 +48,17 @@ def measure(data: Path, configuration: str, task: str, seed: int) -> dict[str, A
 def report(results: pd.DataFrame) -> str:
     sections = []
     for configuration, runs in results.groupby("configuration", sort=False):
-        logs = np.log(runs.drop(columns="verdict").dropna(axis=1, how="all"))
-        ratios = logs.sub(logs["base"], axis=0).groupby("task", sort=False).mean().T
-        ratios.insert(len(TASKS), "five tasks", ratios[list(TASKS)].mean(axis=1))
-        table = np.exp(ratios.drop(index="base"))
-        table.loc["MSE of base"] = np.exp(logs["base"].groupby("task").mean())
-        table.loc["MSE of base", "five tasks"] = np.exp(np.log(table.loc["MSE of base", list(TASKS)]).mean())
-        real = runs.drop(index=NO_DRIFT, level="task", errors="ignore")
+        errors = runs.drop(columns="verdict").dropna(axis=1, how="all")
+        rows = errors.drop(columns="base").div(errors["base"], axis=0)
+        for rival in errors.columns.intersection(["retrained", "generic_only", "linear"]):
+            rows[f"updated / {rival}"] = errors["updated"] / errors[rival]
+        logs = np.log(rows.assign(**{"MSE of base": errors["base"]})).groupby("task", sort=False).mean().T
+        logs.insert(len(TASKS), "five tasks", logs[list(TASKS)].mean(axis=1))
+        real = runs.drop(index=NO_DRIFT, level="task")
         by_seed = np.exp(np.log(real["updated"] / real["base"]).groupby("seed").mean())
         helped = real["verdict"].str.startswith("Prompts help").sum()
         sections.append(
-            f"### {configuration}\n\n{markdown(table)}\n\n`updated` over the five tasks, by seed: "
+            f"### {configuration}\n\n{markdown(np.exp(logs))}\n\n`updated` over the five tasks, by seed: "
             f'{", ".join(f"{ratio:.3f}" for ratio in by_seed)}. The verdict was "Prompts help here" in {helped} of '
             f"{len(real)} runs."
         )

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from darts_tdg.evaluation.comparison import compare
+    from darts_tdg.forecasting.backbones.table import register_backbone
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
 
-__all__ = ["TemporalPromptForecaster", "compare", "split_by_period"]
+__all__ = ["TemporalPromptForecaster", "compare", "register_backbone", "split_by_period"]
 
 # Importing Darts' torch models takes seconds, so each export loads on first use.
 _MODULES = {
     "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
     "compare": "darts_tdg.evaluation.comparison",
+    "register_backbone": "darts_tdg.forecasting.backbones.table",
     "split_by_period": "darts_tdg.periods",
 }
 

@@ -1,23 +1,15 @@
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
-from darts.models import TiDEModel, TransformerModel
+from darts.models import TiDEModel
 
 from darts_tdg import TemporalPromptForecaster
+from darts_tdg.forecasting.other_bases import as_darts
+from tests.bases import SIZES
 
 CUTOFF = pd.Timestamp("2020-07-01")
 LOOK_BACK, HORIZON = 10, 4
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
-SIZES = {
-    TransformerModel: {
-        "d_model": 8,
-        "nhead": 2,
-        "num_encoder_layers": 1,
-        "num_decoder_layers": 1,
-        "dim_feedforward": 8,
-    },
-    TiDEModel: {"hidden_size": 8, "decoder_output_dim": 2, "temporal_decoder_hidden": 4},
-}
 
 
 def daily(length, seed=0, columns=("y",), start="2020-01-01"):
@@ -40,9 +32,15 @@ def base_params(base, **overrides):
     return common | SIZES[base] | overrides
 
 
+def darts_model(base, **overrides):
+    """An unfitted stock model, which for another library's class is the one that wraps it."""
+    model_class, params = as_darts(base, base_params(base, **overrides))
+    return model_class(**params)
+
+
 def tiny(base=TiDEModel, **overrides):
     params = base_params(base) if isinstance(base, type) else {}
-    return TemporalPromptForecaster(base, **{"prompt_steps": 5} | params | overrides)
+    return TemporalPromptForecaster(base, **{"prompt_steps": 3} | params | overrides)
 
 
 def with_values_at(series, where, value):

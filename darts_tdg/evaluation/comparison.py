@@ -69,6 +69,8 @@ def compare(
             raise ValueError(f"`{name}` must be a positive integer, received {value!r}.")
     check_metric(metric)
     names, others = _row_names(skip), _named(models)
+    if model._base.backbone.pretrained:  # nobody trains a foundation model every month
+        names = [name for name in names if name not in FROM_SCRATCH]
     inputs = Inputs.gather(model._period, series, past_covariates, future_covariates)
     start = _first_origin(model, inputs, start)
     if not model.model_created:

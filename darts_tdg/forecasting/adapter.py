@@ -28,13 +28,17 @@ from darts_tdg.prompting.training import quiet_lightning
 class DartsAdapter(TorchForecastingModel):
     """Has the capabilities of its base. Being a `TorchForecastingModel` keeps Darts' batched backtests."""
 
-    def __init__(self, base: Base) -> None:
-        self._base, self._template = base, base.model()
-        settings = self._template._extract_torch_model_params(**copy.deepcopy(base.params))
+    def __init__(self, base: Base, model_params: dict[str, Any]) -> None:
+        """`model_params` are the arguments from which Darts makes an untrained copy."""
+        self._base, self._template, self._model_params = base, base.model(), model_params
+        settings = copy.deepcopy(base.run_settings(self._template))
         super().__init__(**settings | {"batch_size": self._template.batch_size})
         self.pl_module_params = self._template.pl_module_params
         self._considers_static_covariates = self._template.considers_static_covariates
         self._warn_of_inputs = False
+
+    def _extract_model_creation_params(self) -> dict[str, Any]:
+        return self._model_params  # Darts would copy the caller's base, which fails or loses its weights
 
     def _require_fit(self) -> None:
         if self.model is None:
@@ -47,11 +51,8 @@ class DartsAdapter(TorchForecastingModel):
 
     def _adopt(self, fitted: Fitted, history: Sequence[TimeSeries | None]) -> None:
         """Become `fitted`. `history` is the target and covariates that `predict(n)` continues."""
-        self.model, self._template, self.encoders = (
-            PromptedModule.of(fitted),
-            fitted.base.model(),
-            fitted.encoders,
-        )
+        self._template, self.encoders = fitted.base.model(), fitted.encoders
+        self.model = PromptedModule.of(fitted, self.min_input_chunk_length)
         self.train_sample = _train_sample_from_shapes(fitted.sample_shapes, np.dtype(np.float32))
         self.output_dim = self.model.n_targets
         self.training_series, self.past_covariate_series, self.future_covariate_series = history
@@ -74,6 +75,10 @@ class DartsAdapter(TorchForecastingModel):
     @property
     def supports_static_covariates(self) -> bool:
         return self._template.supports_static_covariates
+
+    @property
+    def min_input_chunk_length(self) -> int:
+        return self._template.min_input_chunk_length
 
     @property
     def extreme_lags(self) -> tuple:
@@ -120,7 +125,7 @@ class DartsAdapter(TorchForecastingModel):
             inputs,
             self._fitted.scaling,
             n=n,
-            input_chunk_length=self.input_chunk_length,
+            input_chunk_length=(self.min_input_chunk_length, self.input_chunk_length),
             output_chunk_length=self.output_chunk_length,
             output_chunk_shift=self.output_chunk_shift,
             use_static_covariates=self.uses_static_covariates,

@@ -18,7 +18,9 @@ def season_length(freq: Any) -> int:
     return _by_frequency(freq)[0]
 
 
-def window_lengths(freq: Any, length: int, max_look_back: int, given: dict[str, Any]) -> dict[str, int]:
+def window_lengths(
+    freq: Any, length: int, max_look_back: int, given: dict[str, Any], min_look_back: int = 1
+) -> dict[str, int]:
     """Look-back and horizon for series of `length` steps. Lengths in `given` are kept.
 
     >>> window_lengths(pd.offsets.Hour(), length=20_000, max_look_back=336, given={})
@@ -28,7 +30,7 @@ def window_lengths(freq: Any, length: int, max_look_back: int, given: dict[str, 
     """
     _, look_back, horizon = _by_frequency(freq)
     wanted = {
-        "input_chunk_length": min(look_back, max_look_back, length // 4),
+        "input_chunk_length": min(max(look_back, min_look_back), max_look_back, length // 4),
         "output_chunk_length": min(horizon, length // 8),
     }
     return {name: given.get(name, max(steps, SHORTEST[name])) for name, steps in wanted.items()}

@@ -14,12 +14,12 @@ from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.forecasting.notices import warn_of_training_gaps
 from darts_tdg.forecasting.pretraining import Schedule, train_base
 from darts_tdg.forecasting.scaling import Scaling
-from darts_tdg.forecasting.units import target_scaling
 from darts_tdg.forecasting.windows import Shape, Windows, aligned_values
 from darts_tdg.periods import Period, Timeline
 from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.task import Samples, Task
 from darts_tdg.prompting.training import Runner
+from darts_tdg.units import target_scaling
 
 MAX_PERIODS = 2000
 
@@ -39,14 +39,14 @@ class Plan:
 def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -> Fitted:
     fitted, task, every_window = _prepare(plan, inputs, validation, runner.trainer_kwargs.get("precision"))
     network, schedule = fitted.network, plan.schedule
-    if fitted.base.trained is not None:
+    if fitted.base.is_frozen:
         base_steps = 0
     elif schedule.epochs is not None and validation is None:  # as in Darts: every window, no early stop
         base_steps = train_base(network, every_window, None, schedule, runner)
     else:
         base_steps = train_base(network, task.train, task.held_out, schedule, runner, plan.method.name == "auto")
     network.eval().requires_grad_(False)
-    prompts, remark = plan.method.fit(task, runner, fitted.base.backbone.prompt_steps)
+    prompts, remark = plan.method.fit(task, runner, fitted.base.backbone.budget_for(plan.method.name))
     report = replace(fitted.report, base_steps=base_steps, remark=remark, seconds=runner.seconds)
     return replace(fitted, prompts=prompts, report=report)
 
@@ -57,6 +57,7 @@ def _prepare(plan: Plan, inputs: Inputs, validation: Inputs | None, precision: A
     model = base.model()
     shape = Shape.of(model)
     static = _takes_static_covariates(base, model, inputs)
+    base.backbone.check(model, inputs)
     model._verify_past_future_covariates(inputs.past_covariates, inputs.future_covariates)
     if base.trained and base.trained["schema"]:
         Schema(**base.trained["schema"]).check(Inputs(inputs.series))
@@ -76,9 +77,9 @@ def _prepare(plan: Plan, inputs: Inputs, validation: Inputs | None, precision: A
     windows = replace(windows, periods=windows.periods - first)
     rows = rows[windows.periods[rows] >= 0]
     sample_shapes = windows.example(rows[0]).sample_shapes()
-    _check_pretrained_inputs(base, sample_shapes)
+    _check_pretrained_inputs(base, sample_shapes, schema)
 
-    network = PromptedNetwork(base.network(sample_shapes, dtype), base.backbone)
+    network = PromptedNetwork(base.network(sample_shapes, schema.static_covariates, dtype), base.backbone)
     if inputs.sample_weight is not None and not network.takes_weights:
         raise ValueError("`sample_weight` needs a `loss_fn` with a `reduction` attribute.")
     train, held_out = windows.split(rows)
@@ -139,10 +140,14 @@ def _fit_scaling(base: Base, model: Any, inputs: Inputs, shape: Shape, static: b
                     f"span{f' (series {position})' if len(group) > 1 else ''}."
                 )
             missing[role] += int(gaps[: len(array) - shape.unread(role)].sum())
-    if base.trained is not None:
+    if base.trained is not None or base.backbone.scales_its_inputs(base.params):
         return Scaling.fit(inputs.series, values, shape.look_back, "none", "none"), missing
     target = target_scaling(model.likelihood, base.params.get("loss_fn"))
-    return Scaling.fit(inputs.series, values, shape.look_back, target, "standardise"), missing
+    scaling = Scaling.fit(inputs.series, values, shape.look_back, target, "standardise")
+    if static:
+        table = inputs.series[0].static_covariates
+        scaling = scaling.keeping_static(np.tile(table.columns.isin(base.backbone.categorical(model)), len(table)))
+    return scaling, missing
 
 
 def _check_lengths(name: str, inputs: Inputs, shape: Shape) -> None:
@@ -164,12 +169,15 @@ def _usable_rows(name: str, windows: Windows, candidates: np.ndarray) -> np.ndar
     return rows
 
 
-def _check_pretrained_inputs(base: Base, sample_shapes: dict[str, Any]) -> None:
+def _check_pretrained_inputs(base: Base, sample_shapes: dict[str, Any], schema: Schema) -> None:
     for name, expected in (base.trained["sample_shapes"] if base.trained else {}).items():
         widths = [shape[-1] if shape else 0 for shape in (expected, sample_shapes[name])]
         if widths[0] != widths[1]:
             role = {"past_target": "series", "historic_future_covariates": "future_covariates"}.get(name, name)
             raise ValueError(f"`base` was trained on {widths[0]} column(s) of `{role}`, received {widths[1]}.")
+    known = base.trained and base.trained["static_covariates"]
+    if known and schema.static_covariates and list(map(str, known)) != schema.static_covariates:
+        raise ValueError(f"`base` was trained on the static covariates {known}, received {schema.static_covariates}.")
 
 
 def check_period_count(count: int) -> None:

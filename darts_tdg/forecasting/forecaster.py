@@ -7,8 +7,10 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
+import pandas as pd
 import pytorch_lightning as pl
 import torch
+from darts import TimeSeries
 from darts.utils.serialization import add_safe_globals
 from sklearn.utils import check_random_state
 
@@ -17,9 +19,11 @@ from darts_tdg.forecasting.adapter import DartsAdapter
 from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.other_bases import as_darts
 from darts_tdg.forecasting.pieces import SeriesInput
 from darts_tdg.forecasting.pretraining import Schedule
 from darts_tdg.forecasting.summary import summarise
+from darts_tdg.models import PytorchForecastingModel
 from darts_tdg.periods import Period, normalise_period
 from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.training import Runner
@@ -42,8 +46,9 @@ class TemporalPromptForecaster(DartsAdapter):
     Parameters
     ----------
     base
-        A Darts model class, an unfitted model or a fitted one. A fitted one is frozen as it is. The object
-        that you pass never changes.
+        A Darts model class, an unfitted model or a fitted one; a class of pytorch-forecasting or neuralforecast;
+        or a network trained in pytorch-forecasting. One that is trained is frozen as it is. The object that you
+        pass never changes.
     period
         "day", "week", "month", "quarter" or "year"; a multiple such as "2 months"; a number of steps; or the
         times at which new periods start.
@@ -82,11 +87,14 @@ class TemporalPromptForecaster(DartsAdapter):
         prompt_steps: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(Base.of(base, kwargs))
-        self._period = self._model_params["period"] = normalise_period(period)
+        self._period = normalise_period(period)
         self._method = Method(method, generic_prompt, temporal_prompt, sequential, prompt_steps)
-        if not isinstance(base, type):
-            self._model_params["base"] = Base.of(base, {})  # Darts' own copy has lost the weights
+        base, keywords = as_darts(base, kwargs)
+        base = base if isinstance(base, type) else Base.of(base, {})
+        recipe = Base.of(base, keywords)
+        own = {name: value for name, value in self.model_params.items() if name not in kwargs}
+        keywords = copy.deepcopy(recipe.params if isinstance(base, type) else keywords)
+        super().__init__(recipe, own | {"base": base, "period": self._period} | keywords)
 
     def fit(
         self,
@@ -183,6 +191,15 @@ class TemporalPromptForecaster(DartsAdapter):
         fitted = self._fitted
         return self._derived(replace(fitted, prompts=None, report=replace(fitted.report, remark=None)), method="none")
 
+    def to_series(self, frame: pd.DataFrame, time: str | None = None) -> dict[str, list[TimeSeries]]:
+        """For a base that was trained in pytorch-forecasting: its long table as `series` and covariates.
+
+        Each group becomes a series, indexed by the column `time`, or else by the data set's `time_idx`.
+        """
+        if not isinstance(self._template, PytorchForecastingModel):
+            raise ValueError("`to_series` is for a base that was trained in pytorch-forecasting.")
+        return self._template.to_series(frame, time)
+
     def summary(self) -> str:
         """Which prompts are in use and why, the parameter counts, the data cutoff, and what was skipped."""
         return summarise(self._fitted)
@@ -245,7 +262,7 @@ class TemporalPromptForecaster(DartsAdapter):
             "period": self._period,
             "method": self._method,
         }
-        free = (*self._ckpt_skipped_params, *self._template._extract_torch_model_params(**self._base.params))
+        free = (*self._ckpt_skipped_params, *self._base.run_settings(self._template))
         return settings | {name: value for name, value in self._base.params.items() if name not in free}
 
     def _runner(self, verbose: bool | None, loader_kwargs: dict[str, Any]) -> Runner:

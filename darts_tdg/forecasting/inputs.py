@@ -104,6 +104,10 @@ class Schema:
         schema.check(inputs)
         return schema
 
+    @property
+    def static_covariates(self) -> list[str]:
+        return self.columns.get("static_covariates", [[]])[0]
+
     def check(self, inputs: Inputs, complete: bool = True) -> None:
         """Raise unless `inputs` are finite, have this frequency and these columns, and if `complete` lack none."""
         for role, group in inputs.roles():

@@ -1,32 +1,32 @@
 """A Darts network that takes prompts."""
 
 import copy
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import torch
 from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput
 from darts.utils.likelihood_models import QuantileRegression
 from torch import Tensor
 
-from darts_tdg.forecasting.backbones import Backbone
-from darts_tdg.forecasting.units import location_outputs
+from darts_tdg.forecasting.backbones.backbone import Backbone
+from darts_tdg.forecasting.shortcut import Shortcut
 from darts_tdg.forecasting.windows import PeriodBatch
 from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import Promptable
+from darts_tdg.prompting.task import NO_PROMPT, Promptable, Samples
+from darts_tdg.units import location_outputs
 
-MAX_SHORTCUT_SIZE = 20_000
+SHARES = torch.linspace(0, 1, 11)  # of the linear forecast in the blend
 
 
 class PromptedNetwork(Promptable):
-    """Its shortcut is a linear map from the latest target values, less their mean, to a change in the forecast."""
-
     def __init__(self, base: Any, backbone: Backbone) -> None:
         super().__init__()
         self.base, self.backbone = base, backbone
         self.sites = backbone.sites(base)
-        self._locations = location_outputs(base.likelihood)
-        self._shortcut_steps = max(min(base.input_chunk_length, MAX_SHORTCUT_SIZE // base.output_chunk_length), 1)
-        self.shortcut_size = self._shortcut_steps * base.output_chunk_length if any(self._locations) else 0
+        self.sites.check(base)
+        self.shortcut = Shortcut(base.input_chunk_length, base.output_chunk_length, location_outputs(base.likelihood))
+        self.shortcut_size = self.shortcut.size
         self.criterion = copy.deepcopy(base.criterion)
         if self.takes_weights and base.likelihood is None:
             self.criterion.reduction = "none"
@@ -38,22 +38,28 @@ class PromptedNetwork(Promptable):
     def forward(self, x_in: PLModuleInput, prompt: Prompt) -> PLModuleOutput:
         """Without a prompt, a forecast is the base's own call and gives its exact output."""
         own_call = x_in.stage is ModuleStage.TRAIN or (x_in.stage is ModuleStage.PREDICT and prompt.is_empty)
-        with self.sites.applied(self.base, prompt), nullcontext() if own_call else self.backbone.fast_path(self.base):
+        if self.backbone.shifted_training:
+            x_in = x_in.replace(stage=ModuleStage.PREDICT)
+        with (
+            self.backbone.calling(self.base),
+            self.sites.applied(self.base, prompt),
+            nullcontext() if own_call else self.backbone.fast_path(self.base),
+        ):
             output = self.base(x_in)
         if prompt.shortcut is None:
             return output
-        recent = x_in.past_target[:, -self._shortcut_steps :]
-        weights = prompt.shortcut.view(len(recent), -1, self._shortcut_steps)
-        correction = weights @ (recent - recent.mean(dim=1, keepdim=True))
-        locations = correction.new_tensor(self._locations)
-        return output.replace(prediction=output.prediction + correction[..., None] * locations)
+        return output.replace(prediction=self.shortcut.apply(output.prediction, x_in.past_target, prompt.shortcut))
+
+    def remembering(self) -> AbstractContextManager:
+        return self.backbone.remembering(self.base)
 
     def outputs(self, batch: PeriodBatch, prompt: Prompt) -> Tensor:
         return self(batch.to_module_input(ModuleStage.VALIDATE), prompt).prediction
 
-    def score(self, outputs: Tensor, batch: PeriodBatch) -> Tensor:
+    def score(self, outputs: Tensor, batch: PeriodBatch, state: Any = None) -> Tensor:
+        """`state` is whatever else the base returned, for those whose loss reads it."""
         if self.takes_weights:
-            output = PLModuleOutput(outputs)
+            output = PLModuleOutput(outputs, state)
             return self.base._compute_loss(output, batch.future_target, self.criterion, batch.sample_weight)
         # A loss that always averages cannot be weighted, so it is shown the real labels alone.
         real = batch.sample_weight > 0
@@ -61,6 +67,22 @@ class PromptedNetwork(Promptable):
         if not real.all():
             prediction, target = prediction[real].view(1, -1, 1), target[real].view(1, -1, 1)
         return self.criterion(prediction, target)
+
+    @torch.no_grad()
+    def initial_shortcut(self, train: Samples, held_out: Samples) -> Tensor:
+        """The blend with a regression on `train` that has the lowest loss on `held_out`."""
+        like = next(self.parameters())
+        if not (self.shortcut_size and held_out):
+            return like.new_zeros(self.shortcut_size)
+        regressions, shares = self.shortcut.regressions(train).to(like), SHARES.to(like)
+        losses = like.new_zeros(len(regressions), len(shares))
+        for batch in (self.on_device(held_out[positions]) for positions in held_out.chunks()):
+            own = self.outputs(batch, NO_PROMPT)
+            for row, weights in zip(losses, regressions, strict=True):
+                linear = self.shortcut.apply(own, batch.past_target, weights.expand(len(own), -1))
+                row += len(own) * torch.stack([self.score(own + share * (linear - own), batch) for share in shares])
+        regression, share = divmod(int(losses.nan_to_num(torch.inf).argmin()), len(shares))
+        return shares[share] * regressions[regression]
 
     def loss_unit(self, typical_loss: float) -> float:
         if self.base.likelihood is None or isinstance(self.base.likelihood, QuantileRegression):

@@ -21,8 +21,8 @@ from darts.utils.utils import n_steps_between
 from darts_tdg.forecasting.fitted import Fitted
 from darts_tdg.forecasting.inputs import ENCODED_PREFIX, Inputs
 from darts_tdg.forecasting.scaling import UNKNOWN, Scaling, Units, forward_fill
-from darts_tdg.forecasting.units import restore_parameters
 from darts_tdg.prompting.task import NO_PROMPT
+from darts_tdg.units import restore_parameters
 
 _IDENTITY = "training_series"
 _FIELDS = {
@@ -59,7 +59,7 @@ class PromptedModule(PLForecastingModule):
         self._prompt = NO_PROMPT
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "PromptedModule":
+    def of(cls, fitted: Fitted, min_look_back: int) -> "PromptedModule":
         base = fitted.network.base
         module = cls(
             input_chunk_length=base.input_chunk_length,
@@ -69,6 +69,7 @@ class PromptedModule(PLForecastingModule):
             likelihood=base.likelihood,
         )
         module.fitted, module.network, module.prompts = fitted, fitted.network, fitted.prompts
+        module.takes_padding = min_look_back < base.input_chunk_length
         return module.eval()
 
     def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
@@ -112,6 +113,11 @@ class PromptedModule(PLForecastingModule):
         units = {role: scaling.units(role, series) for role in look_backs}
         units["series"] = scaling.units("series", series, look_backs["series"])
         scaled = {k: units[role].apply(values[k]) for role in units for k in _FIELDS[role] if k in values}
+        if self.takes_padding:  # the NaNs before the start of a short series
+            padding = np.isnan(values["past_target"]).all(axis=2)
+            padding[:, -1] = False
+            for role in units:
+                scaled[_FIELDS[role][0]][padding] = np.nan
         if "static_covariates" in values:
             scaled["static_covariates"] = scaling.scale_static(values["static_covariates"])
         return replace(batch, **{k: torch.from_numpy(v).to(like) for k, v in scaled.items()}), units["series"]

@@ -88,7 +88,7 @@ def _train(
         if len(metrics):
             base._update_metrics(output, batch.future_target, metrics)
             stage.log_dict(metrics, on_step=False, on_epoch=True, prog_bar=True)
-        return network.score(output.prediction, batch)
+        return network.score(output.prediction, batch, output.state)
 
     stage = Stage(
         objective,

@@ -70,19 +70,17 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
 def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
     base = base.with_params(state["base_params"])
     dtype = torch.float64 if state["double"] else torch.float32
-    prompts = None
+    prompts, schema = None, Schema(**state["schema"])
     with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
-        network = base.network(state["sample_shapes"], dtype)
+        network = base.network(state["sample_shapes"], schema.static_covariates, dtype, state["weights"])
         if saved := state["prompts"]:
             prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).to(dtype).requires_grad_(False)
             load_weights(prompts, saved["weights"])
-    if state["weights"] is not None:
-        load_weights(network, state["weights"])
     return Fitted(
         base=base,
         sample_shapes=state["sample_shapes"],
         encoders=state["encoders"],
-        schema=Schema(**state["schema"]),
+        schema=schema,
         scaling=Scaling(**state["scaling"]),
         timeline=Timeline(**state["timeline"]),
         network=PromptedNetwork(network, base.backbone).eval().requires_grad_(False),

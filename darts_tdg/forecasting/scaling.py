@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.forecasting.units import TargetScaling
+from darts_tdg.units import TargetScaling
 
 UNKNOWN = -1
 # A look-back this many standard deviations from every training series, or outside their range and this many
@@ -67,6 +67,12 @@ class Scaling:
     ) -> Self:
         stats = {role: np.stack([_statistics(array) for array in arrays]) for role, arrays in values.items()}
         return cls(stats, [_keys(one, look_back) for one in series], look_back, target, covariates)
+
+    def keeping_static(self, kept: np.ndarray) -> Self:
+        """The same scaling, except that the static covariates marked in `kept` stay as they are."""
+        stats = self.stats["static_covariates"].copy()
+        stats[:, 0, kept], stats[:, 1, kept] = 0, 1
+        return replace(self, stats=self.stats | {"static_covariates": stats})
 
     def recognise(self, series: TimeSeries) -> int:
         """The position of `series` among the training series, or `UNKNOWN`.

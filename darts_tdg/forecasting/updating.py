@@ -14,6 +14,8 @@ from darts_tdg.forecasting.notices import warn_of_training_gaps
 from darts_tdg.forecasting.windows import Shape, Windows
 from darts_tdg.prompting.training import Runner
 
+SAMPLES_PER_COSTLY_PERIOD = 192  # for a backbone whose budget limits its samples
+
 
 @dataclass(frozen=True)
 class News:
@@ -37,6 +39,8 @@ def update(fitted: Fitted, inputs: Inputs, runner: Runner) -> Fitted:
     prompts = fitted.prompts
     with runner.timed("Last update"):
         if prompts is not None and len(samples):
+            if limit := fitted.base.backbone.budget.samples:
+                samples = samples.thinned(min(limit, SAMPLES_PER_COSTLY_PERIOD * len(np.unique(samples.periods))))
             prompts = prompts.updated(fitted.network, samples, runner)
     seconds = report.seconds | {"Last update": runner.seconds["Last update"]}
     return replace(

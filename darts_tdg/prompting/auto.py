@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from darts_tdg.prompting.codes import CODE_PENALTY, CodePrompts
 from darts_tdg.prompting.evidence import measure
-from darts_tdg.prompting.task import NO_PROMPT, Task
-from darts_tdg.prompting.training import Runner
+from darts_tdg.prompting.task import NO_PROMPT, Budget, Task
+from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Runner
 
 CODE_SIZE = 6
 PROMPT_RATE = 0.012
@@ -23,13 +23,18 @@ MEASURED_SAMPLES = 3072
 MIN_SAMPLES_PER_PERIOD = 32
 
 
-def fit_code_prompts(task: Task, runner: Runner, steps: int, generic: bool, temporal: bool) -> CodePrompts:
+def fit_code_prompts(task: Task, runner: Runner, budget: Budget, generic: bool, temporal: bool) -> CodePrompts:
     """Learn the prompts for a trained, frozen network."""
-    network = task.network
+    network, every_window, task = task.network, task.train, task.thinned(budget.samples)
     unit = network.loss_unit(network.mean_loss(task.train.thinned(512), lambda _: NO_PROMPT))
     sizes = (network.sites.modulation_size, network.shortcut_size)
     prompts = CodePrompts(sizes, CODE_SIZE if temporal else 0, task.per_year, unit, generic)
-    path = _learn_path(prompts.to(next(network.parameters())), task, runner, steps)
+    prompts.to(next(network.parameters()))
+    if prompts.generic is not None:
+        with runner.step("Linear blend"):
+            held_out = task.held_out.thinned(MAX_VALIDATION_SAMPLES)
+            prompts.generic.data[sizes[0] :] = network.initial_shortcut(every_window, held_out)
+    path = _learn_path(prompts, task, runner, budget)
     prompts.requires_grad_(False)
     if temporal:
         # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
@@ -43,9 +48,11 @@ def fit_code_prompts(task: Task, runner: Runner, steps: int, generic: bool, temp
     return prompts
 
 
-def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, steps: int) -> np.ndarray:
+def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, budget: Budget) -> np.ndarray:
     """Fit the generic prompt, the basis and all codes together. Returns the codes."""
     codes = nn.Parameter(_initial_path(task.n_periods, task.per_year)[:, : len(prompts.basis)].to(prompts.basis))
+    generic = codes.new_zeros(()) if prompts.generic is None else prompts.generic
+    start = generic.detach().clone()
 
     def centred() -> Tensor:
         return codes - codes.mean(dim=0)  # so that the generic prompt is the average period's
@@ -54,12 +61,12 @@ def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, steps: int) ->
         path = centred()
         loss = task.network.loss(batch, prompts.with_codes(path[batch.period])) / prompts.unit
         on_path = CODE_PENALTY * path.square().sum() + BEND_PENALTY * path.diff(n=2, dim=0).square().sum()
-        on_generic = 0 if prompts.generic is None else GENERIC_PENALTY * prompts.generic.square().sum()
+        on_generic = GENERIC_PENALTY * (generic - start.to(generic)).square().sum()
         return loss + on_path / len(path) + BASIS_PENALTY * prompts.basis.square().sum() + on_generic
 
     groups = [{"params": list(prompts.parameters()), "lr": PROMPT_RATE}, {"params": [codes], "lr": CODE_RATE}]
     trained = nn.ModuleList([prompts, nn.ParameterList([codes])])
-    runner.fit_prompts("Prompt basis", objective, trained, groups, task.network, task.train, None, steps)
+    runner.fit_prompts("Prompt basis", objective, trained, groups, task.network, task.train, None, budget)
     return centred().detach().double().numpy()
 
 

@@ -93,7 +93,7 @@ class CodePrompts(Prompts):
         chosen = unseen.thinned(MAX_CHECKED_SAMPLES)
         bare, prompted = (network.mean_loss(chosen, prompt) for prompt in (lambda _: NO_PROMPT, self._forecast))
         saved = (bare - prompted) / network.loss_unit(bare)
-        periods = len(unseen) / (self.evidence.typical_count or len(unseen))
+        periods = unseen.represented / (self.evidence.typical_count or unseen.represented)
         effect = periods * np.clip(saved + TEST_NOISE, -MAX_TEST_EFFECT, MAX_TEST_EFFECT)
         self.standing = float(self.standing * 0.5 ** (periods / STANDING_HALF_LIFE) + effect)
         self.last_test = (saved, len(unseen))
@@ -103,17 +103,21 @@ class CodePrompts(Prompts):
         """Two Gauss-Newton steps from each new period's forecast code. The basis stays as it is."""
         new = copy.deepcopy(self)
         for own in runner.progress("New periods", samples.split()):
-            # A period with outliers has a large loss, and must not outweigh the others for it.
-            unit = max(new.unit, network.loss_unit(new.test(network, own)))
-            if len(new.basis):
-                code = new._path_at(own.periods[0])
-                for _ in range(2):
-                    evidence = new.evidence + measure(
-                        network, own, new.with_codes, code, unit, SAMPLES_PER_UPDATED_PERIOD
-                    )
-                    code = evidence.codes(CODE_PENALTY)[own.periods[0]]
-                new.set_evidence(evidence)
+            with network.remembering():
+                new._learn_period(network, own)
         return new
+
+    def _learn_period(self, network: Promptable, own: Samples) -> None:
+        # A period with outliers has a large loss, and must not outweigh the others for it.
+        unit = max(self.unit, network.loss_unit(self.test(network, own)))
+        if len(self.basis):
+            code = self._path_at(own.periods[0])
+            for _ in range(2):
+                evidence = self.evidence + measure(
+                    network, own, self.with_codes, code, unit, SAMPLES_PER_UPDATED_PERIOD
+                )
+                code = evidence.codes(CODE_PENALTY)[own.periods[0]]
+            self.set_evidence(evidence)
 
     def ablated(self, keep: Literal["generic", "last"]) -> Self:
         new = copy.deepcopy(self)

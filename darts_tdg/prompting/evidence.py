@@ -71,10 +71,10 @@ def measure(
     chosen, code = samples.thinned(limit), torch.tensor(around).to(next(network.parameters()))
     for positions in chosen.chunks():
         gradient, hessian = _expand(network, network.on_device(chosen[positions]), prompt, code)
-        weight = len(samples) * len(positions) / len(chosen) / (2 * unit)
+        weight = samples.represented * len(positions) / len(chosen) / (2 * unit)
         evidence.curvature[-1] += weight * hessian
         evidence.pull[-1] += weight * (hessian @ around - gradient)
-    evidence.count[-1] = len(samples)
+    evidence.count[-1] = samples.represented
     return evidence
 
 

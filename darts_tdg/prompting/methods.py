@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -11,8 +11,8 @@ from darts_tdg.prompting.auto import fit_code_prompts
 from darts_tdg.prompting.codes import CodePrompts
 from darts_tdg.prompting.paper import PaperPrompts, fit_paper_prompts
 from darts_tdg.prompting.prompts import MIN_PERIODS, Prompts
-from darts_tdg.prompting.task import Task
-from darts_tdg.prompting.training import PROMPT_BATCH_SIZE, Runner
+from darts_tdg.prompting.task import Budget, Task
+from darts_tdg.prompting.training import Runner
 
 PROMPT_CLASSES: dict[str, type[Prompts]] = {"auto": CodePrompts, "paper": PaperPrompts}
 PASSES_PER_STAGE = 15
@@ -36,7 +36,7 @@ class Method:
         if not self.sequential and self.name == "auto":
             raise ValueError("`sequential=False` is a variant of the paper's generator, so it needs `method='paper'`.")
 
-    def fit(self, task: Task, runner: Runner, max_steps: int) -> tuple[Prompts | None, str | None]:
+    def fit(self, task: Task, runner: Runner, budget: Budget) -> tuple[Prompts | None, str | None]:
         """Prompts for a trained and frozen network, and a remark if they are fewer than were asked for."""
         if self.name == "none":
             return None, None
@@ -50,9 +50,10 @@ class Method:
             logger.warning(remark)
         if not (self.generic or temporal):
             return None, remark
-        steps = int(self.steps or 0) or min(
-            max_steps, PASSES_PER_STAGE * math.ceil(len(task.train) / PROMPT_BATCH_SIZE)
-        )
+        passes = PASSES_PER_STAGE * math.ceil(len(task.train) / budget.batch_size)
+        budget = replace(budget, steps=int(self.steps or min(budget.steps, passes)))
         if self.name == "paper":
-            return fit_paper_prompts(task, runner, steps, self.generic, temporal, self.sequential), remark
-        return fit_code_prompts(task, runner, steps, self.generic, temporal), remark
+            task = task.thinned(budget.samples)
+            return fit_paper_prompts(task, runner, budget, self.generic, temporal, self.sequential), remark
+        with task.network.remembering():
+            return fit_code_prompts(task, runner, budget, self.generic, temporal), remark

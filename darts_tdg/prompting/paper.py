@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from darts_tdg.prompting.prompts import Prompts
 from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import Promptable, Samples, Task
+from darts_tdg.prompting.task import Budget, Promptable, Samples, Task
 from darts_tdg.prompting.training import Runner
 
 MAX_AHEAD = 60  # periods further past the data share the prompt of this one
@@ -80,7 +80,7 @@ class PaperPrompts(Prompts):
             length = max(len(new.seen), own.periods[0] + 1)
             new.specific = nn.Parameter(new._history(length))
             new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
-            _learn_specific_prompts(new, network, own, runner, min(UPDATE_STEPS, math.ceil(len(own) / 32)))
+            _learn_specific_prompts(new, network, own, runner, Budget(min(UPDATE_STEPS, math.ceil(len(own) / 32))))
         return new.eval()
 
     def ablated(self, keep: Literal["generic", "last"]) -> Self:
@@ -111,19 +111,19 @@ class PaperPrompts(Prompts):
 
 
 def fit_paper_prompts(
-    task: Task, runner: Runner, steps: int, generic: bool, temporal: bool, sequential: bool
+    task: Task, runner: Runner, budget: Budget, generic: bool, temporal: bool, sequential: bool
 ) -> PaperPrompts:
     """Learn the prompts for a trained, frozen network."""
     prompts = PaperPrompts(task.network.sites.entry.width, task.n_periods, generic, temporal)
     prompts.to(next(task.network.parameters()).dtype)
     if temporal:
-        _learn_specific_prompts(prompts, task.network, task.by_period, runner, steps)
-    _learn_temporal_prompts(prompts, task, runner, steps, sequential)
+        _learn_specific_prompts(prompts, task.network, task.by_period, runner, budget)
+    _learn_temporal_prompts(prompts, task, runner, budget, sequential)
     return prompts.requires_grad_(False)
 
 
 def _learn_specific_prompts(
-    prompts: PaperPrompts, network: Promptable, samples: Samples, runner: Runner, steps: int
+    prompts: PaperPrompts, network: Promptable, samples: Samples, runner: Runner, budget: Budget
 ) -> None:
     """Lines 3 to 10. No parameter is shared between periods, so all of them train in the same batches."""
 
@@ -131,12 +131,14 @@ def _learn_specific_prompts(
         return network.loss(batch, Prompt(tokens=prompts.specific[batch.period, None]))
 
     groups = [{"params": [prompts.specific], "lr": TOKEN_RATE}]
-    runner.fit_prompts("Period prompts", objective, prompts, groups, network, samples, None, steps)
+    runner.fit_prompts("Period prompts", objective, prompts, groups, network, samples, None, budget)
     prompts.seen[np.unique(samples.periods)] = True
     prompts.specific.requires_grad_(False)
 
 
-def _learn_temporal_prompts(prompts: PaperPrompts, task: Task, runner: Runner, steps: int, sequential: bool) -> None:
+def _learn_temporal_prompts(
+    prompts: PaperPrompts, task: Task, runner: Runner, budget: Budget, sequential: bool
+) -> None:
     """Lines 11 to 20, or appendix A.2 when not `sequential`."""
     tokens = [] if prompts.generic is None else [prompts.generic]
     groups: list[dict[str, Any]] = [{"params": tokens, "lr": TOKEN_RATE}]
@@ -153,7 +155,7 @@ def _learn_temporal_prompts(prompts: PaperPrompts, task: Task, runner: Runner, s
         task.network,
         train,
         held_out,
-        steps,
+        budget,
         in_order=sequential and generator is not None,
     )
 

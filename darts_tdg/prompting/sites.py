@@ -1,9 +1,10 @@
 """Where a prompt enters a network: forward hooks that exist for the length of one call."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,16 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Site:
-    """A submodule, by its dotted name, whose tensors have `width` features on their last axis."""
+    """A submodule, by its dotted name, whose tensors have `width` features.
+
+    Of an output that is a tuple, the first member counts. The batch axis may hold several rows for each sample,
+    one sample after another, as it does where components are folded into the batch.
+    """
 
     module: str
     width: int
     batch_axis: int = 0
+    feature_axis: int = -1
 
 
 @dataclass(frozen=True)
@@ -36,58 +42,96 @@ class Prompt:
         return self.tokens is None and self.modulation is None and self.shortcut is None
 
 
+def add_tokens(site: Site, module: nn.Module, tokens: Tensor) -> AbstractContextManager:
+    """Add the tokens to the output, which is what prepending them to the input of a linear layer amounts to."""
+    return _on_output(module, lambda output: output + _spread(tokens.sum(1), site, output))
+
+
+def prepend_tokens(site: Site, module: nn.Module, tokens: Tensor) -> AbstractContextManager:
+    """Put the tokens before the sequence that is the module's first argument."""
+    return module.register_forward_pre_hook(lambda _, args: (with_tokens(args[0], tokens, site.batch_axis), *args[1:]))
+
+
+@contextmanager
+def prepend_and_strip_tokens(site: Site, module: nn.Module, tokens: Tensor) -> Iterator[None]:
+    """Prepend the tokens, and drop their positions from the output, for a head that needs a fixed length."""
+    with prepend_tokens(site, module, tokens), stripping(site, module, tokens.shape[1]):
+        yield
+
+
 @dataclass(frozen=True)
 class Sites:
     """The places in one network that take a prompt.
 
-    With `attention`, tokens are prepended to the input sequence of `entry`. Without, they are added to its
-    output, which is what prepending them to the input of a linear layer amounts to.
+    Attributes
+    ----------
+    entry, insert
+        Where and how the paper's tokens enter.
+    modulated
+        The outputs that the default method scales and shifts.
     """
 
     entry: Site
-    attention: bool
     modulated: tuple[Site, ...]
+    insert: Callable[[Site, nn.Module, Tensor], AbstractContextManager] = add_tokens
 
     @property
     def modulation_size(self) -> int:
         return 2 * sum(site.width for site in self.modulated)
+
+    def check(self, network: nn.Module) -> None:
+        names = {name for name, _ in network.named_modules(remove_duplicate=False)}
+        if missing := sorted({site.module for site in (self.entry, *self.modulated)} - names):
+            raise ValueError(
+                f"{type(network).__name__} has no submodule {missing[0]!r} to take a prompt. Its top-level ones are "
+                f"{[name for name, _ in network.named_children()]}."
+            )
 
     @contextmanager
     def applied(self, network: nn.Module, prompt: Prompt) -> Iterator[None]:
         """Make `network` see `prompt` inside the block."""
         with ExitStack() as hooks:
             if prompt.tokens is not None:
-                entry = network.get_submodule(self.entry.module)
-                hooks.enter_context(
-                    entry.register_forward_pre_hook(partial(_prepend, self.entry, prompt.tokens))
-                    if self.attention
-                    else entry.register_forward_hook(partial(_add, self.entry, prompt.tokens.sum(1)))
-                )
+                hooks.enter_context(self.insert(self.entry, network.get_submodule(self.entry.module), prompt.tokens))
             if prompt.modulation is not None:
                 parts = prompt.modulation.split([2 * site.width for site in self.modulated], dim=1)
                 for site, part in zip(self.modulated, parts, strict=True):
                     scale, shift = part.chunk(2, dim=1)
-                    hook = partial(_modulate, site, 1 + scale, shift)
-                    hooks.enter_context(network.get_submodule(site.module).register_forward_hook(hook))
+                    change = partial(_modulate, site, 1 + scale, shift)
+                    hooks.enter_context(_on_output(network.get_submodule(site.module), change))
             yield
 
 
-def _prepend(site: Site, tokens: Tensor, _module: nn.Module, args: tuple) -> tuple:
-    sequence, *others = args
-    tokens = tokens.movedim(0, site.batch_axis).to(sequence.dtype)
-    return (torch.cat([tokens, sequence], dim=1 - site.batch_axis), *others)
+def with_tokens(sequence: Tensor, tokens: Tensor, batch_axis: int = 0) -> Tensor:
+    tokens = _for_each_row(tokens, sequence.shape[batch_axis]).movedim(0, batch_axis).to(sequence.dtype)
+    return torch.cat([tokens, sequence], dim=1 - batch_axis)
 
 
-def _add(site: Site, shift: Tensor, _module: nn.Module, _args: tuple, output: Tensor) -> Tensor:
-    return output + _spread(shift, site, output)
+def stripping(site: Site, module: nn.Module, count: int) -> AbstractContextManager:
+    axis = 1 - site.batch_axis
+    return _on_output(module, lambda output: output.narrow(axis, count, output.shape[axis] - count))
 
 
-def _modulate(site: Site, scale: Tensor, shift: Tensor, _module: nn.Module, _args: tuple, output: Tensor) -> Tensor:
+def _on_output(module: nn.Module, change: Callable[[Tensor], Tensor]) -> AbstractContextManager:
+    def hook(_module: nn.Module, _args: tuple, output: Any) -> Any:
+        return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
+
+    return module.register_forward_hook(hook)
+
+
+def _modulate(site: Site, scale: Tensor, shift: Tensor, output: Tensor) -> Tensor:
     return torch.addcmul(_spread(shift, site, output), output, _spread(scale, site, output))
 
 
 def _spread(vectors: Tensor, site: Site, like: Tensor) -> Tensor:
     """Shape (batch, width) so that it broadcasts over the other axes of `like`."""
-    shape = [1] * like.ndim
-    shape[site.batch_axis], shape[-1] = vectors.shape
-    return vectors.reshape(shape).to(like.dtype)
+    if like.shape[site.feature_axis] != site.width:
+        raise ValueError(f"{site} does not match that module's output, whose shape is {tuple(like.shape)}.")
+    rows = _for_each_row(vectors, like.shape[site.batch_axis]).to(like.dtype)
+    return rows.reshape(*rows.shape, *[1] * (like.ndim - 2)).movedim((0, 1), (site.batch_axis, site.feature_axis))
+
+
+def _for_each_row(values: Tensor, rows: int) -> Tensor:
+    if rows % len(values):
+        raise ValueError(f"A site has {rows} rows on its `batch_axis` for a batch of {len(values)} samples.")
+    return values if rows == len(values) else values.repeat_interleave(rows // len(values), dim=0)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -31,6 +32,14 @@ class Promptable(nn.Module, ABC):
     def score(self, outputs: Tensor, batch: Any) -> Tensor:
         """The mean task loss of `outputs`."""
 
+    @abstractmethod
+    def initial_shortcut(self, train: "Samples", held_out: "Samples") -> Tensor:
+        """The shortcut's weights from which the generic prompt starts."""
+
+    def remembering(self) -> AbstractContextManager:
+        """A context in which the frozen network may keep what no modulation changes, for the same samples later."""
+        return nullcontext()
+
     def loss(self, batch: Any, prompt: Prompt) -> Tensor:
         return self.score(self.outputs(batch, prompt), batch)
 
@@ -57,17 +66,25 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Samples:
-    """Some `rows` of a source of batches, with the period of each. The first training period is 0."""
+    """Some `rows` of a source of batches, with the period of each. The first training period is 0.
+
+    After thinning, each stands for `weight` samples.
+    """
 
     source: Source
     rows: np.ndarray
     periods: np.ndarray
+    weight: float = 1.0
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, positions: np.ndarray) -> Any:
         return self.source[self.rows[positions]]
+
+    @property
+    def represented(self) -> float:
+        return self.weight * len(self)
 
     def where(self, keep: np.ndarray) -> Self:
         return replace(self, rows=self.rows[keep], periods=self.periods[keep])
@@ -85,7 +102,25 @@ class Samples:
         if len(self) <= limit:
             return self
         edges = np.linspace(0, len(self), limit + 1).astype(np.int64)
-        return self.where(np.random.default_rng(0).integers(edges[:-1], edges[1:]))
+        chosen = self.where(np.random.default_rng(0).integers(edges[:-1], edges[1:]))
+        return replace(chosen, weight=self.represented / limit)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What the prompt stages may spend on one network.
+
+    Attributes
+    ----------
+    steps, batch_size
+        The most batches in a stage, and their size.
+    samples
+        The most distinct samples, for a network whose cost lies in its first call on each.
+    """
+
+    steps: int = 500
+    batch_size: int = 128
+    samples: int | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +136,16 @@ class Task:
     held_out: Samples
     by_period: Samples
     per_year: int | None
+
+    def thinned(self, limit: int | None) -> Self:
+        """The same task on about `limit` samples in all."""
+        if limit is None or len(self.by_period) <= limit:
+            return self
+        # Held-out samples keep a larger share, since each decision rests on them alone.
+        held_out = self.held_out.thinned(limit // 5)
+        by_period = self.by_period.where(np.isin(self.by_period.rows, self.train.rows)).thinned(limit - len(held_out))
+        train = self.train.where(np.isin(self.train.rows, by_period.rows))
+        return replace(self, train=train, held_out=held_out, by_period=by_period)
 
     @property
     def n_periods(self) -> int:

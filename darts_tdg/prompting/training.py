@@ -18,11 +18,11 @@ from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
 
 from darts_tdg.prompting.stage import Stage
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.task import Budget, Samples
 
 MAX_VALIDATION_SAMPLES = 2048
-PROMPT_BATCH_SIZE = 128
 CHECKS_PER_STAGE = 5
+_CHATTY_LOGGERS = ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.seed")
 _NEEDLESS_ADVICE = (
     "in eval mode",
     "many workers",
@@ -126,12 +126,12 @@ class Runner:
         network: nn.Module,
         train: Samples,
         held_out: Samples | None,
-        steps: int,
+        budget: Budget,
         in_order: bool = False,
     ) -> None:
-        """Train `prompts` on a frozen `network` with Adam, for about `steps` batches."""
-        epochs = min(CHECKS_PER_STAGE, steps)
-        batches = Batches(train, PROMPT_BATCH_SIZE, math.ceil(steps / epochs), in_order)
+        """Train `prompts` on a frozen `network` with Adam, for about `budget.steps` batches."""
+        epochs = min(CHECKS_PER_STAGE, budget.steps)
+        batches = Batches(train, budget.batch_size, math.ceil(budget.steps / epochs), in_order)
 
         def optimizers() -> dict[str, Any]:
             # The tiny epsilon keeps Adam's steps independent of the units of the loss.
@@ -143,6 +143,13 @@ class Runner:
 
     def progress(self, name: str, items: Any) -> Any:
         return tqdm(items, desc=name, disable=not self.verbose)
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """A stage that is done in one piece."""
+        with self.timed(name), tqdm(desc=name, total=1, disable=not self.verbose) as bar:
+            yield
+            bar.update()
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -163,13 +170,14 @@ def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
     """Hide Lightning's hardware banner, and its advice on choices that are made on purpose here."""
-    logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
+    levels = {logger: logger.level for logger in map(logging.getLogger, _CHATTY_LOGGERS)}
+    for logger in levels:
+        logger.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
             for advice in _NEEDLESS_ADVICE:
                 warnings.filterwarnings("ignore", f".*{advice}")
             yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)

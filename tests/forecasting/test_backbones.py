@@ -1,49 +1,184 @@
+"""What is particular to single backbones, and to registering one."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
 import pytest
 import torch
-from darts.models import TransformerModel
-from darts.utils.data.torch_datasets.utils import PLModuleInput
-from darts.utils.likelihood_models import QuantileRegression
+from darts.models import BlockRNNModel, Chronos2Model, NeuralForecastModel, TFTModel
+from darts.models.forecasting.block_rnn_model import CustomBlockRNNModule
+from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput
+from darts.utils.utils import NotImportedModule
+from neuralforecast.models import MLP, Informer, PatchTST
 
-from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import NO_PROMPT
-from tests.helpers import LOOK_BACK, daily, tiny
+from darts_tdg import TemporalPromptForecaster, compare, register_backbone
+from darts_tdg.forecasting.backbones import table
+from darts_tdg.models import PytorchForecastingModel
+from darts_tdg.prompting.sites import Prompt, Site, Sites
+from darts_tdg.prompting.task import Budget
+from tests.bases import write_tiny_chronos
+from tests.helpers import (
+    HORIZON,
+    LOOK_BACK,
+    QUIET,
+    assert_close,
+    assert_differ,
+    backtest_values,
+    base_weights,
+    daily,
+    darts_model,
+    same_weights,
+    tiny,
+)
 
-WINDOWS = PLModuleInput(torch.randn(3, LOOK_BACK, 1, generator=torch.Generator().manual_seed(0)))
+
+class Perceptron(CustomBlockRNNModule):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.hidden = torch.nn.Linear(self.input_chunk_length, self.hidden_dim)
+        self.head = torch.nn.Linear(self.hidden_dim, self.output_chunk_length)
+
+    def forward(self, x_in):
+        return PLModuleOutput(self.head(self.hidden(x_in.past_target[..., 0]).relu())[..., None, None])
 
 
-@pytest.mark.parametrize("part", ["tokens", "modulation"])
-def test_gradients_reach_a_samples_own_prompt_only(model, part):
-    network = model.model.network
-    shape = (3, 2, network.sites.entry.width) if part == "tokens" else (3, network.sites.modulation_size)
-    values = torch.full(shape, 0.1, requires_grad=True)
-    network(WINDOWS, Prompt(**{part: values})).prediction[1].sum().backward()
-    assert (values.grad.flatten(1).abs().sum(1) > 0).tolist() == [False, True, False]
-    assert all(parameter.grad is None for parameter in network.parameters())
+@pytest.fixture
+def registry(monkeypatch):
+    monkeypatch.setattr(table, "_BACKBONES", dict(table._BACKBONES))
 
 
-def test_a_prompt_leaves_nothing_behind(model):
-    network = model.model.network
-    before = network.base(WINDOWS).prediction
-    network(
-        WINDOWS,
-        Prompt(torch.ones(3, 1, network.sites.entry.width), torch.ones(3, network.sites.modulation_size)),
-    )
-    assert network(WINDOWS, NO_PROMPT).prediction.equal(before)
+@pytest.mark.usefixtures("registry")
+@pytest.mark.parametrize(
+    ("base", "network", "site"),
+    [(BlockRNNModel, Perceptron, Site("hidden", 8)), (NeuralForecastModel, MLP, Site("nf.mlp.0", 1024))],
+)
+def test_a_registered_network_takes_prompts(base, network, site, train, tmp_path):
+    options = {"model": network, "n_epochs": 1, "prompt_steps": 5, "method": "paper", "pl_trainer_kwargs": QUIET}
+    with pytest.raises(TypeError, match=f"{network.__name__} cannot take prompts.*register_backbone"):
+        TemporalPromptForecaster(base, **options)
+    register_backbone(network, lambda _: Sites(site, (site,)), defaults={"hidden_dim": 8} if site.width == 8 else {})
+    model = TemporalPromptForecaster(base, **options).fit(train)
+    assert_differ(model.predict(3), model.without_prompts().predict(3))
+    model.save(tmp_path / "model.pt")
+    assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3) == model.predict(3)
+
+
+@pytest.mark.usefixtures("registry")
+@pytest.mark.parametrize(
+    ("site", "message"),
+    [(Site("hiden", 8), "no submodule 'hiden'.*'hidden'"), (Site("hidden", 9), r"shape is \(\d+, 8\)")],
+)
+def test_a_wrong_site_is_named(site, message, train):
+    register_backbone(Perceptron, lambda _: Sites(site, (site,)))
+    with pytest.raises(ValueError, match=message):
+        tiny(BlockRNNModel, model=Perceptron).fit(train)
+
+
+def test_neuralforecast_by_name_is_the_same_as_by_class(train):
+    params = {name: value for name, value in tiny(PatchTST).model_params.items() if name != "model"}
+    by_name = TemporalPromptForecaster(**params, model="PatchTST")
+    assert by_name.fit(train).predict(3) == tiny(PatchTST).fit(train).predict(3)
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("arguments", "message"),
     [
-        {"num_decoder_layers": 2, "activation": "gelu"},
-        {"likelihood": QuantileRegression([0.1, 0.5, 0.9])},
-        {"norm_type": "RMSNorm"},
-        {"activation": "SwiGLU"},
+        ({"base": NeuralForecastModel, "model": "NHITS"}, "NHITS cannot take prompts"),
+        ({"base": NeuralForecastModel}, "TiDE cannot take prompts"),
+        ({"base": MLP(h=1, input_size=2)}, "this MLP cannot take prompts"),
     ],
-    ids=str,
 )
-def test_cached_decoding_equals_darts_decoding(options):
-    series = daily(40, columns=("a", "b"))
-    network = tiny(TransformerModel, method="none", **options).fit(series, series).model.network
-    windows = PLModuleInput(WINDOWS.past_target.repeat(1, 1, 2), WINDOWS.past_target.repeat(1, 1, 2).flip(0))
-    zeros = Prompt(modulation=torch.zeros(3, network.sites.modulation_size))
-    torch.testing.assert_close(network(windows, zeros).prediction, network.base(windows).prediction)
+def test_other_networks_of_neuralforecast_are_refused_by_name(arguments, message):
+    with pytest.raises(TypeError, match=message):
+        TemporalPromptForecaster(**arguments)
+
+
+def test_the_seed_decides_the_initial_weights_of_neuralforecast(train):
+    frozen = {"method": "none", "optimizer_kwargs": {"lr": 0.0}}
+    first, second = (base_weights(tiny(Informer, random_state=seed, **frozen).fit(train)) for seed in (1, 2))
+    assert not first["nf.decoder.projection.weight"].equal(second["nf.decoder.projection.weight"])
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    for name in [name for name in sys.modules if name.startswith(("neuralforecast", "pytorch_forecasting"))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match='pip install "neuralforecast'):
+        TemporalPromptForecaster(NotImportedModule("NeuralForecast", warn=False), model="Informer")
+    with pytest.raises(ImportError, match='pip install "pytorch-forecasting'):
+        PytorchForecastingModel(4, 2)
+
+
+def test_imports_load_no_more_than_they_need():
+    code = (
+        "import sys, darts_tdg; print('torch' in sys.modules); darts_tdg.compare; "
+        "print({'neuralforecast', 'pytorch_forecasting', 'ray'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "set()"]
+
+
+def test_tft_keeps_the_codes_of_categorical_static_covariates(train, tmp_path):
+    shops = [train.with_static_covariates(pd.Series({"area": 1e4 * (1 + kind), "kind": kind})) for kind in range(3)]
+    model = tiny(TFTModel, categorical_embedding_sizes={"kind": 3}).fit(shops)
+    model.save(tmp_path / "model.pt")
+    loaded, seen = TemporalPromptForecaster.load(tmp_path / "model.pt"), []
+    loaded.model.network.base.register_forward_pre_hook(lambda _, args: seen.append(args[0].static_covariates[:, 0]))
+    assert loaded.predict(3, shops) == model.predict(3, shops)
+    np.testing.assert_allclose(seen[0], [[-(1.5**0.5), 0], [0, 1], [1.5**0.5, 2]], atol=1e-6)
+
+
+def test_chronos_is_never_trained_and_forecasts_as_darts_does(series, train):
+    stock, model = darts_model(Chronos2Model).fit(train.astype("float32")), tiny(Chronos2Model, n_epochs=5).fit(train)
+    assert same_weights(base_weights(model), stock.model.state_dict())
+    assert_close(backtest_values(model.without_prompts(), series), backtest_values(stock, series.astype("float32")))
+    assert "retrained" not in compare(model, series, stride=20, verbose=False).overall.index
+    with pytest.raises(ValueError, match="enable_finetuning"):
+        tiny(Chronos2Model, enable_finetuning=True)
+
+
+def test_chronos_encodes_each_window_once_with_the_same_result(train):
+    network = tiny(Chronos2Model, method="none").fit(train).model.network
+    random = torch.Generator().manual_seed(0)
+    past, known, ahead = (torch.randn(40, steps, 2, generator=random) for steps in (LOOK_BACK, LOOK_BACK, HORIZON))
+    network.base.n_targets, rows = 2, []
+    prompt = Prompt(modulation=torch.randn(40, network.sites.modulation_size, generator=random) / 9)
+
+    def forecast(future):
+        return network(PLModuleInput(past, None, known, future, stage=ModuleStage.VALIDATE), prompt).prediction
+
+    changed = torch.cat([ahead[:39], ahead[39:] + 1])
+    expected = [forecast(ahead), forecast(ahead), forecast(changed)]
+    network.base.encoder.register_forward_hook(lambda _module, _args, output: rows.append(len(output)))
+    with network.remembering():
+        torch.testing.assert_close([forecast(ahead), forecast(ahead), forecast(changed)], expected)
+    assert sum(rows) == (40 + 1) * 4
+
+
+def test_a_budget_limits_the_windows_that_chronos_encodes(series, monkeypatch):
+    backbone, rows = table._BACKBONES["darts.Chronos2Model"], []
+    monkeypatch.setitem(vars(backbone), "budget", Budget(samples=100))
+
+    def count(module, _args, output):
+        if type(module).__name__ == "_Chronos2Encoder":
+            rows.append(len(output))
+
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        model = tiny(Chronos2Model).fit(daily(900))
+    assert 90 <= sum(rows) <= 100
+    assert 600 < model._fitted.prompts.evidence.count.sum() < 900
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_saved_chronos_model_needs_no_checkpoint(fitted, train, tmp_path):
+    (folder := tmp_path / "checkpoint").mkdir()
+    write_tiny_chronos(folder)
+    model = (
+        tiny(darts_model(Chronos2Model, local_dir=folder).fit(train))
+        if fitted
+        else tiny(Chronos2Model, local_dir=folder)
+    )
+    model.fit(train).save(tmp_path / "model.pt")
+    shutil.rmtree(folder)
+    assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3) == model.predict(3)

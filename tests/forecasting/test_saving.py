@@ -16,7 +16,7 @@ from pytorch_lightning import Callback
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting import saving
-from darts_tdg.forecasting.backbones import find_backbone
+from darts_tdg.forecasting.backbones.table import find_backbone
 from tests.helpers import QUIET, backtest_values, base_params, daily, tiny
 
 RELOAD = """
@@ -176,7 +176,7 @@ def test_clean_drops_callbacks_that_the_safe_loader_would_refuse(train, tmp_path
 def test_a_saved_model_keeps_the_defaults_it_was_fitted_with(train, tmp_path, monkeypatch):
     model = TemporalPromptForecaster(TiDEModel, n_epochs=1, prompt_steps=2, pl_trainer_kwargs=QUIET).fit(train)
     model.save(tmp_path / "model.pt")
-    monkeypatch.setitem(find_backbone(TiDEModel).defaults, "decoder_output_dim", 9)
+    monkeypatch.setitem(find_backbone(TiDEModel, {}).defaults, "decoder_output_dim", 9)
     assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3) == model.predict(3)
 
 

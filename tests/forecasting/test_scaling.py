@@ -4,7 +4,7 @@ import torch
 from darts.models import TiDEModel
 from darts.utils import likelihood_models as likelihoods
 
-from darts_tdg.forecasting.units import restore_parameters, target_scaling
+from darts_tdg.units import restore_parameters, target_scaling
 from tests.helpers import assert_close, daily, tiny
 
 PLAIN = {"use_reversible_instance_norm": False}  # instance normalisation would hide a wrong scale

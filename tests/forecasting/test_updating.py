@@ -6,7 +6,7 @@ import pytest
 
 from darts_tdg import TemporalPromptForecaster, split_by_period
 from darts_tdg.forecasting.network import PromptedNetwork
-from tests.helpers import HORIZON, LOOK_BACK, assert_close, base_weights, daily, same_weights, tiny, with_values_at
+from tests.helpers import HORIZON, LOOK_BACK, base_weights, daily, same_weights, tiny, with_values_at
 
 SEPTEMBER = 244
 
@@ -106,7 +106,7 @@ def test_many_series_in_any_order(series, train):
     model = tiny().fit([one[:182] for one in many])
     expected = copy.deepcopy(model).update(many)
     model.update([one[160:] for one in many[::-1]])
-    assert_close(model.model.prompts.codes, expected.model.prompts.codes, rtol=1e-3)
+    np.testing.assert_allclose(model.model.prompts.codes, expected.model.prompts.codes, atol=1e-4)
     with pytest.raises(ValueError, match="steps before the new data"):
         model.update([daily(5, start="2021-01-01") * factor for factor in (1, 1000)])
 

@@ -42,7 +42,7 @@ def test_no_harm_without_drift():
 def test_prompts_that_hurt_on_unseen_data_are_switched_off(train):
     model = tiny().fit(train)
     prompts, network = model.model.prompts, model.model.network
-    prompts.generic += 1.0
+    prompts.generic[: prompts.sizes[0]] += 3.0
     model.update(daily(600))
     assert "none, because the base alone has done better" in model.summary()
     assert model.model.prompts(torch.tensor([20])).is_empty
@@ -126,3 +126,22 @@ def test_summary(model):
     assert "Data cutoff:    2020-06-30" in summary
     assert f"{7 * prompts.basis.shape[1]:,} in the prompts" in summary
     assert "replay of 6 periods" in summary
+
+
+@pytest.mark.usefixtures("full_blend")
+def test_a_weak_base_is_blended_with_a_regression():
+    series = daily(600)
+    model = tiny().fit(series[:500])
+    plain, blended = (
+        one.backtest(series, start=series.time_index[500], forecast_horizon=4, retrain=False)
+        for one in (model.without_prompts(), model)
+    )
+    assert blended < 0.3 * plain
+    assert "of the forecast comes from a regression" in model.summary()
+
+
+def test_a_base_that_no_regression_matches_keeps_its_forecast():
+    driver = daily(700).with_values(np.random.default_rng(0).normal(size=(700, 1)))
+    options = {"n_epochs": 20, "dropout": 0.0, "optimizer_kwargs": {"lr": 0.01}, "use_reversible_instance_norm": False}
+    model = tiny(**options).fit(driver[:-10], future_covariates=driver)
+    assert "regression" not in model.summary()

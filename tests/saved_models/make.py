@@ -1,15 +1,22 @@
 """Writes small models in the current format, with their forecasts, for later releases to be tested on."""
 
 import json
+import os
+import tempfile
 from pathlib import Path
 
 import pandas as pd
-from darts.models import TiDEModel, TransformerModel
+from darts.models import Chronos2Model, TiDEModel, TransformerModel
 from darts.utils.likelihood_models import QuantileRegression
+from neuralforecast.models import PatchTST
+from pytorch_forecasting.models import TimeXer
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting.saving import FORMAT_VERSION
-from tests.helpers import base_params, daily, tiny
+from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
+from tests.bases import write_tiny_chronos
+from tests.helpers import QUIET, base_params, daily, tiny
+from tests.models.test_pytorch_forecasting import CASES, shops
 
 
 def shop(length):
@@ -20,13 +27,22 @@ def forecasts(model):
     """The next steps, and those after an update."""
     options = {"predict_likelihood_parameters": model.likelihood is not None}
     before = model.predict(4, **options).values().tolist()
-    return [before, model.update(shop(230)).predict(4, **options).values().tolist()]
+    later = table_series(model, 120) if model.uses_past_covariates else {"series": shop(230)}
+    return [before, model.update(**later).predict(4, **options).values().tolist()]
+
+
+def table_series(model, steps):
+    """One group of the table, in the columns of a network that was trained in pytorch-forecasting."""
+    table = shops().query("region == 'south'")
+    table["sales"] = table["sales"].where(table["step"] < steps)
+    return model.to_series(table, "date")
 
 
 def main():
     folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
     folder.mkdir()  # never over a released format
     rich = {"likelihood": QuantileRegression([0.1, 0.5, 0.9]), "add_encoders": {"cyclic": {"future": ["dayofweek"]}}}
+    os.chdir(tempfile.mkdtemp())  # so that the model does not hold a path of this machine
     pretrained = TiDEModel(**base_params(TiDEModel)).fit(shop(100))
     models = {
         "auto": tiny(TiDEModel, **rich),
@@ -35,9 +51,17 @@ def main():
         ),
         "paper": tiny(TransformerModel, method="paper"),
         "pretrained": tiny(pretrained),
+        "informer": tiny(InformerModel),
+        "scaleformer": tiny(ScaleformerModel),
+        "encoder": tiny(TransformerEncoderModel, input_chunk_length=(5, 10)),
+        "chronos": tiny(Chronos2Model, local_dir=write_tiny_chronos(".")),
+        "patchtst": tiny(PatchTST),
+        "timexer": tiny(TimeXer),
+        "trained_tft": tiny(CASES["the tutorial's"](), pl_trainer_kwargs=QUIET),
     }
     for name, model in models.items():
-        model.fit(shop(182)).save(folder / f"{name}.pt")
+        data = table_series(model, 100) if name == "trained_tft" else {"series": shop(182)}
+        model.fit(**data).save(folder / f"{name}.pt")
         (folder / f"{name}.pt.ckpt").unlink()
     (folder / "forecasts.json").write_text(json.dumps({name: forecasts(model) for name, model in models.items()}))
 

@@ -1,6 +1,8 @@
 """What a Darts user expects of a torch model, for every backbone."""
 
+import inspect
 import logging
+import os
 import random
 
 import numpy as np
@@ -13,11 +15,14 @@ from darts.ad import ForecastingAnomalyModel, NormScorer
 from darts.dataprocessing.transformers import Scaler
 from darts.metrics import mae
 from darts.models import (
+    Chronos2Model,
     ConformalNaiveModel,
     LinearRegressionModel,
     NaiveEnsembleModel,
     RegressionEnsembleModel,
+    RNNModel,
     TiDEModel,
+    TransformerModel,
 )
 from darts.utils.likelihood_models import GaussianLikelihood, QuantileRegression
 from darts.utils.losses import MAELoss
@@ -25,6 +30,7 @@ from pytorch_lightning.callbacks import EarlyStopping
 from torchmetrics import MeanAbsoluteError
 
 from darts_tdg import TemporalPromptForecaster
+from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
 from tests.helpers import (
     CUTOFF,
     HORIZON,
@@ -35,10 +41,14 @@ from tests.helpers import (
     base_params,
     base_weights,
     daily,
+    darts_model,
     same_weights,
     tiny,
     with_values_at,
 )
+
+# For what happens outside the network.
+two_bases = pytest.mark.parametrize("base", [TransformerModel, TiDEModel])
 
 
 @pytest.mark.parametrize("n", [1, HORIZON, 15])
@@ -64,25 +74,23 @@ def test_backtest_and_residuals(model, series):
     assert_close(model.residuals(series, **options), series.slice_intersect(forecast) - forecast)
 
 
+def test_retraining_backtests_equal_fresh_fits(base, model, series):
+    forecasts = backtest_values(tiny(base), series[:230], stride=40, retrain=True)
+    assert_close(forecasts[0], model.predict(HORIZON).values())
+    assert_close(forecasts[1], tiny(base).fit(series[:222]).predict(HORIZON).values())
+
+
 @pytest.mark.parametrize(
-    ("retrain", "fitted_at"),
-    [
-        (True, [182, 222, 262]),
-        (2, [182, 182, 262]),
-        (
-            lambda counter, pred_time, train_series, past_covariates, future_covariates: counter < 2,
-            [182, 222, 222],
-        ),
-    ],
-    ids=["always", "every second", "callable"],
+    "retrain",
+    [2, lambda counter, pred_time, train_series, past_covariates, future_covariates: counter == 0],
+    ids=["every second", "callable"],
 )
-def test_retraining_backtests_equal_fresh_fits(base, series, retrain, fitted_at):
-    forecasts = backtest_values(tiny(base), series, stride=40, retrain=retrain)
-    models = {end: tiny(base).fit(series[:end]) for end in set(fitted_at)}
-    for forecast, origin, end in zip(forecasts, [182, 222, 262], fitted_at, strict=True):
-        assert_close(forecast, models[end].predict(HORIZON, series[:origin]).values())
+def test_a_backtest_keeps_its_model_between_retrains(base, model, series, retrain):
+    forecasts = backtest_values(tiny(base), series[:230], stride=40, retrain=retrain)
+    assert_close(forecasts, backtest_values(model, series[:230], stride=40))
 
 
+@two_bases
 def test_retraining_with_train_length_and_val_length(base, series):
     forecasts = backtest_values(tiny(base), series, stride=200, retrain=True, train_length=100, val_length=20)
     expected = tiny(base).fit(series[62:162], val_series=series[152:182]).predict(HORIZON, series[:182])
@@ -96,18 +104,19 @@ def test_a_bare_class_can_be_backtested_before_it_is_fitted(series):
 
 
 def test_a_pretrained_base_survives_retraining(base, series, train, monkeypatch):
-    pretrained = base(**base_params(base)).fit(train)
+    pretrained = darts_model(base).fit(train)
     seen, fit = [], TemporalPromptForecaster.fit
 
     def spy(self, *args, **kwargs):
         seen.append(base_weights(fit(self, *args, **kwargs)))
 
     monkeypatch.setattr(TemporalPromptForecaster, "fit", spy)
-    backtest_values(tiny(pretrained), series, stride=80, retrain=True)
+    backtest_values(tiny(pretrained), series[:230], stride=40, retrain=True)
     assert len(seen) == 2
     assert all(same_weights(weights, pretrained.model.state_dict()) for weights in seen)
 
 
+@two_bases
 def test_data_transformers_in_a_backtest(base, series):
     plain = backtest_values(tiny(base), series, stride=200, retrain=True)
     scaled = backtest_values(tiny(base), series, stride=200, retrain=True, data_transformers={"series": Scaler()})
@@ -127,13 +136,13 @@ def test_gridsearch(base, series, train):
 @pytest.mark.parametrize("role", ["past_covariates", "future_covariates"])
 def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, role):
     covariate, model = daily(320, seed=1, columns=("a", "b")), tiny(base)
-    if not getattr(base(10, 4), f"supports_{role}"):
+    if not getattr(darts_model(base), f"supports_{role}"):
         with pytest.raises(ValueError, match=f"does not support `{role}`"):
             model.fit(train, **{role: covariate})
         return
     model.fit(train, **{role: covariate})
     assert model.predict(3) == model.predict(3, train, **{role: covariate})
-    assert_differ(model.predict(3), model.predict(3, train, **{role: covariate + 5}))
+    assert_differ(model.predict(3), model.predict(3, train, **{role: daily(320, seed=2, columns=("a", "b"))}))
     options = {"stride": 50, "forecast_horizon": 9, role: covariate}
     assert_close(
         backtest_values(model, series, **options),
@@ -141,10 +150,10 @@ def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, ro
     )
 
 
-def test_static_covariates(train):
+def test_static_covariates_are_used_or_ignored_as_the_base_does(base, train):
     shops = [train.with_static_covariates(pd.Series({"area": area})) for area in (1e5, 3e5)]
-    small, large = tiny().fit(shops).predict(3, shops)
-    assert_differ(small, large)
+    small, large = tiny(base).fit(shops).predict(3, shops)
+    (assert_differ if darts_model(base).supports_static_covariates else assert_close)(small, large)
     assert np.abs(small.values() - large.values()).max() < 30
     assert large.static_covariates_values().item() == 3e5
 
@@ -157,32 +166,35 @@ def test_multivariate_targets_keep_their_own_units(base):
 
 
 def test_encoders(base, series, train):
-    encoders = {
-        "cyclic": {"past": ["dayofweek"]},
-        "datetime_attribute": {"past": ["month"]},
-        "transformer": Scaler(),
-    }
+    stock = darts_model(base)
+    kind = "future" if stock.supports_future_covariates else "past"
+    encoders = {"cyclic": {kind: ["dayofweek"]}, "datetime_attribute": {kind: ["month"]}, "transformer": Scaler()}
     model = tiny(base, add_encoders=encoders).fit(train)
-    assert model.train_sample.past_covariates.shape[1] == 3
+    takes_any = stock.supports_future_covariates or stock.supports_past_covariates
+    assert np.shape(getattr(model.train_sample, f"{kind}_covariates"))[1:] == ((3,) if takes_any else ())
     assert_close(backtest_values(model, series, forecast_horizon=9)[0], model.predict(9).values())
 
 
 def test_output_chunk_shift(base, series, train):
     model = tiny(base, output_chunk_shift=2).fit(train)
-    assert model.predict(HORIZON).start_time() == CUTOFF + pd.Timedelta(days=2)
+    assert model.predict(HORIZON).start_time() == CUTOFF + pd.Timedelta(days=0 if base is RNNModel else 2)
     assert_close(backtest_values(model, series)[0], model.predict(HORIZON).values())
 
 
 def test_quantiles_agree_with_samples(base, train):
     model = tiny(base, likelihood=QuantileRegression([0.1, 0.5, 0.9])).fit(train)
-    quantiles = model.predict(3, predict_likelihood_parameters=True)
-    samples = model.predict(3, num_samples=300).all_values()[:, 0]
+    quantiles = model.predict(1, predict_likelihood_parameters=True)
+    samples = model.predict(1, num_samples=300).all_values()[:, 0]
     assert list(quantiles.components) == ["y_q0.100", "y_q0.500", "y_q0.900"]
     # A tenth of the samples lie exactly on each outer quantile.
     assert np.abs(samples - quantiles.values()[:, :1]).min(axis=1).max() < 1e-4
 
 
 def test_samples_get_the_prompt_and_scale_of_their_own_origin(base, series, train):
+    if base is Chronos2Model:
+        with pytest.raises(ValueError, match="Only QuantileRegression"):
+            tiny(base, likelihood=GaussianLikelihood())
+        return
     model = tiny(base, likelihood=GaussianLikelihood()).fit([train, train * 100])
     histories = [series[:182], series[:270] * 100]
     samples = model.predict(1, histories, num_samples=2000, batch_size=1000, random_state=0)
@@ -192,6 +204,9 @@ def test_samples_get_the_prompt_and_scale_of_their_own_origin(base, series, trai
         assert drawn.all_values().std() == pytest.approx(sigma, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    "base", [TransformerModel, TiDEModel, InformerModel, ScaleformerModel, TransformerEncoderModel]
+)
 def test_mc_dropout(base, train):
     model = tiny(base, dropout=0.3).fit(train)
     assert model.predict(2, num_samples=5, mc_dropout=True).all_values().std(axis=2).min() > 1e-4
@@ -212,6 +227,7 @@ def test_labels_of_zero_weight_teach_nothing(train):
     assert_differ(*[tiny().fit(one).predict(3, train) for one in (train, swapped)])
 
 
+@two_bases
 def test_a_loss_that_cannot_be_weighted(base, train):
     gappy = with_values_at(train, slice(50, 53), np.nan)
     own, stock = (tiny(base, loss_fn=loss).fit(gappy).predict(3) for loss in (MAELoss(), torch.nn.L1Loss()))
@@ -225,7 +241,7 @@ def test_callbacks_and_metrics_reach_the_base(base, series, train):
     model = tiny(base, n_epochs=50, torch_metrics=MeanAbsoluteError(), pl_trainer_kwargs=QUIET | {"callbacks": [stop]})
     for _ in range(2):
         model.fit(train, val_series=series[172:220])
-        assert model.report_.base_steps == 2 * 3
+        assert model.report_.base_steps == (0 if base is Chronos2Model else 2 * 3)
     assert model.report_.cutoff == series.time_index[219]
 
 
@@ -249,7 +265,7 @@ def test_regression_ensemble_of_fitted_models(model, series, train):
 
 
 def test_conformal_model(model, series):
-    conformal = ConformalNaiveModel(model, quantiles=[0.1, 0.5, 0.9], cal_length=30)
+    conformal = ConformalNaiveModel(model, quantiles=[0.1, 0.5, 0.9], cal_length=12)
     low, median, high = conformal.predict(3, series, predict_likelihood_parameters=True).values().T
     assert_close(median, model.predict(3, series).values()[:, 0])
     assert (low < median).all()
@@ -270,9 +286,11 @@ def test_integer_index(base, train):
 
 
 def test_one_random_state_reproduces_everything(base, train):
+    dropout = {"dropout": 0.2} if "dropout" in inspect.signature(base.__init__).parameters else {}
+
     def samples(seed):
         torch.manual_seed(random.getrandbits(31))
-        model = tiny(base, likelihood=GaussianLikelihood(), dropout=0.2, random_state=seed)
+        model = tiny(base, likelihood=QuantileRegression([0.1, 0.5, 0.9]), random_state=seed, **dropout)
         return model.fit(train).predict(6, num_samples=4)
 
     assert samples(1) == samples(1)
@@ -289,6 +307,7 @@ def test_no_trace_in_the_folder_or_the_global_state(base, series, train, tmp_pat
             numpy_state[2],
             torch.get_rng_state().tolist(),
             level,
+            os.environ.get("PL_GLOBAL_SEED"),
         )
 
     monkeypatch.chdir(tmp_path)

@@ -1,0 +1,99 @@
+"""The networks of neuralforecast and pytorch-forecasting, each inside the Darts model that wraps its library."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from pytorch_lightning.utilities.seed import isolate_rng
+
+from darts_tdg.forecasting.backbones.backbone import Backbone
+from darts_tdg.forecasting.backbones.darts_models import linear_site
+from darts_tdg.forecasting.backbones.own_models import small_transformer
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.prompting.sites import Site, Sites, prepend_and_strip_tokens, prepend_tokens
+from darts_tdg.prompting.training import quiet_lightning
+
+
+class _Wrapped(Backbone):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        inner = self.defaults.get("model_kwargs", {}) | (given.get("model_kwargs") or {})
+        return super().completed(given, general) | {"model_kwargs": inner}
+
+
+class NeuralForecast(_Wrapped):
+    def network(self, model: Any, weights_follow: bool) -> Any:
+        """Building one of these networks seeds every global generator, and notes the seed in the environment."""
+        model.nf_model_params["random_seed"] = int(torch.randint(2**31, ()))
+        with isolate_rng(), patch.dict(os.environ), quiet_lightning():
+            return super().network(model, weights_follow)
+
+    @contextmanager
+    def calling(self, network: Any) -> Iterator[None]:
+        """Informer samples keys from the global generator, which would make every forecast differ."""
+        with torch.random.fork_rng(devices=[], enabled=not network.training):
+            if not network.training:
+                torch.default_generator.manual_seed(0)
+            yield
+
+
+class _PatchTST(NeuralForecast):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        """It brings its own instance normalisation."""
+        params = super().completed(given, general | {"use_reversible_instance_norm": False})
+        own = general["use_reversible_instance_norm"] and not params["use_reversible_instance_norm"]
+        return params | {"model_kwargs": {"revin": own} | params["model_kwargs"]}
+
+
+class _PytorchForecasting(_Wrapped):
+    def scales_its_inputs(self, params: dict[str, Any]) -> bool:
+        return params.get("dataset") is not None
+
+    def check(self, model: Any, inputs: Inputs) -> None:
+        covariates = {"past_covariates": inputs.past_covariates, "future_covariates": inputs.future_covariates}
+        model.check_columns(series=inputs.series, **covariates)
+
+
+def _informer_sites(network: Any) -> Sites:
+    width = network.nf.decoder.projection.in_features
+    embedding, encoder, decoder = (Site(f"nf.{name}", width) for name in ("enc_embedding", "encoder", "decoder.norm"))
+    return Sites(encoder, (embedding, encoder, decoder), prepend_tokens)
+
+
+def _patchtst_sites(network: Any) -> Sites:
+    embedding = linear_site(network, "nf.model.backbone.W_P")
+    encoder = Site("nf.model.backbone.encoder", embedding.width)
+    head = Site("nf.model.head", network.output_chunk_length * network.nf.loss.outputsize_multiplier)
+    return Sites(encoder, (embedding, encoder, head), prepend_and_strip_tokens)
+
+
+def _tft_sites(network: Any) -> Sites:
+    names = ("encoder_variable_selection", "static_context_enrichment", "pre_output_gate_norm")
+    inputs, context, mixed = (Site(f"network.{name}", network.network.hparams.hidden_size) for name in names)
+    return Sites(context, (inputs, context, mixed))
+
+
+def _timexer_sites(network: Any) -> Sites:
+    embedding = linear_site(network, "network.en_embedding.value_embedding")
+    encoder = Site("network.encoder", embedding.width)
+    return Sites(encoder, (embedding, encoder, linear_site(network, "network.head.linear")), prepend_and_strip_tokens)
+
+
+def _sized(**model_kwargs: Any) -> dict[str, Any]:
+    return {"model_kwargs": {"hidden_size": 32, "dropout": 0.0} | model_kwargs}
+
+
+BACKBONES = {
+    "neuralforecast.Informer": small_transformer(
+        _informer_sites, _sized(n_head=2, conv_hidden_size=64), NeuralForecast
+    ),
+    "neuralforecast.PatchTST": small_transformer(
+        _patchtst_sites, _sized(n_heads=4, encoder_layers=2, linear_hidden_size=64), _PatchTST
+    ),
+    "pytorch_forecasting.TemporalFusionTransformer": small_transformer(
+        _tft_sites, _sized(hidden_size=16, attention_head_size=2), _PytorchForecasting
+    ),
+    "pytorch_forecasting.TimeXer": small_transformer(_timexer_sites, _sized(d_ff=64), _PytorchForecasting),
+}

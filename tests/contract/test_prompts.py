@@ -1,0 +1,105 @@
+"""What prompts may and may not do to a base."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from darts.utils.data.torch_datasets.utils import PLModuleInput
+
+from darts_tdg import TemporalPromptForecaster
+from darts_tdg.prompting.sites import Prompt
+from darts_tdg.prompting.task import NO_PROMPT
+from tests.helpers import (
+    LOOK_BACK,
+    assert_close,
+    assert_differ,
+    backtest_values,
+    base_weights,
+    daily,
+    darts_model,
+    same_weights,
+    tiny,
+    with_values_at,
+)
+
+WINDOWS = PLModuleInput(torch.randn(3, LOOK_BACK, 2, generator=torch.Generator().manual_seed(0)))
+
+
+@pytest.fixture(scope="session")
+def network(base):
+    """With two components, which some networks fold into the batch."""
+    return tiny(base, method="none").fit(daily(40, columns=("a", "b"))).model.network
+
+
+def prompt_values(network, part):
+    shape = (3, 2, network.sites.entry.width) if part == "tokens" else (3, network.sites.modulation_size)
+    return 0.3 * torch.randn(shape, generator=torch.Generator().manual_seed(1))
+
+
+@pytest.mark.parametrize("part", ["tokens", "modulation"])
+def test_gradients_reach_a_samples_own_prompt_only(network, part):
+    values = prompt_values(network, part).requires_grad_()
+    network(WINDOWS, Prompt(**{part: values})).prediction[1].square().sum().backward()
+    assert (values.grad.flatten(1).abs().sum(1) > 0).tolist() == [False, True, False]
+    assert all(parameter.grad is None for parameter in network.parameters())
+    if part == "modulation":
+        by_site = values.grad[1].split([2 * site.width for site in network.sites.modulated])
+        assert all(gradient.any() for gradient in by_site)
+
+
+@pytest.mark.parametrize("part", ["tokens", "modulation"])
+def test_one_samples_prompt_changes_that_sample_only(network, part):
+    values = prompt_values(network, part)
+    changed = values + torch.tensor([0, 1, 0]).view(-1, *[1] * (values.ndim - 1)) * values.flip(0).roll(1, -1)
+    before, after = (network(WINDOWS, Prompt(**{part: one})).prediction for one in (values, changed))
+    assert [before[i].equal(after[i]) for i in range(3)] == [True, False, True]
+
+
+def test_a_prompt_leaves_nothing_behind_and_zeros_change_nothing(network):
+    before = network(WINDOWS, NO_PROMPT).prediction
+    network(WINDOWS, Prompt(prompt_values(network, "tokens"), prompt_values(network, "modulation")))
+    assert network(WINDOWS, NO_PROMPT).prediction.equal(before)
+    zeros = Prompt(None, torch.zeros(3, network.sites.modulation_size), torch.zeros(3, network.shortcut_size))
+    torch.testing.assert_close(network(WINDOWS, zeros).prediction, before)
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_a_fitted_base_stays_bit_identical_and_gives_its_exact_output(base, series, train, method):
+    series, train = ((one / 5 - 10).astype("float32") for one in (series, train))
+    original = darts_model(base).fit(train[:60])
+    weights = copy.deepcopy(original.model.state_dict())
+    model = tiny(original, method=method).fit(train[:150]).update(train)
+
+    assert same_weights(base_weights(model), weights)
+    assert same_weights(original.model.state_dict(), weights)
+    original.model.requires_grad_(False)  # PyTorch picks its kernels by this, which changes the last bit
+    # neuralforecast's Informer is random in Darts. Here it always draws as it does from the seed 0.
+    original.model.register_forward_pre_hook(lambda *_: torch.manual_seed(0) and None)
+    plain = backtest_values(model.without_prompts(), series, stride=9)
+    np.testing.assert_array_equal(plain, backtest_values(original, series, stride=9))
+    if method == "paper":  # the default method may rightly choose to serve no prompt
+        assert_differ(backtest_values(model, series, stride=9), plain)
+
+
+def test_saving_and_updating(model, series, tmp_path):
+    model.save(tmp_path / "model.pt")
+    loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
+    assert loaded.predict(6) == model.predict(6)
+    assert loaded.update(series[182:230]).predict(6) == copy.deepcopy(model).update(series[182:230]).predict(6)
+    assert loaded.report_.cutoff == series.time_index[229]
+
+
+def test_data_after_an_origin_never_changes_its_forecast(model, series):
+    changed = with_values_at(series, slice(182, None), 1e4)
+    first, second = (backtest_values(model, one, stride=30, forecast_horizon=9) for one in (series, changed))
+    np.testing.assert_array_equal(first[0], second[0])
+    assert_differ(first[1], second[1])
+
+
+def test_a_bare_class_needs_no_other_argument(base, train):
+    needed = {"local_dir": tiny(base).model_params["local_dir"]} if base.__name__ == "Chronos2Model" else {}
+    model = TemporalPromptForecaster(base, n_epochs=1, prompt_steps=1, **needed).fit(train[:100], verbose=False)
+    forecast = model.predict(3, verbose=False, random_state=0)
+    assert model.input_chunk_length == 25
+    assert_close(forecast, np.full((3, 1, 1), 50), rtol=0.9)
