@@ -48,7 +48,8 @@ class PromptedNetwork(Promptable):
             output = self.base(x_in)
         if prompt.shortcut is None:
             return output
-        return output.replace(prediction=self.shortcut.apply(output.prediction, x_in.past_target, prompt.shortcut))
+        moved = self.shortcut.apply(output.prediction, x_in.past_target, prompt.shortcut)
+        return output.replace(prediction=self.backbone.bounded(self.base, moved))
 
     def remembering(self) -> AbstractContextManager:
         return self.backbone.remembering(self.base)

@@ -51,12 +51,13 @@ class _ScaleformerModule(TransformerModule):
     def _refine(self, past: Tensor, ahead: Tensor, guess: Tensor | None, scale: int) -> tuple[Tensor, Tensor]:
         """The outputs at one scale, and the level that cross-scale normalisation took from them."""
         history, covariates = past.tensor_split([self.n_targets], dim=2)
+        guess = None if guess is None else guess[:, : ahead.shape[1]]
+        level = (history if guess is None else torch.cat([history, guess], dim=1)).mean(dim=1, keepdim=True)
+        # A rate or a shape cannot be given its level back, so the network has to see it.
+        level = level * any(location_outputs(self.likelihood))
         if guess is None:
-            level = history.mean(dim=1, keepdim=True)
             placeholders = _tagged(nn.functional.pad(ahead, (self.n_targets, 0)), scale, _ZERO_FILLED)
         else:
-            guess = guess[:, : ahead.shape[1]]
-            level = torch.cat([history, guess], dim=1).mean(dim=1, keepdim=True)
             placeholders = _tagged(torch.cat([guess - level, ahead], dim=2), scale, _FORECAST)
         past = _tagged(torch.cat([history - level, covariates], dim=2), scale, _KNOWN)
         start = decoder_start(past, math.ceil(self.label_length / scale), self.n_targets, self.future_width + 2)

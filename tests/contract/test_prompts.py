@@ -12,7 +12,6 @@ from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.task import NO_PROMPT
 from tests.helpers import (
     LOOK_BACK,
-    assert_close,
     assert_differ,
     backtest_values,
     base_weights,
@@ -102,4 +101,4 @@ def test_a_bare_class_needs_no_other_argument(base, train):
     model = TemporalPromptForecaster(base, n_epochs=1, prompt_steps=1, **needed).fit(train[:100], verbose=False)
     forecast = model.predict(3, verbose=False, random_state=0)
     assert model.input_chunk_length == 25
-    assert_close(forecast, np.full((3, 1, 1), 50), rtol=0.9)
+    assert np.abs(forecast.values() - 50).max() < 6 * train.values().std()

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from darts.models import BlockRNNModel, Chronos2Model, NeuralForecastModel, TFTModel
+from darts.models import BlockRNNModel, Chronos2Model, NeuralForecastModel, TCNModel, TFTModel
 from darts.models.forecasting.block_rnn_model import CustomBlockRNNModule
 from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput
 from darts.utils.utils import NotImportedModule
 from neuralforecast.models import MLP, Informer, PatchTST
+from pytorch_forecasting.models import TimeXer
 
 from darts_tdg import TemporalPromptForecaster, compare, register_backbone
 from darts_tdg.forecasting.backbones import table
@@ -53,13 +54,15 @@ def registry(monkeypatch):
 @pytest.mark.usefixtures("registry")
 @pytest.mark.parametrize(
     ("base", "network", "site"),
-    [(BlockRNNModel, Perceptron, Site("hidden", 8)), (NeuralForecastModel, MLP, Site("nf.mlp.0", 1024))],
+    [(BlockRNNModel, Perceptron, Site("hidden", 8)), (NeuralForecastModel, MLP, Site("nf.mlp.0", 8))],
 )
 def test_a_registered_network_takes_prompts(base, network, site, train, tmp_path):
     options = {"model": network, "n_epochs": 1, "prompt_steps": 5, "method": "paper", "pl_trainer_kwargs": QUIET}
     with pytest.raises(TypeError, match=f"{network.__name__} cannot take prompts.*register_backbone"):
         TemporalPromptForecaster(base, **options)
-    register_backbone(network, lambda _: Sites(site, (site,)), defaults={"hidden_dim": 8} if site.width == 8 else {})
+    register_backbone(
+        network, lambda _: Sites(site, (site,)), defaults={"hidden_size" if network is MLP else "hidden_dim": 8}
+    )
     model = TemporalPromptForecaster(base, **options).fit(train)
     assert_differ(model.predict(3), model.without_prompts().predict(3))
     model.save(tmp_path / "model.pt")
@@ -117,6 +120,19 @@ def test_imports_load_no_more_than_they_need():
         "print({'neuralforecast', 'pytorch_forecasting', 'ray'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "set()"]
+
+
+@pytest.mark.parametrize(
+    ("base", "given", "look_back"), [(TimeXer, {"patch_length": 8}, 24), (TCNModel, {"output_chunk_length": 30}, 31)]
+)
+def test_the_default_look_back_suits_the_other_arguments(base, given, look_back):
+    model = TemporalPromptForecaster(base, method="none", n_epochs=1, **given).fit(daily(110), verbose=False)
+    assert model.input_chunk_length == look_back
+
+
+def test_timexer_is_not_left_to_ignore_the_latest_steps(train):
+    with pytest.raises(ValueError, match="multiple of `patch_length`"):
+        tiny(TimeXer, patch_length=8).fit(train)
 
 
 def test_tft_keeps_the_codes_of_categorical_static_covariates(train, tmp_path):

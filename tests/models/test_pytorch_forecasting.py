@@ -133,19 +133,32 @@ def network():
     return CASES["the tutorial's"]()
 
 
-def test_missing_steps_are_filled_as_the_library_fills_them():
+@pytest.mark.parametrize("constants", [{"sales": 1.0, "price": 0.0}, {}])
+def test_missing_steps_are_filled_as_the_library_fills_them(constants):
     table = shops().query("step != 122 and step != 30")
-    fill = {"allow_missing_timesteps": True, "constant_fill_strategy": {"sales": 1.0, "price": 0.0}}
+    fill = {"allow_missing_timesteps": True, "constant_fill_strategy": constants}
     network = trained(table=table, **RICH, **fill, target_normalizer=EncoderNormalizer())
     base = PytorchForecastingModel.from_trained(network)
-    assert_close(last_forecasts(base, base.to_series(table)), own_forecasts(network, table), rtol=1e-4)
+    assert_close(
+        last_forecasts(base, base.to_series(table.astype({"date": str}), "date")),
+        own_forecasts(network, table),
+        rtol=1e-4,
+    )
 
 
 def test_rows_without_a_target_hold_what_is_known_ahead(network):
     table, base = shops(), PytorchForecastingModel.from_trained(network)
-    ahead = table.assign(sales=table["sales"].where(table["step"] < LENGTH - HORIZON))
+    ahead = table.assign(**table[["sales", "heat", "sky"]].where(table["step"] < LENGTH - HORIZON))
     forecasts = base.predict(HORIZON, **base.to_series(ahead), predict_likelihood_parameters=True, verbose=False)
     assert_close(np.array([one.values() for one in forecasts]), own_forecasts(network, table), rtol=1e-4)
+
+
+def test_prompts_keep_a_positive_target_positive(network):
+    data = PytorchForecastingModel.from_trained(network).to_series(shops(), "date")
+    model = tiny(network, pl_trainer_kwargs=QUIET).fit(**data)
+    prompts = model.model.prompts
+    prompts.standing, prompts.generic[prompts.sizes[0] : -1 : 2] = 0, 50
+    assert last_forecasts(model, data).min() == 0
 
 
 def test_it_updates_compares_and_loads_in_a_fresh_process(network, tmp_path):
@@ -166,6 +179,8 @@ def test_data_that_does_not_fit_the_network_is_named(network):
         base.to_series(table.drop(columns="price"))
     with pytest.raises(ValueError, match="'sky' holds 'snow'"):
         base.to_series(table.assign(sky="snow"))
+    with pytest.raises(ValueError, match="'date' does not advance evenly"):
+        base.to_series(table.assign(date=table["date"] + pd.Timedelta(days=1) * (table["step"] > 99)), "date")
     with pytest.raises(ValueError, match="more than one row for step 0"):
         base.to_series(pd.concat([table, table[:1]]))
     with pytest.raises(ValueError, match=r"`past_covariates` has the columns \['sky', 'heat'\]"):

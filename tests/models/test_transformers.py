@@ -84,9 +84,11 @@ def test_scaleformer_learns_nothing_from_labels_without_weight_at_any_scale(trai
     assert models[0].predict(3, train) == models[1].predict(3, train)
 
 
-def test_scaleformer_takes_a_likelihood_without_a_location(train):
-    counts = train.with_values((train.values() / 20).round())
-    assert darts_model(ScaleformerModel, likelihood=PoissonLikelihood()).fit(counts).predict(3).values().min() >= 0
+def test_scaleformer_sees_the_level_of_counts(train):
+    counts = [train.with_values(np.random.default_rng(0).poisson(rate, (182, 1)).astype(float)) for rate in (2, 12)]
+    model = darts_model(ScaleformerModel, likelihood=PoissonLikelihood(), n_epochs=10, optimizer_kwargs={"lr": 0.03})
+    low, high = model.fit(counts).predict(1, counts, predict_likelihood_parameters=True)
+    assert high.values().item() > 2 * low.values().item()
 
 
 @pytest.mark.parametrize(("latent", "distribution"), [(-20, cauchy(scale=2**0.5)), (20, norm)])

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from torch import Tensor
+
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.prompting.sites import Sites
 from darts_tdg.prompting.task import Budget
@@ -84,6 +86,10 @@ class Backbone:
     def calling(self, network: Any) -> AbstractContextManager:
         """The context of every call of the network."""
         return nullcontext()
+
+    def bounded(self, network: Any, prediction: Tensor) -> Tensor:
+        """`prediction`, which the shortcut has moved, within any range that the network itself keeps to."""
+        return prediction
 
     def remembering(self, network: Any) -> AbstractContextManager:
         """A context for many calls of the frozen network on the same windows."""

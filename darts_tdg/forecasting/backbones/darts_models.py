@@ -86,6 +86,13 @@ class _RNN(Backbone):
         return {"training_length": params["input_chunk_length"]} | params
 
 
+class _TCN(Backbone):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        params = super().completed(given, general)
+        shortest = max(params["output_chunk_length"], params.get("kernel_size", 0)) + 1  # that Darts accepts
+        return params | {"input_chunk_length": max(params["input_chunk_length"], shortest)} | given
+
+
 class _NLinear(Backbone):
     def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
         return {"normalize": given.get("likelihood") is None} | super().completed(given, general)
@@ -133,7 +140,7 @@ BACKBONES = {
         lambda network: _linear_sites(network, "linear_seasonal", "linear_trend"), rate(3e-3, 128)
     ),
     "darts.NLinearModel": _NLinear(lambda network: _linear_sites(network, "layer"), rate(3e-3, 128)),
-    "darts.TCNModel": Backbone(
+    "darts.TCNModel": _TCN(
         _tcn_sites,
         {"num_filters": 16, "dropout": 0.0} | rate(3e-3, 32),
         max_look_back=168,

@@ -48,6 +48,14 @@ class _PatchTST(NeuralForecast):
 
 
 class _PytorchForecasting(_Wrapped):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        if patch := (given.get("model_kwargs") or {}).get("patch_length"):
+            general = general | {"input_chunk_length": max(general["input_chunk_length"] // patch, 1) * patch}
+        return super().completed(given, general)
+
+    def bounded(self, network: Any, prediction: torch.Tensor) -> torch.Tensor:
+        return network.batcher.bounded(prediction)
+
     def scales_its_inputs(self, params: dict[str, Any]) -> bool:
         return params.get("dataset") is not None
 

@@ -8,6 +8,7 @@ from darts.utils.serialization import add_safe_globals
 from darts_tdg.extras import library_of
 from darts_tdg.forecasting.backbones import chronos, darts_models, other_libraries, own_models
 from darts_tdg.forecasting.backbones.backbone import Backbone
+from darts_tdg.forecasting.other_bases import as_darts
 from darts_tdg.prompting.sites import Sites
 
 _BACKBONES: dict[str, Backbone] = {
@@ -36,8 +37,15 @@ def register_backbone(cls: type, sites: Callable[[Any], Sites], defaults: Mappin
     defaults
         Constructor arguments for when the base is given as a class.
     """
-    is_neuralforecast = any(library_of(ancestor) == "neuralforecast" for ancestor in cls.__mro__)
-    _BACKBONES[_name(cls)] = (other_libraries.NeuralForecast if is_neuralforecast else Backbone)(sites, defaults or {})
+    libraries, defaults = set(map(library_of, cls.__mro__)), dict(defaults or {})
+    if "pytorch_forecasting" in libraries:
+        raise TypeError(
+            f"{cls.__name__} cannot be registered: each class of pytorch-forecasting needs its own adapter."
+        )
+    if "neuralforecast" in libraries:
+        _BACKBONES[_name(cls)] = other_libraries.NeuralForecast(sites, as_darts(cls, defaults)[1])
+    else:
+        _BACKBONES[_name(cls)] = Backbone(sites, defaults)
     add_safe_globals([cls])
 
 
@@ -51,8 +59,8 @@ def find_backbone(model_class: type, params: Mapping[str, Any]) -> Backbone:
         if name in _BACKBONES:
             return _BACKBONES[name]
     raise TypeError(
-        f"Unsupported `base`: {names[0]} cannot take prompts. Supported: {', '.join(_BACKBONES)}. Another torch "
-        "network that Darts can train needs `darts_tdg.register_backbone`."
+        f"Unsupported `base`: {names[0]} cannot take prompts. Supported: {', '.join(_BACKBONES)}. Other torch "
+        "networks of Darts or neuralforecast need `darts_tdg.register_backbone`."
     )
 
 

@@ -55,6 +55,13 @@ class Batcher:
         restored = [self.scalers[name]({"prediction": part, "target_scale": scale}) for name, part, scale in parts]
         return torch.stack(restored, dim=2)
 
+    def bounded(self, outputs: Tensor) -> Tensor:
+        """`outputs` within the range of each target's transformation. All that the library names are positive."""
+        kinds = [getattr(self.scalers.get(name), "transformation", None) for name in self.columns.series]
+        low = outputs.new_tensor([0 if isinstance(kind, str) else -torch.inf for kind in kinds])
+        high = outputs.new_tensor([1 if kind == "logit" else torch.inf for kind in kinds])
+        return outputs.clamp(low[:, None], high[:, None])
+
     def _variables(self, x_in: PLModuleInput) -> dict[str, Tensor]:
         columns = self.columns
         unknown = torch.cat([part for part in (x_in.past_target, x_in.past_covariates) if part is not None], dim=2)

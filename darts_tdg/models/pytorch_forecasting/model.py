@@ -28,6 +28,7 @@ class _Module(PLForecastingModule):
         horizon, parameters = self.output_chunk_length, self.likelihood.num_parameters if self.likelihood else 1
         if not dataset:
             arguments = networks.variables(name, columns, self.input_chunk_length, horizon, parameters) | arguments
+            networks.check_patches(arguments)
         self.network: Any = networks.build(name, arguments, columns.series, parameters)
         self.batcher = Batcher(columns, arguments["x_reals"], arguments.get("x_categoricals", []), horizon)
 
@@ -145,6 +146,8 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         self, n: int, series: Any, past_covariates: Any, future_covariates: Any, **kwargs: Any
     ) -> Any:
         self.check_columns(series=series, past_covariates=past_covariates, future_covariates=future_covariates)
+        if self._dataset:  # the library repeats the last value through missing steps
+            series = [one.with_values(one.to_dataframe().ffill().to_numpy()) for one in series2seq(series)]
         return super()._build_inference_dataset(n, series, past_covariates, future_covariates, **kwargs)
 
     def _create_model(self, train_sample: Any) -> _Module:

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from typing import Any
 
+import numpy as np
 from darts.utils.likelihood_models import QuantileRegression
 from darts.utils.losses import MapeLoss, SmapeLoss
 from torch import nn
@@ -51,7 +52,6 @@ def variables(name: str, columns: Columns, look_back: int, horizon: int, paramet
     }
     if name == TFT:
         return arguments | {"max_encoder_length": look_back, "output_size": len(columns.series) * parameters}
-    # It ignores the latest steps if they do not fill a patch.
     patch = max(size for size in range(1, MAX_PATCH_LENGTH + 1) if look_back % size == 0)
     return arguments | {
         "context_length": look_back,
@@ -59,6 +59,14 @@ def variables(name: str, columns: Columns, look_back: int, horizon: int, paramet
         "patch_length": patch,
         "features": "M" if len(columns.series) > 1 else "MS",
     }
+
+
+def check_patches(arguments: dict[str, Any]) -> None:
+    if arguments.get("context_length", 0) % arguments.get("patch_length", 1):
+        raise ValueError(
+            f"`input_chunk_length` ({arguments['context_length']}) must be a multiple of `patch_length` "
+            f"({arguments['patch_length']}), or TimeXer ignores the latest steps."
+        )
 
 
 def build(name: str, arguments: dict[str, Any], targets: list[str], parameters: int) -> nn.Module:
@@ -93,8 +101,12 @@ def darts_loss(loss: Any) -> dict[str, Any]:
     if any(type(other) is not type(first) or other.quantiles != first.quantiles for other in others):
         raise TypeError(f"All targets must have the same loss, received {loss}.")
     if kind == "QuantileLoss":
-        if list(first.quantiles) != sorted(first.quantiles):
-            raise ValueError(f"Darts needs quantiles in rising order, received {first.quantiles}.")
+        levels = np.array(first.quantiles)
+        if 0.5 not in levels or not np.allclose(levels, 1 - np.sort(levels)[::-1]):
+            raise ValueError(
+                f"The network forecasts the quantiles {first.quantiles}. Darts needs rising ones that include 0.5 and "
+                "lie symmetrically around it."
+            )
         return {"likelihood": QuantileRegression(list(first.quantiles))}
     if kind not in _POINT_LOSSES:
         raise TypeError(f"{kind} is not supported. Supported: QuantileLoss, {', '.join(_POINT_LOSSES)}.")
