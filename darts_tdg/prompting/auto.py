@@ -61,10 +61,13 @@ def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, budget: Budget
         path = centred()
         loss = task.network.loss(batch, prompts.with_codes(path[batch.period])) / prompts.unit
         on_path = CODE_PENALTY * path.square().sum() + BEND_PENALTY * path.diff(n=2, dim=0).square().sum()
-        on_generic = GENERIC_PENALTY * (generic - start.to(generic)).square().sum()
-        return loss + on_path / len(path) + BASIS_PENALTY * prompts.basis.square().sum() + on_generic
+        on_generic = budget.caution * GENERIC_PENALTY * (generic - start.to(generic)).square().sum()
+        # Codes and basis trade size, so their product feels the square root of this factor.
+        on_basis = budget.caution**2 * BASIS_PENALTY * prompts.basis.square().sum()
+        return loss + on_path / len(path) + on_basis + on_generic
 
-    groups = [{"params": list(prompts.parameters()), "lr": PROMPT_RATE}, {"params": [codes], "lr": CODE_RATE}]
+    rate = PROMPT_RATE / math.sqrt(budget.caution)
+    groups = [{"params": list(prompts.parameters()), "lr": rate}, {"params": [codes], "lr": CODE_RATE}]
     trained = nn.ModuleList([prompts, nn.ParameterList([codes])])
     runner.fit_prompts("Prompt basis", objective, trained, groups, task.network, task.train, None, budget)
     return centred().detach().double().numpy()

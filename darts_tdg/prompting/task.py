@@ -116,11 +116,14 @@ class Budget:
         The most batches in a stage, and their size.
     samples
         The most distinct samples, for a network whose cost lies in its first call on each.
+    caution
+        How much more strongly the default method penalises its prompts, which few samples would let overfit.
     """
 
     steps: int = 500
     batch_size: int = 128
     samples: int | None = None
+    caution: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ BACKBONES = {
         min_look_back=512,
         max_look_back=512,
         training_steps=0,
-        budget=Budget(steps=300, samples=3000),
+        budget=Budget(steps=100, samples=3000, caution=20),
         token_budget=Budget(steps=50, batch_size=32, samples=1000),
     )
 }
