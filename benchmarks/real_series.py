@@ -37,7 +37,7 @@ def measure(data: Path, configuration: str, task: str, seed: int) -> dict[str, A
     skip = ["fine_tuned", "retrained"] if task == NO_DRIFT or configuration == "recommended" else []
     if configuration != "transformer" and skip:
         skip.append("base")  # it is the model without prompts, bit for bit
-    if configuration == "transformer" and seed > 0:
+    if seed > 0:
         skip.append("retrained")  # five more fits, which take longer than all other rows together
     model = TemporalPromptForecaster(**CONFIGURATIONS[configuration], random_state=seed)
     result = compare(model, series, start, HORIZON, stride=STRIDE, skip=skip, verbose=False)

@@ -75,7 +75,9 @@ class PromptedNetwork(Promptable):
         like = next(self.parameters())
         if not (self.shortcut_size and held_out):
             return like.new_zeros(self.shortcut_size)
-        regressions, shares = self.shortcut.regressions(train).to(like), SHARES.to(like)
+        if self.shortcut.drifts(regressions := self.shortcut.regressions(train), train, held_out):
+            return like.new_zeros(self.shortcut_size)
+        regressions, shares = regressions.to(like), SHARES.to(like)
         losses = like.new_zeros(len(regressions), len(shares))
         for batch in (self.on_device(held_out[positions]) for positions in held_out.chunks()):
             own = self.outputs(batch, NO_PROMPT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,8 @@ MAX_WEIGHTS = 20_000
 MAX_STEPS = 1024
 MAX_REGRESSION_ROWS = 16_384
 RIDGES = (3e-4, 1e-2, 0.3)  # as shares of the variance of the inputs
+LATE_SHARE = 0.05  # of the held-out windows, rounded up to whole periods
+MAX_EXCESS = 1.5  # the ratio was at most 1.2 on real series
 
 
 class Shortcut:
@@ -33,6 +36,27 @@ class Shortcut:
         share = weights[:, -1:, None].detach()
         change = weights[:, :-1].unflatten(1, (self.horizon, self.steps)) @ recent - share * own
         return prediction + change[..., None] * locations
+
+    def drifts(self, regressions: Tensor, train: Samples, held_out: Samples) -> bool:
+        """Whether the latest periods do clearly better with regressions of their own than with those on all `train`.
+
+        Those are then a compromise between the periods seen, and can fail badly on the next.
+        """
+        first = np.quantile(held_out.periods, 1 - LATE_SHARE, method="higher")
+        own, late = (samples.where(samples.periods >= first) for samples in (train, held_out))
+        if not own:
+            return False
+        return bool(
+            self._errors(regressions, late).min() > MAX_EXCESS * self._errors(self.regressions(own), late).min()
+        )
+
+    def _errors(self, regressions: Tensor, samples: Samples) -> Tensor:
+        maps, total = regressions[:, :-1].unflatten(1, (self.horizon, self.steps)), torch.zeros(len(regressions))
+        for batch in (samples[positions] for positions in samples.chunks()):
+            recent, level = self._centred(batch.past_target.double())
+            errors = torch.einsum("rhs,bsc->rbhc", maps, recent) + level - batch.future_target
+            total = total + (errors.square() * batch.sample_weight).sum(dim=(1, 2, 3))
+        return total
 
     def regressions(self, samples: Samples) -> Tensor:
         """For each of `RIDGES`, the weights that replace the network's forecast with a ridge regression's."""

@@ -37,3 +37,14 @@ def test_it_moves_one_samples_locations_together_and_nothing_else(locations):
     change = shortcut.apply(outputs, torch.randn(3, 5, 1, generator=RANDOM), weights) - outputs
     assert change.flatten(1).any(dim=1).tolist() == [False, True, False]
     torch.testing.assert_close(change, change[..., :1] * torch.tensor(locations))
+
+
+@pytest.mark.parametrize("turning", [False, True])
+def test_a_rule_that_changes_between_periods_is_noticed(turning):
+    periods, past = np.arange(2000) // 200, torch.randn(2000, 5, 1, generator=RANDOM)
+    share = torch.tensor(periods / 9 if turning else 0.5).float().view(-1, 1, 1)
+    future = share * past[:, -1:] + (1 - share) * past[:, :1] + 0.1 * torch.randn(2000, 1, 1, generator=RANDOM)
+    samples = Samples(Table(past, future, torch.ones_like(future)), np.arange(2000), periods)
+    train, held_out = samples.where(samples.rows % 5 > 0), samples.where(samples.rows % 5 == 0)
+    shortcut = Shortcut(5, 1, [True])
+    assert shortcut.drifts(shortcut.regressions(train), train, held_out) == turning
