@@ -125,7 +125,7 @@ def test_data_transformers_in_a_backtest(base, series):
 
 def test_gridsearch(base, series, train):
     grid = {name: [value] for name, value in base_params(base).items()}
-    grid |= {"base": [base], "prompt_steps": [5], "period": ["month", "week"]}
+    grid |= {"base": [base], "prompt_steps": [3], "period": ["month", "week"]}
     best, params, score = TemporalPromptForecaster.gridsearch(grid, train, val_series=series[182:190], metric=mae)
     scores = {period: mae(series, tiny(base, period=period).fit(train).predict(8)) for period in grid["period"]}
     assert params["period"] == min(scores, key=scores.get)
