@@ -9,7 +9,8 @@ from darts.utils.serialization import add_safe_globals
 from torch import Tensor, nn
 
 from darts_tdg.models.common import TransformerBase, TransformerModule
-from darts_tdg.models.layers import EncoderLayer, LayerSize, sinusoids
+from darts_tdg.models.layers import EncoderLayer, LayerSize
+from darts_tdg.prompting.positions import sinusoids
 
 
 class _Encoder(nn.Module):

@@ -10,7 +10,8 @@ from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 
 from darts_tdg.models.common import TransformerBase, TransformerModule
-from darts_tdg.models.layers import DecoderLayer, EncoderLayer, LayerSize, sinusoids
+from darts_tdg.models.layers import DecoderLayer, EncoderLayer, LayerSize
+from darts_tdg.prompting.positions import sinusoids
 
 
 class _Embedding(nn.Module):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 
@@ -58,10 +57,3 @@ def _feed_forward(size: LayerSize) -> nn.Module:
         MonteCarloDropout(size.dropout),
         nn.Linear(size.hidden, size.width),
     )
-
-
-def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """The position encoding of the original transformer, one row for each of `positions`."""
-    columns = torch.arange(width).to(positions)
-    angles = positions[:, None] / 10_000 ** ((columns - columns % 2) / width)
-    return torch.where(columns % 2 == 0, angles.sin(), angles.cos())

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from darts_tdg.prompting.positions import sinusoids
 from darts_tdg.prompting.prompts import Prompts
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.task import Budget, Promptable, Samples, Task
@@ -32,9 +33,7 @@ class TemporalPromptGenerator(nn.Module):
 
     def forward(self, specific: Tensor) -> Tensor:
         length, width = specific.shape
-        columns = torch.arange(width).to(specific)
-        angles = torch.arange(length).to(specific)[:, None] / 10_000 ** ((columns - columns % 2) / width)
-        positions = torch.where(columns % 2 == 0, angles.sin(), angles.cos())
+        positions = sinusoids(torch.arange(length).to(specific), width)
         mask = nn.Transformer.generate_square_subsequent_mask(length, specific.device, specific.dtype)
         steps = self.head(self.encoder(specific + positions, mask, is_causal=True))
         # The first period has no history, so it gets the offset alone.

@@ -39,8 +39,7 @@ def _tsmixer_sites(network: Any) -> Sites:
 def _stack_sites(network: Any, layer: str) -> Sites:
     """The first layer of the first block, in the first, middle and last stack."""
     count = len(network.stacks)
-    sites = tuple(linear_site(network, f"stacks.{i}.blocks.0.{layer}") for i in sorted({0, count // 2, count - 1}))
-    return Sites(sites[0], sites)
+    return _linear_sites(network, *(f"stacks.{i}.blocks.0.{layer}" for i in sorted({0, count // 2, count - 1})))
 
 
 def _linear_sites(network: Any, *names: str) -> Sites:
