@@ -29,7 +29,7 @@ def main() -> None:
         "With prompts": fitted["auto"],
         "The same network without prompts": fitted["auto"].without_prompts(),
         'With prompts, `method="paper"`': fitted["paper"],
-        "`TransformerModel` trained as Darts does": fitted["paper"].without_prompts(),
+        "`TransformerModel` trained independently": fitted["paper"].without_prompts(),
         "Same hour yesterday": GlobalNaiveSeasonal(24, 1, batch_size=1024).fit(train, verbose=False),
     }
     options = {"start": cutoff, "forecast_horizon": 24, "retrain": False, "metric": [mse, mae]}
