@@ -34,19 +34,21 @@ def measure(data: Path, name: str, task: str, seed: int) -> dict[str, float]:
     started = time.process_time()
     model = TemporalPromptForecaster(base, random_state=seed, **point).fit(train, verbose=False)
     seconds = time.process_time() - started
-    result = compare(model, series, start, HORIZON, stride=STRIDE, skip=set(OPTIONAL) - {"generic_only"}, verbose=False)
+    skip = set(OPTIONAL) - {"generic_only", "linear"}
+    result = compare(model, series, start, HORIZON, stride=STRIDE, skip=skip, verbose=False)
     return (result.overall["mse"] / train.values().var()).to_dict() | {"seconds": seconds}
 
 
 def report(results: pd.DataFrame) -> str:
-    sections = []
+    parts = []
     for task, runs in results.groupby("task", sort=False):
         means = runs.groupby("configuration", sort=False).mean()
         table = means[["generic_only", "left_alone", "updated"]].div(means["without_prompts"], axis=0)
-        table.insert(0, "MSE without prompts", means["without_prompts"])
-        table["Seconds to fit"] = means["seconds"].map("{:.0f}".format)
-        sections.append(f"### {task}\n\n{markdown(table)}")
-    return "\n\n".join(sections)
+        table.insert(0, f"{task}: MSE", means["without_prompts"])
+        table.loc["Linear, 336 lags", f"{task}: MSE"] = means["linear"].mean()
+        parts.append(table)
+    seconds = results.groupby("configuration", sort=False)["seconds"].mean().map("{:.0f}".format)
+    return markdown(pd.concat([*parts, seconds.rename("Seconds to fit")], axis=1))
 
 
 def main() -> None:

@@ -57,7 +57,8 @@ def report(results: pd.DataFrame) -> str:
         errors = runs.groupby("task", sort=False).mean().T
         table = (errors / errors.loc["base"]).drop(index="base")
         table["mean"] = table.mean(axis=1)
-        table.loc["MSE of base"] = [*(f"{error:.2g}" for error in errors.loc["base"]), ""]
+        for row in ("base", "paper", "auto"):
+            table.loc[f"10 x MSE of {row}"] = 10 * errors.loc[row]
         sections.append(f"### {base}\n\n{markdown(table, digits=2)}")
     return "\n\n".join(sections)
 

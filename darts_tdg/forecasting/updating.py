@@ -14,8 +14,6 @@ from darts_tdg.forecasting.notices import warn_of_training_gaps
 from darts_tdg.forecasting.windows import Shape, Windows
 from darts_tdg.prompting.training import Runner
 
-SAMPLES_PER_COSTLY_PERIOD = 192  # for a backbone whose budget limits its samples
-
 
 @dataclass(frozen=True)
 class News:
@@ -39,9 +37,7 @@ def update(fitted: Fitted, inputs: Inputs, runner: Runner) -> Fitted:
     prompts = fitted.prompts
     with runner.timed("Last update"):
         if prompts is not None and len(samples):
-            if limit := fitted.base.backbone.budget.samples:
-                samples = samples.thinned(min(limit, SAMPLES_PER_COSTLY_PERIOD * len(np.unique(samples.periods))))
-            prompts = prompts.updated(fitted.network, samples, runner)
+            prompts = prompts.updated(fitted.network, fitted.base.backbone.budget.for_update(samples), runner)
     seconds = report.seconds | {"Last update": runner.seconds["Last update"]}
     return replace(
         news.fitted, prompts=prompts, report=replace(report, periods_with_data=periods.tolist(), seconds=seconds)

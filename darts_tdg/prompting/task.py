@@ -16,6 +16,7 @@ from darts_tdg.prompting.sites import Prompt, Sites
 
 NO_PROMPT = Prompt()
 EVALUATION_BATCH_SIZE = 512
+SAMPLES_PER_COSTLY_PERIOD = 192
 
 
 class Promptable(nn.Module, ABC):
@@ -124,6 +125,11 @@ class Budget:
     batch_size: int = 128
     samples: int | None = None
     caution: float = 1.0
+
+    def for_update(self, new: Samples) -> Samples:
+        if self.samples is None:
+            return new
+        return new.thinned(min(self.samples, SAMPLES_PER_COSTLY_PERIOD * len(np.unique(new.periods))))
 
 
 @dataclass(frozen=True)
