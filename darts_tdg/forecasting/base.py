@@ -10,11 +10,11 @@ import pandas as pd
 import torch
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
-from torch import nn
 
 from darts_tdg.forecasting.backbones.backbone import Backbone
 from darts_tdg.forecasting.backbones.table import find_backbone
 from darts_tdg.forecasting.defaults import SHORTEST, window_lengths
+from darts_tdg.prompting.weights import load_weights, weights_of
 from darts_tdg.units import suits_instance_norm
 
 # With these, building a model writes to, or even empties, the checkpoint folder of the caller's model.
@@ -171,13 +171,3 @@ class Base:
     def __repr__(self) -> str:
         params = ", ".join(f"{name}={value}" for name, value in self.params.items())
         return f"{'fitted ' if self.trained else ''}{self.model_class.__name__}({params})"
-
-
-def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
-    """Parameters and buffers as arrays, which, unlike tensors, all of Darts' safe loaders accept."""
-    tensors = {name: tensor.detach().cpu() for name, tensor in module.state_dict().items()}
-    return {k: (v.float() if v.dtype == torch.bfloat16 else v).numpy().copy() for k, v in tensors.items()}
-
-
-def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -14,13 +14,14 @@ from darts import TimeSeries
 from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
-from darts_tdg.forecasting.base import Base, load_weights, weights_of
+from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Schema
 from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.forecasting.scaling import Scaling
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.methods import PROMPT_CLASSES
+from darts_tdg.prompting.weights import load_weights, weights_of
 
 FORMAT_VERSION = 1
 

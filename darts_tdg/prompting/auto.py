@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from darts_tdg.prompting.codes import CODE_PENALTY, CodePrompts
-from darts_tdg.prompting.evidence import measure
 from darts_tdg.prompting.task import NO_PROMPT, Budget, Task
 from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Runner
 
@@ -41,7 +40,7 @@ def fit_code_prompts(task: Task, runner: Runner, budget: Budget, generic: bool, 
         limit = max(MEASURED_SAMPLES // task.n_periods, MIN_SAMPLES_PER_PERIOD)
         with runner.timed("Period codes"):
             periods = runner.progress("Period codes", task.by_period.split())
-            found = (measure(network, own, prompts.with_codes, path[own.periods[0]], unit, limit) for own in periods)
+            found = (prompts.measure(network, own, path[own.periods[0]], unit, limit) for own in periods)
             prompts.set_evidence(sum(found, prompts.evidence))
     if task.held_out:
         prompts.test(network, task.held_out)

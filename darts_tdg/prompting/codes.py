@@ -1,14 +1,14 @@
 """Prompts with a few numbers for each period: prompt(t) = generic + code(t) @ basis."""
 
 import copy
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from darts_tdg.prompting.evidence import Evidence, measure
-from darts_tdg.prompting.prompts import MIN_PERIODS, Prompts
+from darts_tdg.prompting.evidence import Evidence, measure, measure_by_descent
+from darts_tdg.prompting.prompts import MIN_PERIODS, Ablation, Prompts
 from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.task import NO_PROMPT, Promptable, Samples
@@ -88,6 +88,13 @@ class CodePrompts(Prompts):
     def _vectors(self, codes: Tensor) -> Tensor:
         return codes @ self.basis if self.generic is None else torch.addmm(self.generic, codes, self.basis)
 
+    def measure(self, network: Promptable, own: Samples, start: np.ndarray, unit: float, limit: int) -> Evidence:
+        """What the samples of one period say about its code."""
+        limit = max(limit, network.cheap_samples)
+        if network.damping:
+            return measure_by_descent(network, own, self.with_codes, start, unit, limit, CODE_PENALTY)
+        return measure(network, own, self.with_codes, start, unit, limit)
+
     def test(self, network: Promptable, unseen: Samples) -> float:
         """Note how the forecast prompts do on samples that they were not fitted on. Returns their loss."""
         chosen = unseen.thinned(MAX_CHECKED_SAMPLES)
@@ -113,16 +120,17 @@ class CodePrompts(Prompts):
         if len(self.basis):
             code = self._path_at(own.periods[0])
             for _ in range(2):
-                evidence = self.evidence + measure(
-                    network, own, self.with_codes, code, unit, SAMPLES_PER_UPDATED_PERIOD
-                )
+                evidence = self.evidence + self.measure(network, own, code, unit, SAMPLES_PER_UPDATED_PERIOD)
                 code = evidence.codes(CODE_PENALTY)[own.periods[0]]
             self.set_evidence(evidence)
 
-    def ablated(self, keep: Literal["generic", "last"]) -> Self:
+    def ablated(self, keep: Ablation) -> Self:
         new = copy.deepcopy(self)
         new.standing = 0.0
-        new._set_weights(np.eye(len(RULES))[0] * (keep == "last"))
+        if keep == "forecast":
+            new.last_test = None
+        else:
+            new._set_weights(np.eye(len(RULES))[0] * (keep == "last"))
         return new
 
     def vectors(self, periods: np.ndarray) -> np.ndarray:

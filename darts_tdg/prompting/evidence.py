@@ -10,12 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.task import Promptable, Samples
 
 PROBE = 0.25  # the step of the finite differences, in the units of a code
+DESCENT_STEPS = 15
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,35 @@ def measure(
         evidence.curvature[-1] += weight * hessian
         evidence.pull[-1] += weight * (hessian @ around - gradient)
     evidence.count[-1] = samples.represented
+    return evidence
+
+
+def measure_by_descent(
+    network: Promptable,
+    samples: Samples,
+    prompt: Callable[[Tensor], Prompt],
+    start: np.ndarray,
+    unit: float,
+    limit: int,
+    ridge: float,
+) -> Evidence:
+    """Like `measure`, but its best code under `ridge` is a minimum of the true loss near `start`."""
+    chosen = samples.thinned(limit)
+    batch = network.on_device(chosen[np.arange(len(chosen))])
+
+    @torch.enable_grad()
+    def penalised(code: np.ndarray) -> tuple[float, np.ndarray]:
+        leaf = torch.tensor(code).to(next(network.parameters())).requires_grad_()
+        loss = network.loss(batch, prompt(leaf.expand(len(chosen), -1))) / unit
+        gradient = torch.autograd.grad(loss, leaf)[0].double().cpu().numpy()
+        pull = ridge * code + network.damping * (code - start)
+        penalty = ridge * code @ code + network.damping * (code - start) @ (code - start)
+        return loss.item() + penalty, gradient + 2 * pull
+
+    code = minimize(penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": DESCENT_STEPS, "ftol": 1e-4}).x
+    evidence = measure(network, samples, prompt, code, unit, limit)
+    evidence.curvature[-1] += evidence.count[-1] * network.damping * np.eye(len(code))
+    evidence.pull[-1] = evidence.curvature[-1] @ code + evidence.count[-1] * ridge * code
     return evidence
 
 

@@ -2,14 +2,14 @@
 
 import copy
 import math
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from darts_tdg.prompting.positions import sinusoids
-from darts_tdg.prompting.prompts import Prompts
+from darts_tdg.prompting.prompts import Ablation, Prompts
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.task import Budget, Promptable, Samples, Task
 from darts_tdg.prompting.training import Runner
@@ -82,7 +82,7 @@ class PaperPrompts(Prompts):
             _learn_specific_prompts(new, network, own, runner, Budget(min(UPDATE_STEPS, math.ceil(len(own) / 32))))
         return new.eval()
 
-    def ablated(self, keep: Literal["generic", "last"]) -> Self:
+    def ablated(self, keep: Ablation) -> Self:
         new = copy.deepcopy(self)
         new._ablation = keep
         return new

@@ -11,6 +11,7 @@ from darts_tdg.prompting.task import Promptable, Samples
 from darts_tdg.prompting.training import Runner
 
 MIN_PERIODS = 3  # with data, before a prompt can be forecast
+Ablation = Literal["generic", "last", "forecast"]
 
 
 class Prompts(nn.Module, ABC):
@@ -28,8 +29,8 @@ class Prompts(nn.Module, ABC):
         """A copy that has also learned from `samples`, which it has not seen before."""
 
     @abstractmethod
-    def ablated(self, keep: Literal["generic", "last"]) -> Self:
-        """A copy that serves every period the same prompt, or the one fitted on the period before."""
+    def ablated(self, keep: Ablation) -> Self:
+        """A copy that always serves the same prompt, the one fitted on the period before, or the forecast one."""
 
     @abstractmethod
     def vectors(self, periods: np.ndarray) -> np.ndarray:

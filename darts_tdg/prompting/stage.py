@@ -51,7 +51,7 @@ class Stage(pl.LightningModule):
         if not torch.isfinite(loss):
             raise FloatingPointError(
                 f"Training diverged: the loss is {loss.item()} at step {self.global_step}. Lower the learning "
-                "rate, or check that the loss or likelihood suits the values of the series."
+                "rate, or check that the loss or likelihood suits the data."
             )
         self.log("train_loss", loss, batch_size=len(batch.period), prog_bar=True)
         return loss

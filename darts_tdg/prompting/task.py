@@ -20,10 +20,21 @@ SAMPLES_PER_COSTLY_PERIOD = 192
 
 
 class Promptable(nn.Module, ABC):
-    """A network that takes prompts at `sites`."""
+    """A network that takes prompts at `sites`.
+
+    Attributes
+    ----------
+    damping
+        Set where the loss is too far from quadratic in a code for a Gauss-Newton step. Each code is then found by
+        descent, at this cost for its squared distance from where it starts.
+    cheap_samples
+        How many samples of a period cost too little to thin out when its code is measured.
+    """
 
     sites: Sites
     shortcut_size: int
+    damping = 0.0
+    cheap_samples = 0
 
     @abstractmethod
     def outputs(self, batch: Any, prompt: Prompt) -> Tensor:

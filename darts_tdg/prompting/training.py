@@ -4,7 +4,7 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +22,12 @@ from darts_tdg.prompting.task import Budget, Samples
 
 MAX_VALIDATION_SAMPLES = 2048
 CHECKS_PER_STAGE = 5
-_CHATTY_LOGGERS = ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.seed")
+# The banner goes to the logger of whichever of Lightning's two packages was imported last.
+_CHATTY_LOGGERS = (
+    "pytorch_lightning.utilities.rank_zero",
+    "lightning.pytorch.utilities.rank_zero",
+    "lightning_fabric.utilities.seed",
+)
 _NEEDLESS_ADVICE = (
     "in eval mode",
     "many workers",
@@ -109,10 +114,11 @@ class Runner:
         name: str,
         trainer: pl.Trainer,
         stage: Stage,
-        train: Samples,
-        batches: Batches,
+        train: Any,
+        batches: Iterable[Any],
         held_out: Samples | None,
     ) -> None:
+        """Train on `train[key]` for each key of `batches`."""
         validation = self._loader(held_out, held_out.chunks()) if held_out else None
         with self.timed(name), quiet_lightning():
             trainer.fit(stage, self._loader(train, batches), validation)
