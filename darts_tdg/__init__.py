@@ -8,11 +8,33 @@ if TYPE_CHECKING:
     from darts_tdg.forecasting.backbones.table import register_backbone
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
+    from darts_tdg.tabular.darts_model import DDAClassifierModel
+    from darts_tdg.tabular.dda.deep import DDAClassifier
+    from darts_tdg.tabular.dda.linear import LinearDDAClassifier
+    from darts_tdg.tabular.prompts.estimators import TemporalPromptClassifier, TemporalPromptRegressor
+    from darts_tdg.tabular.splitter import DomainSplit
 
-__all__ = ["TemporalPromptForecaster", "compare", "register_backbone", "split_by_period"]
+__all__ = [
+    "DDAClassifier",
+    "DDAClassifierModel",
+    "DomainSplit",
+    "LinearDDAClassifier",
+    "TemporalPromptClassifier",
+    "TemporalPromptForecaster",
+    "TemporalPromptRegressor",
+    "compare",
+    "register_backbone",
+    "split_by_period",
+]
 
 # Importing Darts' torch models takes seconds, so each export loads on first use.
 _MODULES = {
+    "DDAClassifier": "darts_tdg.tabular.dda.deep",
+    "DDAClassifierModel": "darts_tdg.tabular.darts_model",
+    "DomainSplit": "darts_tdg.tabular.splitter",
+    "LinearDDAClassifier": "darts_tdg.tabular.dda.linear",
+    "TemporalPromptClassifier": "darts_tdg.tabular.prompts.estimators",
+    "TemporalPromptRegressor": "darts_tdg.tabular.prompts.estimators",
     "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
     "compare": "darts_tdg.evaluation.comparison",
     "register_backbone": "darts_tdg.forecasting.backbones.table",

@@ -1,0 +1,1 @@
+"""scikit-learn estimators for tables whose rows come from a sequence of domains."""

@@ -1,0 +1,301 @@
+"""What the estimators share: reading X, y and the domains, predicting in bounded memory, and the saved format."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_random_state, check_scalar, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from darts_tdg.periods import Period
+from darts_tdg.prompting.prompts import MIN_PERIODS
+from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.training import Runner
+from darts_tdg.tabular.check import Check
+from darts_tdg.tabular.domains import Domains, take_domains
+from darts_tdg.tabular.features import Columns, Features, Images, Table, as_table
+from darts_tdg.tabular.plots import plot_regions
+from darts_tdg.tabular.rows import Rows, chunks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+MAX_CLASSES = 1000
+
+
+class Model(Protocol):
+    """What a method has fitted. It is `pooled` if it treats all domains alike."""
+
+    @property
+    def check(self) -> Check | None: ...
+
+    @property
+    def pooled(self) -> bool: ...
+
+    def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        """Logits or standardised targets, for dense rows."""
+
+    def pack(self) -> dict[str, Any]:
+        """Plain values and arrays."""
+
+    @classmethod
+    def unpack(cls, state: dict[str, Any]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`target` holds the classes, or the centre and scale of a regression."""
+
+    features: Features
+    domains: Domains
+    target: np.ndarray
+    model: Any
+
+
+class DomainEstimator(BaseEstimator, ABC):
+    period: Period | None
+    domain_column: Any
+    fallback: bool
+    _fitted: Fitted
+    _model_class: ClassVar[type[Model]]
+    _method: ClassVar[str]  # its name in messages
+
+    def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
+        """Learn from rows in any order.
+
+        Parameters
+        ----------
+        X
+            A DataFrame or array. Categories, text, NaN and any units are fine. With more than two axes, images.
+        y
+            One label for each row.
+        domains
+            One domain for each row, unless `domain_column` names them: numbers, dates or an ordered Categorical.
+            With `period`, timestamps.
+        """
+        self._check_parameters()
+        table, labels = take_domains(as_table(X), domains, self.domain_column)
+        y = self._labels(y, len(table))
+        target, known = self._fit_target(y), Domains.fit(labels, self.period)
+        features = Columns.fit(table) if table.ndim == 2 else Images.fit(table, self._scales_images)
+        if 0 in features.shape:
+            raise ValueError("No column of `X` is of use: each holds text of which no value occurs twice.")
+        periods = known.number(labels, len(y)) if labels is not None else np.zeros(len(y), np.int64)
+        samples = Rows(features, features.encode(table), self._encode_target(y, target), periods).samples()
+        if not self._enough(known):
+            warnings.warn(self._too_few(known), stacklevel=2)
+        model = self._fit_model(samples, features.shape, self._n_outputs(target), known)
+        validate_data(self, table, skip_check_array=True)
+        self._fitted = Fitted(features, known, target, model)
+        return self
+
+    @property
+    def n_domains_(self) -> int:
+        """How many domains the model has learned from."""
+        return len(self._fitted.domains.numbers)
+
+    @property
+    def pooled_(self) -> bool:
+        """Whether the model has fallen back to pooled training, and so treats all domains alike."""
+        return self._fitted.model.pooled
+
+    def summary(self) -> str:
+        """What the model uses, and why."""
+        check_is_fitted(self)
+        if self.pooled_ and not self._enough(self._fitted.domains):
+            return self._too_few(self._fitted.domains)
+        used = f"It has seen {self.n_domains_} domains, and uses {'pooled training' if self.pooled_ else self._method}."
+        check = self._fitted.model.check
+        return f"{used} {check.describe(self._method)}" if check else used
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.three_d_array = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No class of this package is pickled but the estimator's own, so all others are free to change."""
+        state: dict[str, Any] = vars(self) | {"format_version": FORMAT_VERSION}
+        if fitted := state.get("_fitted"):
+            kind = "columns" if isinstance(fitted.features, Columns) else "images"
+            parts = {kind: vars(fitted.features), "domains": vars(fitted.domains), "target": fitted.target}
+            state["_fitted"] = parts | {"model": fitted.model.pack()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("format_version")) > FORMAT_VERSION:
+            raise ValueError(
+                f"This estimator was saved in format version {version} by a newer darts_tdg; this one reads versions "
+                f"up to {FORMAT_VERSION}. Upgrade darts_tdg to load it."
+            )
+        if parts := state.get("_fitted"):
+            features = Columns(**parts["columns"]) if "columns" in parts else Images(**parts["images"])
+            with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
+                model = self._model_class.unpack(parts["model"])
+            state["_fitted"] = Fitted(features, Domains(**parts["domains"]), parts["target"], model)
+        self.__dict__.update(state)
+
+    @abstractmethod
+    def _check_parameters(self) -> None: ...
+
+    @abstractmethod
+    def _fit_target(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _fit_model(self, samples: Samples, shape: tuple[int, ...], n_outputs: int, domains: Domains) -> Model: ...
+
+    def _n_outputs(self, target: np.ndarray) -> int:
+        return len(target)
+
+    @property
+    def _scales_images(self) -> bool:
+        return True
+
+    def _check_positive(self, *names: str, kind: type = Integral) -> None:
+        for name in names:
+            check_scalar(getattr(self, name), name, kind, min_val=0, max_val=math.inf, include_boundaries="neither")
+
+    @property
+    def _needed(self) -> int:
+        return MIN_PERIODS + bool(self.fallback)
+
+    def _enough(self, domains: Domains) -> bool:
+        return len(domains.numbers) >= self._needed
+
+    def _too_few(self, domains: Domains) -> str:
+        had = "no `domains`" if domains.kind == "absent" else len(domains.numbers)
+        return f"Fell back to pooled training: {self._method} takes {self._needed} domains, and `fit` had {had}."
+
+    def _labels(self, y: Any, rows: int) -> np.ndarray:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if (missing := np.flatnonzero(pd.isna(np.asarray(y, dtype=object)))).size:
+            raise ValueError(f"`y` is NaN or missing in {len(missing)} rows, first in row {missing[0]}. Drop them.")
+        y = column_or_1d(y, warn=True)
+        if len(y) != rows:
+            raise ValueError(f"`X` and `y` have inconsistent numbers of samples: {rows} and {len(y)}.")
+        return pd.Series(y).infer_objects().to_numpy() if y.dtype == object else y
+
+    def _read(self, X: Any, domains: Any) -> tuple[Table, pd.Series | None]:
+        """Rows for a fitted model. They may lack the domain column, and their columns may come in any order."""
+        check_is_fitted(self)
+        table, column = as_table(X), self.domain_column
+        if isinstance(column, Integral) and table.shape[1] == self.n_features_in_:
+            column = None
+        table, labels = take_domains(table, domains, column, optional=True)
+        names = list(getattr(self, "feature_names_in_", ()))
+        if names and isinstance(table, pd.DataFrame) and set(table.columns) == set(names):
+            table = table[names]
+        validate_data(self, table, reset=False, skip_check_array=True)
+        return table, labels
+
+    def _dense_chunks(self, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
+        features = self._fitted.features
+        encoded = features.encode(table)
+        return ((part, features.dense(encoded[part])) for part in chunks(len(table), features.shape))
+
+    def _outputs(self, X: Any, domains: Any) -> np.ndarray:
+        table, labels = self._read(X, domains)
+        periods = self._fitted.domains.number(labels, len(table))
+        return np.concatenate([self._fitted.model.outputs(x, periods[part]) for part, x in self._dense_chunks(table)])
+
+
+class DomainClassifier(ClassifierMixin, DomainEstimator):
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted.target
+
+    def predict_proba(self, X: Any, domains: Any = None) -> np.ndarray:
+        """The probability of each of `classes_`. See `predict`."""
+        return softmax(self._outputs(X, domains), axis=1)
+
+    def predict(self, X: Any, domains: Any = None) -> np.ndarray:
+        """The classes in `domains`, one for all rows or one each. Without them or a domain column, in the next."""
+        outputs = self._outputs(X, domains)
+        return self.classes_[outputs.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, domains: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return accuracy_score(y, self.predict(X, domains), sample_weight=sample_weight)
+
+    def plot_boundaries(self, X: Any, y: Any, domains: Any = None) -> "Figure":
+        """For rows with two numeric features, the decision regions of each of their last twelve domains."""
+        table, labels = self._read(X, domains)
+        features = self._fitted.features
+        if not isinstance(features, Columns) or len(features.numeric) != 2 or features.categories:
+            raise ValueError("Boundaries can be drawn for exactly two numeric features.")
+        y, periods = self._labels(y, len(table)), self._fitted.domains.number(labels, len(table))
+
+        def predict(points: np.ndarray, period: int) -> np.ndarray:
+            x = features.dense(features.encode(pd.DataFrame(points)))
+            return self._fitted.model.outputs(x, np.full(len(x), period)).argmax(axis=1)
+
+        titles = pd.Series("Next", range(len(y))) if labels is None else labels
+        return plot_regions(pd.DataFrame(table), y, periods, titles, self.classes_, predict)
+
+    def _fit_target(self, y: np.ndarray) -> np.ndarray:
+        if y.dtype == object and len({isinstance(label, str) for label in pd.unique(y)}) > 1:
+            raise ValueError("`y` mixes text with other values. Convert it with `astype(str)`.")
+        check_classification_targets(y)
+        classes = np.sort(pd.unique(y)).astype(y.dtype)
+        if len(classes) == 1:
+            raise ValueError(f"`y` holds one class only, {classes.tolist()[0]!r}. A classifier needs at least two.")
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(f"`y` holds {len(classes):,} classes, and the limit is {MAX_CLASSES:,}.")
+        return classes
+
+    def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray:
+        numbers = pd.Index(target).get_indexer(y)
+        if numbers.min() < 0:
+            new = y[numbers < 0].tolist()[0]
+            raise ValueError(f"`y` holds the class {new!r}, which `fit` did not see. Call `fit` on all the data.")
+        return numbers.astype(np.int64)
+
+
+class NetworkMixin:
+    """The parameters of estimators that train a network."""
+
+    width: int
+    max_steps: int | None
+    learning_rate: float
+    random_state: Any
+    verbose: bool
+    pl_trainer_kwargs: dict[str, Any] | None
+
+    def _check_training_parameters(self: Any) -> None:
+        self._check_positive("width", *["max_steps"] * (self.max_steps is not None))
+        self._check_positive("learning_rate", kind=Real)
+
+    def _runner(self) -> Runner:
+        return Runner({"accelerator": "cpu"} | (self.pl_trainer_kwargs or {}), verbose=bool(self.verbose))
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A repeatable run of training, which leaves the caller's random numbers and gradient mode as they were."""
+    with torch.random.fork_rng(), torch.enable_grad():
+        torch.manual_seed(seed)
+        yield

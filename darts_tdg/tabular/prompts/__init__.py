@@ -1,0 +1,1 @@
+"""Temporal prompts for classification and regression, on the methods of `darts_tdg.prompting`."""

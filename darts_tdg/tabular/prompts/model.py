@@ -1,0 +1,103 @@
+"""A frozen network with its prompts: fitting, checking and updating them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from darts_tdg.prompting.methods import PROMPT_CLASSES, Method
+from darts_tdg.prompting.prompts import Prompts
+from darts_tdg.prompting.task import NO_PROMPT, Budget, Samples, Task
+from darts_tdg.prompting.training import Runner
+from darts_tdg.prompting.weights import load_weights, weights_of
+from darts_tdg.tabular.check import ROWS_PER_CHECKED_DOMAIN, Check
+from darts_tdg.tabular.prompts.network import TableNetwork
+from darts_tdg.tabular.rows import batches_of, hold_out, labels_of
+from darts_tdg.tabular.training import Schedule, default_steps, train_pooled
+
+BATCH_SIZE = 256
+PASSES, LEAST_STEPS = 20, 400
+PROMPT_STEPS = 600
+# Weight decay is strong up to this many rows. Held-out rows resemble their neighbours, so stopping on them is too late.
+DECAY_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Prompted:
+    """With a `check`, prompts are served only while it is passed. `seen` counts the domains, gaps included."""
+
+    network: TableNetwork
+    prompts: Prompts | None
+    seen: int
+    check: Check | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        network: TableNetwork,
+        samples: Samples,
+        method: Method,
+        per_year: int | None,
+        steps: int | None,
+        rate: float,
+        runner: Runner,
+    ) -> Self:
+        train, held_out = hold_out(samples)
+        steps = steps or default_steps(len(train), BATCH_SIZE, PASSES, LEAST_STEPS)
+        schedule = Schedule(steps, BATCH_SIZE, rate, min(DECAY_ROWS / len(train), 1))
+        train_pooled(network, lambda batch: network.loss(batch, NO_PROMPT), train, held_out, schedule, runner)
+        task = Task(network.requires_grad_(False), train, held_out, samples, per_year)
+        prompts, _ = method.fit(task, runner, Budget(batch_size=BATCH_SIZE))
+        # In double precision, a row's prediction does not depend on the batch that it comes in.
+        return cls(network.double(), prompts and prompts.ablated("forecast").double(), task.n_periods)
+
+    @property
+    def pooled(self) -> bool:
+        return self.prompts is None or (self.check is not None and not self.check.passed)
+
+    @torch.no_grad()
+    def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        """A domain that has been seen gets the prompt that was fitted on it, and a later one the forecast prompt."""
+        rows, numbers = torch.from_numpy(x), torch.from_numpy(periods)
+        if self.prompts is None or self.pooled:
+            return self.network(rows, NO_PROMPT).numpy()
+        outputs, seen = torch.empty(len(x), self.network.head.out_features, dtype=torch.float64), numbers < self.seen
+        if seen.any():
+            outputs[seen] = self.network(rows[seen], self.prompts.ablated("last")(numbers[seen] + 1))
+        if not seen.all():
+            outputs[~seen] = self.network(rows[~seen], self.prompts(numbers[~seen]))
+        return outputs.numpy()
+
+    def updated(self, domains: list[Samples], runner: Runner) -> Self:
+        """Each domain is first predicted, for the check, and then learned."""
+        assert self.prompts is not None
+        prompts, check = self.prompts, self.check
+        for own in domains:
+            if check is not None and own.periods[0] >= self.seen:
+                check = self._checked(check, prompts, own.thinned(ROWS_PER_CHECKED_DOMAIN))
+            prompts = prompts.updated(self.network, own, runner).ablated("forecast").requires_grad_(False)
+        return replace(self, prompts=prompts, check=check, seen=max(self.seen, int(domains[-1].periods[0]) + 1))
+
+    @torch.no_grad()
+    def _checked(self, check: Check, prompts: Prompts, own: Samples) -> Check:
+        pairs = [(self.network(b.x, NO_PROMPT), self.network(b.x, prompts(b.period))) for b in batches_of(own)]
+        pooled, prompted = (torch.cat(outputs).numpy() for outputs in zip(*pairs, strict=True))
+        return check.with_domain(pooled, prompted, labels_of(own), self.network.config["loss"])
+
+    def pack(self) -> dict[str, Any]:
+        prompts = None
+        if self.prompts is not None:
+            method = next(name for name, cls in PROMPT_CLASSES.items() if isinstance(self.prompts, cls))
+            prompts = {"method": method, "config": self.prompts.config, "weights": weights_of(self.prompts)}
+        network = {"config": self.network.config, "weights": weights_of(self.network)}
+        return {"network": network, "prompts": prompts, "seen": self.seen, "check": self.check and self.check.records}
+
+    @classmethod
+    def unpack(cls, state: dict[str, Any]) -> Self:
+        network, prompts = TableNetwork(**state["network"]["config"]).double().eval().requires_grad_(False), None
+        load_weights(network, state["network"]["weights"])
+        if saved := state["prompts"]:
+            prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).double().eval().requires_grad_(False)
+            load_weights(prompts, saved["weights"])
+        return cls(network, prompts, state["seen"], state["check"] and Check(state["check"]))

@@ -1,0 +1,81 @@
+"""Encoded rows with their labels and domains, as a source of batches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from darts_tdg.prompting.task import Samples
+from darts_tdg.tabular.features import Features
+
+HELD_OUT_SHARE = 0.1
+MIN_HELD_OUT = 30
+MIN_SUPPORT = 64
+VALUES_PER_CHUNK = 2**18
+
+
+class Batch(NamedTuple):
+    x: Tensor
+    y: Tensor
+    period: Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`y` holds class numbers or standardised targets, and `periods` the number of each row's domain."""
+
+    features: Features
+    encoded: np.ndarray
+    y: np.ndarray
+    periods: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> Batch:
+        """`rows` may have any shape, which the batch keeps as its first axes."""
+        x = self.features.dense(self.encoded[rows.ravel()]).reshape(*rows.shape, *self.features.shape)
+        return Batch(*map(torch.from_numpy, (x, self.y[rows], self.periods[rows])))
+
+    def samples(self) -> Samples:
+        """All rows, in the order of their domains."""
+        order = np.argsort(self.periods, kind="stable")
+        return Samples(self, order, self.periods[order])
+
+
+def hold_out(samples: Samples) -> tuple[Samples, Samples]:
+    """Rows to train on and, if there are enough, rows of the same domains to stop on. Each domain trains."""
+    held = (torch.rand(len(samples)) < HELD_OUT_SHARE).numpy()
+    held &= np.diff(samples.periods, prepend=-1) == 0
+    held &= held.sum() >= MIN_HELD_OUT
+    return samples.where(~held), samples.where(held)
+
+
+def supports(samples: Samples) -> list[Samples]:
+    """The rows that stand for each domain. One that is unusually small, such as a month just begun, borrows the
+    rows before it."""
+    ends = np.r_[np.flatnonzero(np.diff(samples.periods)) + 1, len(samples)]
+    sizes = np.diff(ends, prepend=0)
+    starts = (ends - sizes.clip(min(MIN_SUPPORT, int(np.median(sizes))))).clip(0)
+    return [
+        replace(samples, rows=samples.rows[start:end], periods=np.full(end - start, samples.periods[end - 1]))
+        for start, end in zip(starts, ends, strict=True)
+    ]
+
+
+def chunks(rows: int, shape: tuple[int, ...]) -> list[slice]:
+    """Pieces of a table that are small as dense rows of this `shape`."""
+    size = int(np.clip(VALUES_PER_CHUNK // math.prod(shape), 16, 4096))
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def batches_of(samples: Samples) -> Iterator[Batch]:
+    """All of `samples`, in order."""
+    rows: Any = samples.source
+    return (rows[samples.rows[part]] for part in chunks(len(samples), rows.features.shape))
+
+
+def labels_of(samples: Samples) -> np.ndarray:
+    rows: Any = samples.source
+    return rows.y[samples.rows]

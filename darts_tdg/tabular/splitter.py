@@ -1,0 +1,48 @@
+"""Cross-validation that never trains on a later domain than it tests."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_scalar
+
+from darts_tdg.periods import Period
+from darts_tdg.tabular.domains import Domains, take_domains
+from darts_tdg.tabular.features import as_table
+
+
+class DomainSplit(BaseCrossValidator):
+    """Tests on each of the last `n_splits` domains, and trains on all domains before it.
+
+    The domains are `groups`, or the `domain_column` of X. That and `period` mean what they do in the estimators.
+
+    Examples
+    --------
+    >>> splits = DomainSplit(2).split(np.zeros((4, 1)), groups=[2022, 2020, 2021, 2020])
+    >>> [(train.tolist(), test.tolist()) for train, test in splits]
+    [([1, 3], [2]), ([1, 2, 3], [0])]
+    """
+
+    __metadata_request__split = {"groups": True}  # noqa: RUF012
+
+    def __init__(self, n_splits: int = 3, *, period: Period | None = None, domain_column: Any = None) -> None:
+        self.n_splits, self.period, self.domain_column = n_splits, period, domain_column
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
+        _, labels = take_domains(as_table(X), groups, self.domain_column)
+        if labels is None:
+            raise ValueError("`DomainSplit` needs the domains. Pass them as `groups`, or name a `domain_column`.")
+        domains = Domains.fit(labels, self.period)
+        if len(domains.numbers) <= self.n_splits:
+            raise ValueError(
+                f"{self.n_splits} splits need {self.n_splits + 1} domains, received {len(domains.numbers)}."
+            )
+        numbers = domains.number(labels, len(labels))
+        for tested in domains.numbers[-self.n_splits :]:
+            yield np.flatnonzero(numbers < tested), np.flatnonzero(numbers == tested)

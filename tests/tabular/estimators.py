@@ -1,0 +1,33 @@
+from functools import cache, partial
+
+import numpy as np
+
+from darts_tdg import DDAClassifier, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
+
+_SMALL = {"width": 16, "max_steps": 10, "random_state": 0}
+QUICK = {
+    "dda": partial(DDAClassifier, **_SMALL),
+    "linear": LinearDDAClassifier,
+    "prompts": partial(TemporalPromptClassifier, **_SMALL, prompt_steps=5),
+    "paper": partial(TemporalPromptClassifier, "paper", backbone="transformer", **_SMALL, prompt_steps=5),
+    "regressor": partial(TemporalPromptRegressor, **_SMALL, prompt_steps=5),
+}
+CLASSIFIERS = [name for name in QUICK if name != "regressor"]
+
+
+def quick(name, **parameters):
+    """Barely trained, and never pooled unless `fallback` is asked for."""
+    return QUICK[name](**{"fallback": False} | parameters)
+
+
+def outputs(model, X, **options):
+    return getattr(model, "predict_proba", model.predict)(X, **options)
+
+
+@cache
+def steady(domains=6, size=200, seed=0):
+    """Noisy labels whose rule never changes."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((domains * size, 3))
+    y = (X[:, 0] - X[:, 1] + rng.standard_normal(len(X)) > 0).astype(int)
+    return X, y, np.repeat(np.arange(domains), size)

@@ -1,0 +1,143 @@
+import copy
+import pickle
+from itertools import pairwise
+
+import matplotlib
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import nn
+
+from darts_tdg import DDAClassifier, LinearDDAClassifier
+from darts_tdg.data.drifting_tables import rotated_gaussian
+from darts_tdg.tabular.dda.adaptation import TEMPERATURE, Adaptation, logits
+from darts_tdg.tabular.dda.episodes import Episodes
+from darts_tdg.tabular.dda.least_squares import Moments, fit_transformation
+from darts_tdg.tabular.dda.transformer import DomainTransformer
+from darts_tdg.tabular.features import Images
+from darts_tdg.tabular.rows import Rows
+from tests.tabular.estimators import quick, steady
+
+matplotlib.use("Agg")
+X, Y, DOMAINS = rotated_gaussian(15, degrees=24)
+SOURCE = DOMAINS < 12
+
+
+def angle(features, labels):
+    (across, up), *_ = LogisticRegression(C=100).fit(features, labels).coef_
+    return np.degrees(np.arctan2(up, across)) % 360
+
+
+@pytest.fixture(scope="module", params=["deep", "linear"])
+def model(request):
+    deep = DDAClassifier(nn.Identity(), max_steps=200, learning_rate=0.05, random_state=0)
+    return (deep if request.param == "deep" else LinearDDAClassifier()).fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE])
+
+
+def test_earlier_and_later_domains_are_served(model):
+    right = model.predict(X, domains=DOMAINS) == Y
+    assert min(right[domain == DOMAINS].mean() for domain in range(15)) > 0.9
+    assert model.score(X[DOMAINS == 12], Y[DOMAINS == 12], domains=11) < 0.9
+    np.testing.assert_array_equal(model.predict_proba(X, domains=30), model.predict_proba(X, domains=14))
+
+
+@pytest.mark.parametrize("ahead", [0, 1, 3])
+def test_the_simulated_domain_has_the_boundary_of_the_real_one(model, ahead):
+    assert angle(*model.simulate(ahead)) == pytest.approx(24 * (11 + ahead), abs=8)
+
+
+def test_plots(model):
+    figure = model.plot_simulation(X[DOMAINS == 12], Y[DOMAINS == 12])
+    drawn = np.concatenate([points.get_offsets() for points in figure.axes[1].collections[-2:]])
+    np.testing.assert_allclose(np.sort(drawn, axis=0), np.sort(model.simulate()[0], axis=0))
+    assert len(figure.axes) == 3
+    titles = [axis.get_title() for axis in model.plot_boundaries(X, Y, DOMAINS).axes]
+    assert titles == [f"Domain {domain}" for domain in range(3, 15)]
+
+
+def test_the_default_network_follows_a_rotation():
+    model = DDAClassifier(max_steps=150, horizon=1, fallback=False, random_state=0)
+    assert model.fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE]).score(X[DOMAINS == 12], Y[DOMAINS == 12]) > 0.92
+
+
+def test_without_inner_steps_all_domains_are_alike():
+    model = quick("dda", inner_steps=0).fit(X, Y, DOMAINS)
+    np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(X, domains=0))
+
+
+def test_linear_dda_recovers_the_rotation_in_the_units_of_x():
+    X, y, domains = rotated_gaussian()
+    units, (cos, sin) = np.array([1000, 0.01]), (np.cos(np.radians(12)), np.sin(np.radians(12)))
+    found = LinearDDAClassifier().fit(X * units + 5, y, domains).transformation_
+    np.testing.assert_allclose(found * units[:, None] / units, [[cos, sin], [-sin, cos]], atol=0.03)
+
+
+def test_conjugate_gradients_solve_the_papers_system(monkeypatch):
+    monkeypatch.setattr("darts_tdg.tabular.dda.least_squares.RIDGE", 0)
+    X, y, domains = steady()
+    samples = Rows(Images((3,)), X, y, domains).samples()
+    moments, prior = [Moments.of(own, 2) for own in samples.split()], np.zeros((4, 2))
+    pairs = [(now, later.head()) for now, later in pairwise(moments)]
+    left = sum(np.kron(head[:3] @ head[:3].T, now.gram) for now, head in pairs)
+    right = sum(((now.cross - now.gram @ head) @ head[:3].T).ravel("F") for now, head in pairs)
+    penalty = 0.01 * sum(200 * np.square(head[:3]).sum() for _, head in pairs)
+    expected = np.linalg.solve(left + penalty * np.eye(12), right).reshape(4, 3, order="F")
+    np.testing.assert_allclose((fit_transformation(moments, prior, 0.01) - np.eye(4))[:, :3], expected, atol=1e-4)
+
+
+def test_an_inner_step_descends_the_papers_loss_and_passes_second_order_gradients():
+    torch.manual_seed(0)
+    z, y, teacher = torch.randn(1, 9, 4).double(), torch.randint(3, (1, 9)), torch.randn(1, 9, 3).double()
+    adaptation = Adaptation(4, 3, steps=1, distillation=0.3).double()
+    start = nn.init.normal_(adaptation.start)
+    student = logits(z[0], start)
+    soft = [(values / TEMPERATURE).log_softmax(dim=1) for values in (student, teacher[0])]
+    divergence = nn.functional.kl_div(*soft, reduction="batchmean", log_target=True)
+    loss = 0.7 * nn.functional.cross_entropy(student, y[0]) + 0.3 * TEMPERATURE**2 * divergence
+    expected = start - adaptation.log_step.exp() * torch.autograd.grad(loss, start)[0]
+    torch.testing.assert_close(adaptation(z, y, teacher)[0], expected)
+    adaptation.steps = 3
+    assert torch.autograd.gradcheck(lambda z: adaptation(z, y, teacher), z.requires_grad_())
+
+
+def test_attention_reaches_all_earlier_domains_and_no_later_one():
+    torch.manual_seed(0)
+    transformer, history = DomainTransformer(4), torch.randn(30, 4, requires_grad=True)
+    nn.init.normal_(transformer.value.weight)
+    transformer(torch.randn(1, 5, 4), history, 19 - torch.arange(30)[None]).sum().backward()
+    assert (history.grad.abs().sum(dim=1) > 0).tolist() == [True] * 20 + [False] * 10
+
+
+def test_episodes_stay_small_and_reach_every_domain():
+    domains = np.repeat(np.arange(100), 10)
+    episodes = Episodes(Rows(Images((1,)), domains[:, None], domains, domains).samples().split())
+    drawn = [episodes[seed] for seed in range(300)]
+    assert max(episode.y.numel() + len(episode.earlier_x) for episode in drawn) < 600
+    assert {int(period) for episode in drawn for period in episode.period} == set(range(100))
+    for episode in drawn:
+        assert (episode.y == episode.period[:, None]).all()
+        assert (episode.earlier_x[:, 0] == episode.earlier_period).all()
+        assert (episode.earlier_period < episode.period[0]).all()
+
+
+@pytest.mark.parametrize("own_module", [False, True])
+def test_images(own_module):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=300)
+    images = (rng.integers(50, size=(300, 1, 6, 6)) + 80 * y[:, None, None, None]).astype(np.uint8)
+    module = nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(0.1), nn.LazyConv2d(4, 3))
+    before = copy.deepcopy(module[0].weight)
+    model = quick("dda", feature_extractor=module if own_module else None, max_steps=30)
+    model.fit(images, y, domains=np.arange(300) % 3)
+    assert model.score(images, y) > 0.95
+    assert torch.equal(module[0].weight, before)
+    assert len(model.plot_simulation().axes) == 2
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(images), model.predict_proba(images))
+    with pytest.raises(ValueError, match=r"shape \(1, 5, 6\), expected \(1, 6, 6\)"):
+        model.predict(images[:, :, 1:])
+
+
+def test_a_module_that_does_not_fit_the_rows():
+    with pytest.raises(ValueError, match=r"batch of the shape \(rows, 2\)"):
+        quick("dda", feature_extractor=nn.Linear(5, 3)).fit(X, Y, DOMAINS)

@@ -1,0 +1,102 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+import torch
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from darts_tdg import DDAClassifier, DomainSplit, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
+from darts_tdg.data.drifting_tables import rotated_gaussian
+from tests.tabular.estimators import QUICK, outputs, quick, steady
+
+
+class _InThreeDomains:
+    """The checks pass no domains, and would otherwise reach pooled training only."""
+
+    def fit(self, X, y):
+        rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+        return super().fit(X, y, domains=np.arange(rows) % 3)
+
+
+class DDA(_InThreeDomains, DDAClassifier): ...
+
+
+class Linear(_InThreeDomains, LinearDDAClassifier): ...
+
+
+class Prompts(_InThreeDomains, TemporalPromptClassifier): ...
+
+
+class Regressor(_InThreeDomains, TemporalPromptRegressor): ...
+
+
+@pytest.mark.filterwarnings("ignore:Fell back")
+@parametrize_with_checks(
+    [
+        LinearDDAClassifier(),
+        Linear(fallback=False),
+        DDA(width=16, max_steps=12, learning_rate=0.03, fallback=False),
+        Prompts(width=16, max_steps=9, prompt_steps=1, learning_rate=0.05, fallback=False),
+        Regressor(width=16, max_steps=9, prompt_steps=1, learning_rate=0.05, fallback=False),
+    ]
+)
+def test_the_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_a_seed_repeats_a_fit_and_leaves_the_callers_random_numbers_alone(name):
+    X, y, domains = steady()
+    state = torch.get_rng_state()
+    with torch.no_grad():
+        model = quick(name, fallback=True).fit(X, y, domains=domains)
+    restored = pickle.loads(pickle.dumps(model))
+    assert torch.equal(state, torch.get_rng_state())
+    for other in (clone(model).fit(X, y, domains=domains), restored):
+        np.testing.assert_array_equal(outputs(other, X, domains=domains + 1), outputs(model, X, domains=domains + 1))
+        assert other.summary() == model.summary()
+
+
+def test_a_pipeline_passes_the_domains_on():
+    X, y, domains = rotated_gaussian(10)
+    train = domains < 9
+    pipeline = make_pipeline(StandardScaler(), LinearDDAClassifier())
+    pipeline.fit(X[train], y[train], linearddaclassifier__domains=domains[train])
+    assert pipeline.score(X[~train], y[~train]) > 0.9
+    assert (pipeline.predict(X, domains=domains) == y).mean() > 0.9
+
+
+def test_a_grid_search_finds_that_the_drift_is_worth_following():
+    X, y, domains = rotated_gaussian(10)
+    search = GridSearchCV(LinearDDAClassifier(), {"shrinkage": [1000, 0.01]}, cv=DomainSplit(3))
+    assert search.fit(X, y, groups=domains, domains=domains).best_params_ == {"shrinkage": 0.01}
+
+
+def test_a_search_on_a_column_of_timestamps():
+    X, y, domains = rotated_gaussian(10)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(7 * domains + np.arange(len(y)) % 7, "D")
+    table, where = pd.DataFrame(X, columns=["a", "b"]).assign(day=days), {"domain_column": "day", "period": "week"}
+    assert cross_val_score(LinearDDAClassifier(**where), table, y, cv=DomainSplit(2, **where)).min() > 0.9
+
+
+def test_metadata_routing():
+    X, y, domains = rotated_gaussian(10)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = LinearDDAClassifier().set_fit_request(domains=True).set_score_request(domains=True)
+        scores = cross_val_score(model, X, y, cv=DomainSplit(2), params={"domains": domains, "groups": domains})
+    assert scores.min() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("splitter", "groups", "message"),
+    [(DomainSplit(), None, "needs the domains"), (DomainSplit(3), [0, 1, 2, 2], "3 splits need 4 domains, received 3")],
+)
+def test_a_split_that_cannot_be_made(splitter, groups, message):
+    with pytest.raises(ValueError, match=message):
+        list(splitter.split(np.zeros((4, 1)), groups=groups))
