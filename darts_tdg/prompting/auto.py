@@ -27,7 +27,9 @@ def fit_code_prompts(task: Task, runner: Runner, budget: Budget, generic: bool, 
     network, every_window, task = task.network, task.train, task.thinned(budget.samples)
     unit = network.loss_unit(network.mean_loss(task.train.thinned(512), lambda _: NO_PROMPT))
     sizes = (network.sites.modulation_size, network.shortcut_size)
-    prompts = CodePrompts(sizes, CODE_SIZE if temporal else 0, task.per_year, unit, generic)
+    prompts = CodePrompts(
+        sizes, CODE_SIZE if temporal else 0, task.per_year, unit, generic, anchored=network.damping > 0
+    )
     prompts.to(next(network.parameters()))
     if prompts.generic is not None:
         with runner.step("Linear blend"):

@@ -36,6 +36,8 @@ class CodePrompts(Prompts):
         on. While it is negative, no prompt is served.
     last_test
         The share of the loss that they saved in the latest of those tests, and its number of samples.
+    anchored
+        Whether codes are found by descent from their forecast, as a network with `damping` needs.
     """
 
     def __init__(
@@ -48,8 +50,10 @@ class CodePrompts(Prompts):
         standing: float = 0.0,
         last_test: tuple[float, int] | None = None,
         evidence: dict[str, np.ndarray] | None = None,
+        anchored: bool = False,
     ) -> None:
         super().__init__()
+        self.anchored = anchored
         self.sizes, self.per_year, self.unit = sizes, per_year, unit
         self.standing, self.last_test = standing, last_test
         self.generic = nn.Parameter(torch.zeros(sum(sizes))) if generic else None
@@ -60,10 +64,10 @@ class CodePrompts(Prompts):
     def config(self) -> dict[str, Any]:
         kept = {name: getattr(self, name) for name in ("sizes", "per_year", "unit", "standing", "last_test")}
         shape = {"code_size": len(self.basis), "generic": self.generic is not None}
-        return kept | shape | {"evidence": dict(vars(self.evidence))}
+        return kept | shape | {"evidence": dict(vars(self.evidence))} | ({"anchored": True} if self.anchored else {})
 
     def set_evidence(self, evidence: Evidence) -> None:
-        self.evidence, self.codes = evidence, evidence.codes(CODE_PENALTY)
+        self.evidence, self.codes = evidence, evidence.codes(CODE_PENALTY, self.anchored)
         forecastable = len(self.basis) > 0 and np.count_nonzero(evidence.count) >= MIN_PERIODS
         self._set_weights(choose_weights(evidence, self.codes, self.per_year) if forecastable else np.zeros(len(RULES)))
 
@@ -91,7 +95,7 @@ class CodePrompts(Prompts):
     def measure(self, network: Promptable, own: Samples, start: np.ndarray, unit: float, limit: int) -> Evidence:
         """What the samples of one period say about its code."""
         limit = max(limit, network.cheap_samples)
-        if network.damping:
+        if self.anchored:
             return measure_by_descent(network, own, self.with_codes, start, unit, limit, CODE_PENALTY)
         return measure(network, own, self.with_codes, start, unit, limit)
 
@@ -118,10 +122,12 @@ class CodePrompts(Prompts):
         # A period with outliers has a large loss, and must not outweigh the others for it.
         unit = max(self.unit, network.loss_unit(self.test(network, own)))
         if len(self.basis):
-            code = self._path_at(own.periods[0])
+            period = own.periods[0]
+            begun = self.anchored and period < len(self.evidence) and self.evidence.count[period]
+            code = self.codes[period] if begun else self._path_at(period)
             for _ in range(2):
                 evidence = self.evidence + self.measure(network, own, code, unit, SAMPLES_PER_UPDATED_PERIOD)
-                code = evidence.codes(CODE_PENALTY)[own.periods[0]]
+                code = evidence.codes(CODE_PENALTY, self.anchored)[period]
             self.set_evidence(evidence)
 
     def ablated(self, keep: Ablation) -> Self:

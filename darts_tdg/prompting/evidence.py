@@ -18,6 +18,7 @@ from darts_tdg.prompting.task import Promptable, Samples
 
 PROBE = 0.25  # the step of the finite differences, in the units of a code
 DESCENT_STEPS = 15
+STEADY_SAMPLES = 64  # fewer are held more firmly to where they start
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,16 @@ class Evidence:
     def typical_count(self) -> float:
         return float(np.median(self.count[self.count > 0])) if self.count.any() else 0.0
 
-    def codes(self, ridge: float) -> np.ndarray:
-        """The best code of each period. The less data a period has, the more it keeps of the one before."""
+    def codes(self, ridge: float, anchored: bool = False) -> np.ndarray:
+        """The best code of each period. The less data a period has, the more it keeps of the one before.
+
+        Evidence that is `anchored` to a forecast needs none of that, unless it has no data at all.
+        """
         full = self.typical_count or 1
         penalty = ridge * np.maximum(self.count, 1)[:, None, None] * np.eye(self.pull.shape[1])
         codes = np.linalg.solve(self.curvature + penalty, self.pull[..., None])[..., 0]
-        for period, share in enumerate(np.minimum(self.count / (0.9 * full), 1)[1:], start=1):
+        shares = np.sign(self.count) if anchored else np.minimum(self.count / (0.9 * full), 1)
+        for period, share in enumerate(shares[1:], start=1):
             codes[period] = share * codes[period] + (1 - share) * codes[period - 1]
         return codes
 
@@ -93,13 +98,15 @@ def measure_by_descent(
     chosen = samples.thinned(limit)
     batch = network.on_device(chosen[np.arange(len(chosen))])
 
+    damping = network.damping * max(STEADY_SAMPLES / len(samples), 1)
+
     @torch.enable_grad()
     def penalised(code: np.ndarray) -> tuple[float, np.ndarray]:
         leaf = torch.tensor(code).to(next(network.parameters())).requires_grad_()
         loss = network.loss(batch, prompt(leaf.expand(len(chosen), -1))) / unit
         gradient = torch.autograd.grad(loss, leaf)[0].double().cpu().numpy()
-        pull = ridge * code + network.damping * (code - start)
-        penalty = ridge * code @ code + network.damping * (code - start) @ (code - start)
+        pull = ridge * code + damping * (code - start)
+        penalty = ridge * code @ code + damping * (code - start) @ (code - start)
         return loss.item() + penalty, gradient + 2 * pull
 
     code = minimize(penalised, start, jac=True, method="L-BFGS-B", options={"maxiter": DESCENT_STEPS, "ftol": 1e-4}).x

@@ -23,20 +23,23 @@ COMPONENT = "darts_enc_fc_domain"
 
 
 class DomainEncoder(SingleEncoder):
-    """Delivers each step's period as a future covariate, which is the only way that time reaches Darts' rows."""
+    """Delivers each step's period as a future covariate, which is the only way that time reaches Darts' rows.
+
+    The model reads it at a `lag` that it needs for its other future covariates anyway, so it runs that far ahead.
+    """
 
     accept_transformer = (False,)
     requires_fit = False
     encoding_n_components = 1
     base_component_name = COMPONENT
 
-    def __init__(self, index_generator: Any, period: Period, first: Time, freq: Any) -> None:
+    def __init__(self, index_generator: Any, period: Period, first: Time, freq: Any, lag: int) -> None:
         super().__init__(index_generator)
-        self.period, self.first, self.freq = period, first, freq
+        self.period, self.first, self.freq, self.lag = period, first, freq, lag
 
     def _encode(self, index: pd.Index, target_end: Time, dtype: np.dtype) -> TimeSeries:
         calendar = make_calendar(self.period, self.first, self.freq)
-        numbers = calendar.number(index) - calendar.number_at(self.first)
+        numbers = calendar.number(index - self.lag * self.freq) - calendar.number_at(self.first)
         return TimeSeries(index, numbers.astype(dtype), components=[COMPONENT])
 
 
@@ -87,11 +90,13 @@ class DDAClassifierModel(SKLearnClassifierModel):
         self._has_future_lags = lags_future_covariates is not None
         own = lags_future_covariates
         own = own if isinstance(own, dict) else {} if own is None else {"default_lags": own}
+        latest = self._generate_lags(None, None, lags_future_covariates, 0)[0].get("future", [0])[-1]
+        self._domain_lag = min(latest, 0)
         super().__init__(
             model=model,
             lags=lags,
             lags_past_covariates=lags_past_covariates,
-            lags_future_covariates=own | {COMPONENT: [0]},
+            lags_future_covariates=own | {COMPONENT: [self._domain_lag]},
             output_chunk_length=output_chunk_length,
             output_chunk_shift=output_chunk_shift,
             add_encoders=add_encoders,
@@ -129,7 +134,7 @@ class DDAClassifierModel(SKLearnClassifierModel):
         if not default:
             window = (encoders.input_chunk_length, encoders.output_chunk_length, encoders.lags_future_covariates)
             encoders.future_encoders.append(
-                DomainEncoder(FutureCovariatesIndexGenerator(*window), self.period, *self._anchor)
+                DomainEncoder(FutureCovariatesIndexGenerator(*window), self.period, *self._anchor, self._domain_lag)
             )
             encoders.encoding_available = True
             encoders._setup_transformer(encoders.params)  # its mask must leave out the new component

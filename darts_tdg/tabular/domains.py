@@ -1,75 +1,90 @@
 """From the domain labels or timestamps that users pass to numbered domains. The first is 0."""
 
-import re
-from dataclasses import dataclass, replace
-from numbers import Integral
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from darts_tdg.periods import Period, make_calendar, normalise_period
-from darts_tdg.tabular.features import NUMBER_KINDS, Table
+from darts_tdg.tabular.labels import categories_of, read_labels, yearly_cycle, zone_of
 
 MAX_DOMAINS = 1000
 MAX_LABELS_AHEAD = 50
-_ORDER_ADVICE = "Pass numbers, dates as year-month-day, or an ordered `pd.Categorical`."
-
-
-def take_domains(table: Table, domains: Any, column: Any, optional: bool = False) -> tuple[Table, pd.Series | None]:
-    """`table` without its domain `column`, and one label for each row if there are any."""
-    if column is not None and isinstance(table, pd.DataFrame):
-        names = table.columns
-        if column not in names and isinstance(column, Integral) and -len(names) <= int(column) < len(names):
-            column = names[column]
-        if column in names:
-            if domains is not None:
-                raise ValueError(f"The domains are given twice: as `domains`, and in the column {column!r} of `X`.")
-            if len(names) == 1:
-                raise ValueError(f"`X` has no features besides its domain column {column!r}.")
-            table, domains = table.drop(columns=column), table[column]
-    if domains is None:
-        if column is not None and not optional:
-            found = (
-                f"Its columns are {list(table.columns)}"
-                if isinstance(table, pd.DataFrame)
-                else "It has more than two axes"
-            )
-            raise ValueError(f"`X` has no column {column!r}, which `domain_column` names. {found}.")
-        return table, None
-    if np.ndim(domains) == 0:
-        domains = pd.Series([domains]).repeat(len(table))
-    if np.ndim(domains) != 1 or len(domains) != len(table):
-        raise ValueError(f"`domains` has the shape {np.shape(domains)}, expected one for each of {len(table)} rows.")
-    labels = pd.Series(domains).reset_index(drop=True)
-    if labels.hasnans:
-        missing = np.flatnonzero(labels.isna())
-        raise ValueError(f"The domain is missing in {len(missing)} rows, first in row {missing[0]}.")
-    return table, labels
+EARLY_START = 0.15  # of a step, by which a date may fall short of the next domain, as after a short month
 
 
 @dataclass(frozen=True)
-class Domains:
-    """The domains that a model has seen, each with a position on an axis and a number.
-
-    Periods are numbered by the calendar, with those that hold no data. Labels are numbered by rank, and one past the
-    last by the typical step between them.
+class Axis:
+    """Gives each label a position.
 
     Attributes
     ----------
     kind
         What the labels are: "numbers", "dates", "categories", or "absent".
     origin
-        Where periods of a fixed number of steps start.
-    order
-        The categories, as text.
+        Where periods of a fixed width start.
+    order, zone, cycle
+        The categories, the time zone, or how numbers spell a year and a part of it.
     """
 
     kind: str
-    period: str | int | list[Any] | None
-    origin: int
-    order: list[str]
+    period: str | int | list[Any] | None = None
+    origin: int = 0
+    order: list[str] = field(default_factory=list)
+    zone: str | None = None
+    cycle: tuple[int, int] | None = None
+
+    @classmethod
+    def fit(cls, labels: pd.Series, period: Period | None) -> Self:
+        if period is None and (order := categories_of(labels)):
+            return cls("categories", order=order)
+        kind, values = read_labels(labels, zone := zone_of(labels))
+        if period is not None:
+            _check_period(period := normalise_period(period), kind)
+        if kind == "numbers":
+            return cls(kind, period, int(np.floor(values.min())), cycle=None if period else yearly_cycle(values))
+        if period is None and ((days := values.unique()).is_month_start.all() or days.is_month_end.all()):
+            period = "month"
+        return cls(kind, period, zone=zone)
+
+    def continued(self, labels: pd.Series) -> Self:
+        """With any categories that `labels` has after the known ones."""
+        order = categories_of(labels)
+        return replace(self, order=order) if self.order and order[: len(self.order)] == self.order else self
+
+    def positions(self, labels: pd.Series) -> np.ndarray:
+        if self.kind == "categories":
+            codes, distinct = labels.factorize()
+            places = pd.Index(self.continued(labels).order).get_indexer([str(label) for label in distinct])
+            if places.min() < 0:
+                raise ValueError(
+                    f"The domain {distinct[places.argmin()]!r} is not among the categories that `fit` had. Pass an "
+                    "ordered `pd.Categorical` that continues them."
+                )
+            return places[codes].astype(float)
+        kind, values = read_labels(labels, self.zone)
+        if kind != self.kind:
+            raise ValueError(f"The domains were {self.kind} in `fit`, and are now {kind}, such as {labels[0]!r}.")
+        if self.period is not None:
+            first = values[0] if kind == "dates" else self.origin
+            return make_calendar(self.period, first, 1).number(values).astype(float)
+        if self.cycle:
+            years, parts = np.divmod(values.to_numpy(), self.cycle[0])
+            return years * self.cycle[1] + parts
+        return ((values - pd.Timestamp(0)) / pd.Timedelta(days=1) if kind == "dates" else values).to_numpy(float)
+
+
+@dataclass(frozen=True)
+class Domains:
+    """The domains that a model has seen, each with a position and a number. One `step` leads to the next number.
+
+    Periods are numbered by the calendar, with those that hold no data, unless all data lies a multiple of some
+    periods apart. Labels are numbered by rank, and later ones by the typical step between them.
+    """
+
+    axis: Axis
+    step: float
     positions: np.ndarray
     numbers: np.ndarray
 
@@ -78,24 +93,22 @@ class Domains:
         if labels is None:
             if period is not None:
                 raise ValueError(f"`period={period!r}` needs timestamps. Pass them as `domains` or `domain_column`.")
-            return cls("absent", None, 0, [], np.zeros(1), np.zeros(1, np.int64))
-        period = None if period is None else normalise_period(period)
-        if period is None and _is_ordered(labels):
-            kind, origin, order = "categories", 0, _categories(labels)
+            return cls(Axis("absent"), 1.0, np.zeros(1), np.zeros(1, np.int64))
+        axis = Axis.fit(labels, period)
+        positions = np.unique(axis.positions(labels))
+        gaps = np.diff(positions) if len(positions) > 2 else np.ones(1)
+        if axis.period is None:
+            step, numbers = np.quantile(gaps, 0.5, method="lower"), np.arange(len(positions))
         else:
-            kind, values = _read(labels)
-            origin, order = 0 if kind == "dates" else int(np.floor(values.min())), []
-            _check_period(period, kind)
-        axis = cls(kind, period, origin, order, np.zeros(0), np.zeros(0))
-        positions = np.unique(axis._positions(labels))
-        numbers = np.arange(len(positions)) if period is None else (positions - positions[0]).astype(np.int64)
+            step = np.gcd.reduce(gaps.astype(np.int64))
+            numbers = ((positions - positions[0]) // step).astype(np.int64)
         _check_count(numbers, labels, period)
         if len(numbers) > max(len(labels) / 2, 10):
+            advice = "timestamps with a `period`, such as 'month'" if period is None else "them with a longer `period`"
             raise ValueError(
-                f"The {len(labels)} rows fall in {len(numbers)} domains, so most hold a single row. Group timestamps "
-                "with a longer `period`, such as `period='month'`."
+                f"The {len(labels)} rows fall in {len(numbers)} domains, so most hold one. Group {advice}."
             )
-        return replace(axis, positions=positions, numbers=numbers)
+        return cls(axis, float(step), positions, numbers)
 
     @property
     def next(self) -> int:
@@ -103,126 +116,51 @@ class Domains:
 
     @property
     def per_year(self) -> int | None:
-        return make_calendar(self.period, pd.Timestamp(0), 1).per_year if isinstance(self.period, str) else None
+        named = isinstance(self.axis.period, str)
+        periods = make_calendar(self.axis.period, pd.Timestamp(0), 1).per_year if named else None
+        return int(periods // self.step) if periods and periods % self.step == 0 and periods > self.step else None
 
     def number(self, labels: pd.Series | None, rows: int) -> np.ndarray:
         """The domain of each row, which without `labels` is the next one."""
         if labels is None:
             return np.full(rows, self.next)
-        if self.kind == "absent":
+        if self.axis.kind == "absent":
             return np.zeros(rows, np.int64)
-        positions = self._with_categories(labels)._positions(labels)
-        if self.period is not None:
-            return (positions - self.positions[0]).clip(0).astype(np.int64)
-        ahead = self._steps(positions - self.positions[-1])
-        if self.kind == "numbers" and ahead.max() > MAX_LABELS_AHEAD:
+        positions = self.axis.positions(labels)
+        ahead = self._ahead(positions - self.positions[-1])
+        if self.axis.kind == "numbers" and self.axis.period is None and ahead.max() > MAX_LABELS_AHEAD:
             raise ValueError(
                 f"The domain {labels[ahead.argmax()]} is {ahead.max()} steps after the last one, and the limit is "
                 f"{MAX_LABELS_AHEAD}. If the labels spell dates, pass them as dates."
             )
-        return np.interp(positions, self.positions, self.numbers).round().astype(np.int64) + ahead
+        return (np.interp(positions, self.positions, self.numbers) + 1e-9).astype(np.int64) + ahead
 
-    def extended(self, labels: pd.Series | None) -> Self:
-        """With the domains of `labels`, or the next one, as seen."""
+    def extended(self, labels: pd.Series | None, rows: int) -> tuple[Self, np.ndarray]:
+        """With the domains of `labels`, or the next one, as seen; and the domain of each row."""
+        numbers = self.number(labels, rows)
         if labels is None:
-            new = self.positions[-1] + self._step
-            return replace(self, positions=np.r_[self.positions, new], numbers=np.r_[self.numbers, self.next])
-        self = self._with_categories(labels)
-        self.number(labels, len(labels))
-        positions = self._positions(labels)
-        unknown = positions < self.positions[0] if self.period else ~np.isin(positions, self.positions)
-        if (early := unknown & (positions < self.positions[-1])).any():
-            raise ValueError(f"The domain {labels[early.argmax()]} is new, but earlier than the last. Call `fit`.")
-        new = np.unique(positions[positions > self.positions[-1]])
-        steps = self._steps(np.diff(new, prepend=self.positions[-1]))
-        numbers = np.r_[self.numbers, self.numbers[-1] + steps.cumsum()]
-        _check_count(numbers, labels, self.period)
-        return replace(self, positions=np.r_[self.positions, new], numbers=numbers)
+            axis, positions = self.axis, self.positions[-1:] + self.step
+        else:
+            axis, positions = self.axis.continued(labels), self.axis.positions(labels)
+            if positions.min() < self.positions[0]:
+                raise ValueError(f"The domain {labels[positions.argmin()]} is before the first one. Call `fit`.")
+            _check_count(np.sort(numbers), labels, axis.period)
+        # Each new domain starts at its earliest label.
+        new = pd.Series(positions).groupby(numbers[: len(positions)]).min().loc[self.next :]
+        known = replace(self, axis=axis, positions=np.r_[self.positions, new], numbers=np.r_[self.numbers, new.index])
+        return known, numbers
 
-    @property
-    def _step(self) -> float:
-        if self.period is not None or len(self.positions) == 1:
-            return 1.0
-        return float(np.quantile(np.diff(self.positions) / np.diff(self.numbers), 0.5, method="lower"))
-
-    def _steps(self, distances: np.ndarray) -> np.ndarray:
-        return np.where(distances > 0, (distances / self._step).round().clip(1, 2**31), 0).astype(np.int64)
-
-    def _with_categories(self, labels: pd.Series) -> Self:
-        if self.kind == "categories" and _is_ordered(labels) and _categories(labels)[: len(self.order)] == self.order:
-            return replace(self, order=_categories(labels))
-        return self
-
-    def _positions(self, labels: pd.Series) -> np.ndarray:
-        if self.kind == "categories":
-            codes, distinct = labels.factorize()
-            places = pd.Index(self.order).get_indexer([str(label) for label in distinct])
-            if places.min() < 0:
-                raise ValueError(
-                    f"The domain {distinct[places.argmin()]!r} is not among the categories that `fit` had. Pass an "
-                    "ordered `pd.Categorical` that continues them."
-                )
-            return places[codes].astype(float)
-        kind, values = _read(labels)
-        if kind != self.kind:
-            raise ValueError(f"The domains were {self.kind} in `fit`, and are now {kind}, such as {labels[0]!r}.")
-        if self.period is not None:
-            first = values[0] if kind == "dates" else self.origin
-            return make_calendar(self.period, first, 1).number(values).astype(float)
-        return ((values - pd.Timestamp(0)) / pd.Timedelta(days=1) if kind == "dates" else values).to_numpy(float)
-
-
-def _is_ordered(labels: pd.Series) -> bool:
-    return isinstance(labels.dtype, pd.CategoricalDtype) and labels.cat.ordered
-
-
-def _categories(labels: pd.Series) -> list[str]:
-    return [str(category) for category in labels.cat.categories]
-
-
-def _read(labels: pd.Series) -> tuple[str, pd.Index]:
-    """The kind of the labels, and the labels as numbers or dates. Dates keep their local time."""
-    codes, distinct = labels.factorize()
-    values = pd.Index(distinct.tolist() if isinstance(distinct, pd.CategoricalIndex) else distinct)
-    if infer_dtype(values) == "string":
-        values = _read_text(values.str.strip())
-    if isinstance(values, pd.PeriodIndex):
-        values = values.to_timestamp()
-    kind = infer_dtype(values)
-    if kind in NUMBER_KINDS and np.isfinite(values := values.astype(float)).all():
-        return "numbers", values[codes]
-    if kind in ("datetime64", "datetime", "date"):
-        local = (
-            values.tz_localize(None) if kind == "datetime64" else [pd.Timestamp(v).tz_localize(None) for v in values]
-        )
-        return "dates", pd.DatetimeIndex(local)[codes]
-    raise ValueError(f"The domains, such as {distinct[:3].tolist()}, have no order. {_ORDER_ADVICE}")
-
-
-def _read_text(text: pd.Index) -> pd.Index:
-    """Only spellings whose order is beyond doubt: the alphabet would put 'd10' before 'd2', and April first."""
-    if text.str.fullmatch(r"\d{4}-?[Qq][1-4]").all():
-        return pd.PeriodIndex(text.str.upper(), freq="Q")
-    if text.str.match(r"\d{4}[-/]\d\d?(?!\d)").all():
-        local = text.str.replace(r"(:\d\d(?:\.\d+)?)\s*(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
-        dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
-        if dates.hasnans:
-            raise ValueError(f"The domain {text[dates.isna()][0]!r} is not a date. {_ORDER_ADVICE}")
-        return dates
-    if text.str.fullmatch("[A-Z]").all() or text.str.fullmatch("[a-z]").all():
-        return text.map(ord)
-    parts = [re.fullmatch(r"(\D*?)((?:^-)?\d+(?:\.\d+)?)(\D*)", label) for label in text]
-    matched = [part for part in parts if part]
-    if len(matched) == len(text) and len({(part[1], part[3]) for part in matched}) == 1:
-        return pd.Index([float(part[2]) for part in matched])
-    raise ValueError(
-        f"The order of domains such as {text[:3].tolist()} cannot be told from their names. {_ORDER_ADVICE}"
-    )
+    def _ahead(self, distances: np.ndarray) -> np.ndarray:
+        """A date belongs to the domain that began before it. Any other later label is a later domain."""
+        steps = (distances / self.step).clip(0, 2**31)
+        if self.axis.kind == "dates" or self.axis.period is not None:
+            return (steps + (EARLY_START if self.axis.period is None else 0)).astype(np.int64)
+        return np.where(steps > 1e-9, steps.round().clip(1), 0).astype(np.int64)
 
 
 def _check_period(period: Any, kind: str) -> None:
     in_dates = isinstance(period, str) or (isinstance(period, list) and isinstance(period[0], pd.Timestamp))
-    if period is not None and in_dates != (kind == "dates"):
+    if in_dates != (kind == "dates"):
         advice = "Convert them with `pd.to_datetime`" if in_dates else "Pass a period such as 'month' or '2 weeks'"
         raise ValueError(f"`period={period!r}` does not apply to domains that are {kind}. {advice}.")
 

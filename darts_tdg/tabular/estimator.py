@@ -1,33 +1,32 @@
 """What the estimators share: reading X, y and the domains, predicting in bounded memory, and the saved format."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from numbers import Integral, Real
+from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import is_extension_array_dtype
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, check_random_state, check_scalar, column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from darts_tdg.periods import Period
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.prompting.task import Samples
-from darts_tdg.prompting.training import Runner
 from darts_tdg.tabular.check import Check
-from darts_tdg.tabular.domains import Domains, take_domains
+from darts_tdg.tabular.domains import Axis, Domains
 from darts_tdg.tabular.features import Columns, Features, Images, Table, as_table
+from darts_tdg.tabular.labels import take_domains
 from darts_tdg.tabular.plots import plot_regions
-from darts_tdg.tabular.rows import Rows, chunks
+from darts_tdg.tabular.rows import Rows, chunks, full_domains
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,6 +62,18 @@ class Fitted:
     domains: Domains
     target: np.ndarray
     model: Any
+    remark: str | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`sources` are the domains from which the drift is learned. Where they would be too few, there are none."""
+
+    samples: Samples
+    sources: list[Samples]
+    shape: tuple[int, ...]
+    n_outputs: int
+    per_year: int | None
 
 
 class DomainEstimator(BaseEstimator, ABC):
@@ -88,6 +99,7 @@ class DomainEstimator(BaseEstimator, ABC):
         """
         self._check_parameters()
         table, labels = take_domains(as_table(X), domains, self.domain_column)
+        validate_data(BaseEstimator(), table, skip_check_array=True)  # bad column names must not wait for training
         y = self._labels(y, len(table))
         target, known = self._fit_target(y), Domains.fit(labels, self.period)
         features = Columns.fit(table) if table.ndim == 2 else Images.fit(table, self._scales_images)
@@ -95,11 +107,13 @@ class DomainEstimator(BaseEstimator, ABC):
             raise ValueError("No column of `X` is of use: each holds text of which no value occurs twice.")
         periods = known.number(labels, len(y)) if labels is not None else np.zeros(len(y), np.int64)
         samples = Rows(features, features.encode(table), self._encode_target(y, target), periods).samples()
-        if not self._enough(known):
-            warnings.warn(self._too_few(known), stacklevel=2)
-        model = self._fit_model(samples, features.shape, self._n_outputs(target), known)
+        full = full_domains(samples)
+        if remark := self._too_few(known, len(full)):
+            warnings.warn(remark, stacklevel=2)
+        problem = Problem(samples, [] if remark else full, features.shape, self._n_outputs(target), known.per_year)
+        model = self._fit_model(problem)
         validate_data(self, table, skip_check_array=True)
-        self._fitted = Fitted(features, known, target, model)
+        self._fitted = Fitted(features, known, target, model, remark)
         return self
 
     @property
@@ -115,8 +129,8 @@ class DomainEstimator(BaseEstimator, ABC):
     def summary(self) -> str:
         """What the model uses, and why."""
         check_is_fitted(self)
-        if self.pooled_ and not self._enough(self._fitted.domains):
-            return self._too_few(self._fitted.domains)
+        if self._fitted.remark:
+            return self._fitted.remark
         used = f"It has seen {self.n_domains_} domains, and uses {'pooled training' if self.pooled_ else self._method}."
         check = self._fitted.model.check
         return f"{used} {check.describe(self._method)}" if check else used
@@ -134,8 +148,8 @@ class DomainEstimator(BaseEstimator, ABC):
         state: dict[str, Any] = vars(self) | {"format_version": FORMAT_VERSION}
         if fitted := state.get("_fitted"):
             kind = "columns" if isinstance(fitted.features, Columns) else "images"
-            parts = {kind: vars(fitted.features), "domains": vars(fitted.domains), "target": fitted.target}
-            state["_fitted"] = parts | {"model": fitted.model.pack()}
+            parts = {kind: vars(fitted.features), "domains": asdict(fitted.domains), "model": fitted.model.pack()}
+            state["_fitted"] = parts | {"target": fitted.target, "remark": fitted.remark}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -149,7 +163,8 @@ class DomainEstimator(BaseEstimator, ABC):
             features = Columns(**parts["columns"]) if "columns" in parts else Images(**parts["images"])
             with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
                 model = self._model_class.unpack(parts["model"])
-            state["_fitted"] = Fitted(features, Domains(**parts["domains"]), parts["target"], model)
+            domains = Domains(**parts["domains"] | {"axis": Axis(**parts["domains"]["axis"])})
+            state["_fitted"] = Fitted(features, domains, parts["target"], model, parts["remark"])
         self.__dict__.update(state)
 
     @abstractmethod
@@ -162,7 +177,7 @@ class DomainEstimator(BaseEstimator, ABC):
     def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _fit_model(self, samples: Samples, shape: tuple[int, ...], n_outputs: int, domains: Domains) -> Model: ...
+    def _fit_model(self, problem: Problem) -> Model: ...
 
     def _n_outputs(self, target: np.ndarray) -> int:
         return len(target)
@@ -171,27 +186,21 @@ class DomainEstimator(BaseEstimator, ABC):
     def _scales_images(self) -> bool:
         return True
 
-    def _check_positive(self, *names: str, kind: type = Integral) -> None:
-        for name in names:
-            check_scalar(getattr(self, name), name, kind, min_val=0, max_val=math.inf, include_boundaries="neither")
-
-    @property
-    def _needed(self) -> int:
-        return MIN_PERIODS + bool(self.fallback)
-
-    def _enough(self, domains: Domains) -> bool:
-        return len(domains.numbers) >= self._needed
-
-    def _too_few(self, domains: Domains) -> str:
-        had = "no `domains`" if domains.kind == "absent" else len(domains.numbers)
-        return f"Fell back to pooled training: {self._method} takes {self._needed} domains, and `fit` had {had}."
+    def _too_few(self, domains: Domains, full: int) -> str | None:
+        if full >= (needed := MIN_PERIODS + bool(self.fallback)):
+            return None
+        had = "no `domains`" if domains.axis.kind == "absent" else str(full)
+        if tiny := len(domains.numbers) - full:
+            had += f", and {tiny} with too few rows"
+        return f"Fell back to pooled training: {self._method} takes {needed} domains, and `fit` had {had}."
 
     def _labels(self, y: Any, rows: int) -> np.ndarray:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if (missing := np.flatnonzero(pd.isna(np.asarray(y, dtype=object)))).size:
             raise ValueError(f"`y` is NaN or missing in {len(missing)} rows, first in row {missing[0]}. Drop them.")
-        y = column_or_1d(y, warn=True)
+        # pandas' own types would turn into floats.
+        y = column_or_1d(y.to_numpy(object) if is_extension_array_dtype(y) else y, warn=True)
         if len(y) != rows:
             raise ValueError(f"`X` and `y` have inconsistent numbers of samples: {rows} and {len(y)}.")
         return pd.Series(y).infer_objects().to_numpy() if y.dtype == object else y
@@ -203,8 +212,8 @@ class DomainEstimator(BaseEstimator, ABC):
         if isinstance(column, Integral) and table.shape[1] == self.n_features_in_:
             column = None
         table, labels = take_domains(table, domains, column, optional=True)
-        names = list(getattr(self, "feature_names_in_", ()))
-        if names and isinstance(table, pd.DataFrame) and set(table.columns) == set(names):
+        names = getattr(self._fitted.features, "names", None)
+        if names and isinstance(X, pd.DataFrame) and isinstance(table, pd.DataFrame) and set(table) == set(names):
             table = table[names]
         validate_data(self, table, reset=False, skip_check_array=True)
         return table, labels
@@ -236,7 +245,8 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, domains: Any = None) -> float:
         """The accuracy of `predict`."""
-        return accuracy_score(y, self.predict(X, domains), sample_weight=sample_weight)
+        predicted = self.predict(X, domains)
+        return accuracy_score(self._labels(y, len(predicted)), predicted, sample_weight=sample_weight)
 
     def plot_boundaries(self, X: Any, y: Any, domains: Any = None) -> "Figure":
         """For rows with two numeric features, the decision regions of each of their last twelve domains."""
@@ -254,8 +264,10 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
         return plot_regions(pd.DataFrame(table), y, periods, titles, self.classes_, predict)
 
     def _fit_target(self, y: np.ndarray) -> np.ndarray:
-        if y.dtype == object and len({isinstance(label, str) for label in pd.unique(y)}) > 1:
-            raise ValueError("`y` mixes text with other values. Convert it with `astype(str)`.")
+        if y.dtype == object and not all(isinstance(label, str) for label in pd.unique(y)):
+            raise ValueError(
+                "Unknown label type: `y` is neither all text nor all numbers. Convert it with `astype(str)`."
+            )
         check_classification_targets(y)
         classes = np.sort(pd.unique(y)).astype(y.dtype)
         if len(classes) == 1:
@@ -270,32 +282,3 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
             new = y[numbers < 0].tolist()[0]
             raise ValueError(f"`y` holds the class {new!r}, which `fit` did not see. Call `fit` on all the data.")
         return numbers.astype(np.int64)
-
-
-class NetworkMixin:
-    """The parameters of estimators that train a network."""
-
-    width: int
-    max_steps: int | None
-    learning_rate: float
-    random_state: Any
-    verbose: bool
-    pl_trainer_kwargs: dict[str, Any] | None
-
-    def _check_training_parameters(self: Any) -> None:
-        self._check_positive("width", *["max_steps"] * (self.max_steps is not None))
-        self._check_positive("learning_rate", kind=Real)
-
-    def _runner(self) -> Runner:
-        return Runner({"accelerator": "cpu"} | (self.pl_trainer_kwargs or {}), verbose=bool(self.verbose))
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """A repeatable run of training, which leaves the caller's random numbers and gradient mode as they were."""
-    with torch.random.fork_rng(), torch.enable_grad():
-        torch.manual_seed(seed)
-        yield

@@ -1,5 +1,6 @@
 """From a table as users have it to the numbers that a network reads."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -48,6 +49,7 @@ class Columns:
         The known values of every other column, by its position.
     """
 
+    names: list[Any]
     numeric: list[int]
     flagged: list[int]
     centre: np.ndarray
@@ -59,8 +61,7 @@ class Columns:
         numeric, flagged, moments, categories = [], [], [], {}
         for position, (_, column) in enumerate(table.items()):
             if _is_categorical(column):
-                counts = column.value_counts()
-                categories[position] = counts[counts > 1].index[:MAX_CATEGORIES].tolist()
+                categories[position] = _frequent_values(column)
                 continue
             values = _numbers(column)
             numeric.append(position)
@@ -68,7 +69,7 @@ class Columns:
             if 0 < np.isnan(values).sum() < len(values):
                 flagged.append(position)
         centre, scale = np.reshape(moments, (-1, 2)).T
-        return cls(numeric, flagged, centre.copy(), scale.copy(), categories)
+        return cls(table.columns.tolist(), numeric, flagged, centre.copy(), scale.copy(), categories)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -149,6 +150,22 @@ def _is_categorical(column: pd.Series) -> bool:
     return True
 
 
+def _frequent_values(column: pd.Series) -> list[Any]:
+    counts = column.value_counts()
+    kept = counts[counts > 1].iloc[:MAX_CATEGORIES]
+    if kept.sum() < counts.sum() / 2:
+        problem = (
+            f"Most values of column {column.name!r} of `X`, such as {counts.index[-1]!r}, are too rare to be categories"
+        )
+        without_letters = (
+            pd.Series(counts.index[:1000], dtype=str).str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*").mean() > 0.5
+        )
+        if without_letters and not isinstance(column.dtype, pd.CategoricalDtype):
+            raise ValueError(f"{problem}. If they are numbers stored as text, convert them; if not, drop the column.")
+        warnings.warn(f"{problem}, so the model ignores them.", stacklevel=4)
+    return kept.index.tolist()
+
+
 def _numbers(column: pd.Series) -> np.ndarray:
     if (kind := infer_dtype(column)) == "complex":
         raise ValueError(f"Complex data not supported, as in column {column.name!r} of `X`.")
@@ -165,9 +182,15 @@ def _numbers(column: pd.Series) -> np.ndarray:
 
 
 def _codes(column: pd.Series, known: list[Any]) -> np.ndarray:
-    if known and is_numeric_dtype(column) and column.count() and all(isinstance(value, str) for value in known):
-        raise ValueError(f"Column {column.name!r} of `X` held text such as {known[0]!r} in `fit`, and now numbers.")
-    return pd.Index(known, dtype=object).get_indexer(column.astype(object))
+    codes = pd.Index(known, dtype=object).get_indexer(column.astype(object))
+    if (
+        known
+        and column.count()
+        and codes.max() < 0
+        and isinstance(now := column.dropna().iloc[0], str) != isinstance(known[0], str)
+    ):
+        raise ValueError(f"Column {column.name!r} of `X` held values such as {known[0]!r} in `fit`, and now {now!r}.")
+    return codes
 
 
 def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:

@@ -49,8 +49,8 @@ def plot_regions(
         own = periods == period
         _regions(axis, points[own], lambda grid: predict(grid, period), len(classes))  # noqa: B023
         _points(axis, points[own], y[own], classes, f"Domain {labels[own].min()}".removesuffix(" 00:00:00"))
-    figure.supxlabel(str(table.columns[0]), fontsize="medium", parse_math=False)
-    figure.supylabel(str(table.columns[1]), fontsize="medium", parse_math=False)
+    for label, name in zip((figure.supxlabel, figure.supylabel), table.columns, strict=True):
+        label(name if isinstance(name, str) else f"Column {name}", fontsize="medium", parse_math=False)
     return _with_legend(figure, axes[0])
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from darts_tdg.tabular.features import Features
 
 HELD_OUT_SHARE = 0.1
 MIN_HELD_OUT = 30
-MIN_SUPPORT = 64
+FULL_DOMAIN = 64
 VALUES_PER_CHUNK = 2**18
 
 
@@ -52,16 +52,16 @@ def hold_out(samples: Samples) -> tuple[Samples, Samples]:
     return samples.where(~held), samples.where(held)
 
 
-def supports(samples: Samples) -> list[Samples]:
-    """The rows that stand for each domain. One that is unusually small, such as a month just begun, borrows the
-    rows before it."""
-    ends = np.r_[np.flatnonzero(np.diff(samples.periods)) + 1, len(samples)]
-    sizes = np.diff(ends, prepend=0)
-    starts = (ends - sizes.clip(min(MIN_SUPPORT, int(np.median(sizes))))).clip(0)
-    return [
-        replace(samples, rows=samples.rows[start:end], periods=np.full(end - start, samples.periods[end - 1]))
-        for start, end in zip(starts, ends, strict=True)
-    ]
+def full_domains(samples: Samples) -> list[Samples]:
+    """The domains in order, but for any that is too small to stand for its time, such as a month just begun."""
+    domains = samples.split()
+    least = min(FULL_DOMAIN, np.median([len(own) for own in domains]) / 2)
+    return [own for own in domains if len(own) >= least]
+
+
+def absent_classes(before: Samples, own: Samples) -> Samples:
+    """The rows of the domain `before` whose class `own` lacks. One domain without a class does not end that class."""
+    return before.where(~np.isin(labels_of(before), labels_of(own)))
 
 
 def chunks(rows: int, shape: tuple[int, ...]) -> list[slice]:

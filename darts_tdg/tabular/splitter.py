@@ -9,8 +9,9 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
 from darts_tdg.periods import Period
-from darts_tdg.tabular.domains import Domains, take_domains
+from darts_tdg.tabular.domains import Domains
 from darts_tdg.tabular.features import as_table
+from darts_tdg.tabular.labels import take_domains
 
 
 class DomainSplit(BaseCrossValidator):

@@ -1,11 +1,14 @@
-"""Training a whole network, as opposed to its prompts."""
+"""Training a whole network: its parameters, its seed, and training on the pooled rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import torch
+from sklearn.utils import check_random_state, check_scalar
 from torch import Tensor, nn
 
 from darts_tdg.prompting.stage import Stage
@@ -45,3 +48,37 @@ def train_pooled(
     stage = Stage(objective, lambda: schedule.optimizer(network.parameters()), network)
     trainer = runner.trainer("Pooled network", max_epochs=epochs)
     runner.run("Pooled network", trainer, stage, train, batches, held_out.thinned(MAX_VALIDATION_SAMPLES))
+
+
+class NetworkMixin:
+    """The parameters of estimators that train a network."""
+
+    width: int
+    max_steps: int | None
+    learning_rate: float
+    random_state: Any
+    verbose: bool
+    pl_trainer_kwargs: dict[str, Any] | None
+
+    def _check_training_parameters(self) -> None:
+        check_positive(self, "width", *["max_steps"] * (self.max_steps is not None))
+        check_positive(self, "learning_rate", kind=Real)
+
+    def _runner(self) -> Runner:
+        return Runner({"accelerator": "cpu"} | (self.pl_trainer_kwargs or {}), verbose=bool(self.verbose))
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A repeatable run of training, which leaves the caller's random numbers and gradient mode as they were."""
+    with torch.random.fork_rng(), torch.enable_grad():
+        torch.manual_seed(seed)
+        yield
+
+
+def check_positive(estimator: Any, *names: str, kind: type = Integral) -> None:
+    for name in names:
+        check_scalar(getattr(estimator, name), name, kind, min_val=0, max_val=math.inf, include_boundaries="neither")

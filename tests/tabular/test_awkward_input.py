@@ -66,6 +66,7 @@ def test_too_few_domains_mean_pooled_training(name, count):
     np.testing.assert_array_equal(outputs(model, X), outputs(model, X, domains=0))
 
 
+@pytest.mark.filterwarnings("ignore:Fell back")
 @pytest.mark.parametrize("name", QUICK)
 @pytest.mark.parametrize("sizes", [[1, 1, 1, 1], [300, 1, 300, 2], [1, 1, 1, 400]])
 def test_tiny_domains(name, sizes):
@@ -122,7 +123,7 @@ TABLE = pd.DataFrame(X, columns=["a", "b", "c"])
         ({"y": 0 * Y}, "one class only, 0"),
         ({"y": Y[1:]}, "inconsistent numbers of samples: 1200 and 1199"),
         ({"y": np.where(DOMAINS == 1, None, Y)}, "missing in 200 rows, first in row 200"),
-        ({"y": pd.Series([1, "a"] * 600)}, "mixes text"),
+        ({"y": pd.Series([1, "a"] * 600)}, "neither all text"),
         ({"y": X[:, 0]}, "continuous"),
         ({"domains": DOMAINS[1:]}, r"shape \(1199,\), expected one for each of 1200 rows"),
         ({"domains": np.where(DOMAINS == 1, np.nan, DOMAINS)}, "domain is missing in 200 rows"),
@@ -130,7 +131,8 @@ TABLE = pd.DataFrame(X, columns=["a", "b", "c"])
         ({"X": TABLE.assign(b=pd.Timestamp("2024"))}, "Column 'b' of `X` holds times"),
         ({"X": TABLE.assign(b=["?", *map(str, range(1199))])}, "'b' of `X` holds mostly numbers.*'\\?'"),
         ({"X": TABLE.astype(str)}, "'a' of `X` holds mostly numbers"),
-        ({"X": pd.DataFrame({"id": [f"row {n}" for n in range(1200)]})}, "No column of `X` is of use"),
+        ({"X": TABLE.assign(b=[f"${n:,}.50" for n in range(1200)])}, "'b' of `X`.*too rare.*stored as text"),
+        ({"X": TABLE.set_axis(["a", "a", "c"], axis=1)}, "unique column names"),
         ({"X": np.full((1200, 2, 2), np.nan)}, "without NaN"),
     ],
 )
@@ -147,7 +149,7 @@ def test_bad_input_is_named_and_the_fitted_model_survives(change, message):
     [
         (TABLE.drop(columns="b"), "missing:\n- b"),
         (TABLE.assign(a="x"), "'a' of `X` must hold numbers"),
-        (TABLE, "'c' of `X` held text such as '1"),
+        (TABLE, "'c' of `X` held values such as '1"),
     ],
 )
 def test_a_table_that_has_changed_is_refused(table, message):
@@ -173,6 +175,27 @@ def test_a_table_that_has_changed_is_refused(table, message):
 def test_bad_parameters(name, parameters, message):
     with pytest.raises((ValueError, TypeError), match=message):
         quick(name, **parameters).fit(TABLE, Y)
+
+
+def test_a_column_of_names_is_ignored_with_a_warning():
+    names = pd.DataFrame({"id": [f"row {n}" for n in range(1200)]})
+    with pytest.warns(UserWarning, match="'id' of `X`.*ignores them"), pytest.raises(ValueError, match="No column"):
+        quick("linear").fit(names, Y, DOMAINS)
+
+
+def test_numbered_columns_are_matched_and_numbered_categories_stay_numbers():
+    table = pd.DataFrame(X).astype({2: int}).astype({2: "category"})
+    model = quick("linear").fit(table, Y, DOMAINS)
+    np.testing.assert_array_equal(model.predict(table[[1, 2, 0]]), model.predict(table))
+    with pytest.raises(ValueError, match="held values such as 0 in `fit`, and now '"):
+        model.predict(table.astype({2: str}))
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("Int64", "i"), ("boolean", "b"), ("category", "i"), (object, "b")])
+def test_labels_keep_their_kind(dtype, kind):
+    y = pd.Series(Y.astype(bool) if kind == "b" else Y, dtype=dtype)
+    model = quick("linear").fit(X, y, DOMAINS)
+    assert (model.predict(X).dtype.kind, model.score(X, y) > 0.7) == (kind, True)
 
 
 def test_domains_given_twice():

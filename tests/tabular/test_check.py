@@ -1,30 +1,43 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 
 from darts_tdg.tabular.check import Check
 from darts_tdg.tabular.dda import deep
 from darts_tdg.tabular.prompts.model import Prompted
+from darts_tdg.tabular.rows import Rows
 from tests.tabular.estimators import quick, steady
 
 LONGER = {"dda": {"max_steps": 60}, "linear": {}, "prompts": {"max_steps": 60, "prompt_steps": 40}}
 
 
-def check_of(*gains):
-    """Domains of 100 rows, in each of which the method saves that share of an absolute error of 1."""
-    check = Check()
-    for gain in gains:
-        check = check.with_domain(np.ones((100, 1)), np.full((100, 1), 1 - gain), np.zeros(100), "absolute_error")
-    return check
+def with_rows(check, period, gain, rows=100, noise=0.0):
+    """The method saves that share of an absolute error of 10, give or take the noise from row to row."""
+    own = Rows(None, None, np.zeros(rows), np.full(rows, period)).samples()
+    adapted = 10 * (1 - gain + noise * (-1) ** np.arange(rows))
+    return check.with_rows(own, np.full((rows, 1), 10), adapted[:, None], "absolute_error")
+
+
+def check_of(*gains, **options):
+    return reduce(lambda check, item: with_rows(check, *item, **options), enumerate(gains), Check())
 
 
 def test_a_gain_must_be_clear_and_steady():
     assert check_of(0.1, 0.3).gain == pytest.approx(0.2)
+    assert check_of(0.1, 0.3).passed
     assert check_of(0.3, 0.3, 0.3, 0.3, -0.01).passed
     assert (check_of(0.4).passed, check_of(0.6).passed) == (False, True)
-    assert check_of(0.1, 0.3).passed
+    assert (check_of(0.05, 0.05, noise=0.9).passed, check_of(0.05, 0.05, noise=0.9, rows=2000).passed) == (False, True)
     assert not check_of(0.005, 0.005).passed
     assert not check_of(0.9, -0.2, -0.1).passed
     assert check_of(-9, *[0.1] * 5).passed
+
+
+def test_a_domain_counts_once_its_batches_add_up():
+    check = with_rows(check_of(0.05), 1, 0.9, rows=1)
+    assert (check.gain, check.passed) == (pytest.approx(0.05), False)
+    assert with_rows(check, 1, 0.4, rows=49).gain == pytest.approx((0.05 + 0.41) / 2)
 
 
 @pytest.mark.parametrize("name", LONGER)
@@ -54,7 +67,7 @@ def test_what_is_checked_was_not_trained_on(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *args: (note(*args), original(*args))[1])
 
     spy(deep.MetaLearner, "fit", lambda _, sources, *__: last_trained.append(sources[-1].periods[0]))
-    spy(deep, "_ahead", lambda _, sources: last_simulated_from.append(domains[sources[-1].rows].max()))
+    spy(deep, "simulate_ahead", lambda _, sources: last_simulated_from.append(domains[sources[-1].rows].max()))
     quick("dda", fallback=True).fit(X, y, domains)
     assert (last_trained[0], last_simulated_from[:2]) == (4, [4, 5])
 

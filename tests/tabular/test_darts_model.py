@@ -41,7 +41,7 @@ def test_a_backtest_beats_a_classifier_that_ignores_time():
 
 
 def test_a_retraining_backtest():
-    assert score(linear(), retrain=WEEK // 6, stride=6, train_length=8 * WEEK) > 0.8
+    assert score(linear(), retrain=WEEK // 6, stride=6, train_length=8 * WEEK) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,21 @@ def test_a_forecast_does_not_see_its_own_or_later_labels():
     real, other = (model.historical_forecasts(series, **options).values() for series in (SERIES, flipped))
     np.testing.assert_array_equal(real[:-19], other[:-19])
     assert not np.array_equal(real[-19], other[-19])
+
+
+def test_a_retraining_backtest_sees_no_later_label():
+    flipped = SERIES.with_values(np.where(TIMES[-2] <= TIMES, 1 - Y, Y).astype(np.float32)[:, None])
+    options = {"future_covariates": KNOWN, "start": TIMES[-2], "predict_likelihood_parameters": True}
+    real, other = (linear().historical_forecasts(series, **options).values() for series in (SERIES, flipped))
+    assert (real == other).all(axis=1).tolist() == [True, False]
+
+
+def test_future_covariates_need_reach_no_further_than_their_lags():
+    early = KNOWN.shift(-2)
+    model = linear(lags_future_covariates=[-2]).fit(TRAIN, future_covariates=early)
+    assert model.predict(1, future_covariates=early.drop_after(TIMES[10 * WEEK - 1])).start_time() == START
+    expected = linear().fit(TRAIN, future_covariates=KNOWN)
+    assert score(model, future_covariates=early) == score(expected)
 
 
 def test_lags_are_categories_and_gaps_are_skipped():

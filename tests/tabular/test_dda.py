@@ -61,6 +61,29 @@ def test_the_default_network_follows_a_rotation():
     assert model.fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE]).score(X[DOMAINS == 12], Y[DOMAINS == 12]) > 0.92
 
 
+@pytest.mark.parametrize("name", ["dda", "linear"])
+def test_a_domain_that_has_just_begun_changes_nothing(name):
+    plain, begun = (quick(name).fit(X[:rows], Y[:rows], DOMAINS[:rows]) for rows in (2400, 2403))
+    np.testing.assert_allclose(begun.predict_proba(X), plain.predict_proba(X, domains=13), atol=0.1)
+    np.testing.assert_allclose(*(model.predict_proba(X, domains=12) for model in (begun, plain)), atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["dda", "linear"])
+def test_a_class_that_the_last_domain_lacks_is_still_predicted(name):
+    y = (np.degrees(np.arctan2(X[:, 1], X[:, 0])) - 24 * DOMAINS) % 360 // 120
+    rows, tested = SOURCE & ((DOMAINS < 11) | (y != 2)), (DOMAINS == 12) & (y == 2)
+    deep = {"feature_extractor": nn.Identity(), "max_steps": 150, "learning_rate": 0.05, "horizon": 1}
+    model = quick(name, **deep if name == "dda" else {}).fit(X[rows], y[rows], DOMAINS[rows])
+    assert model.score(X[tested], y[tested]) > 0.85
+
+
+@pytest.mark.parametrize("edges", [[2.0], [-0.4, 0.4]])
+def test_linear_dda_predicts_a_rare_class_and_one_between_others(edges):
+    X, _, domains = steady(6, 500)
+    y = np.digitize(X[:, 0], edges)
+    assert LinearDDAClassifier().fit(X, y, domains).score(X[y == 1], y[y == 1]) > 0.75
+
+
 def test_without_inner_steps_all_domains_are_alike():
     model = quick("dda", inner_steps=0).fit(X, Y, DOMAINS)
     np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(X, domains=0))

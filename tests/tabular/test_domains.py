@@ -2,6 +2,7 @@ import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,6 +25,12 @@ SPELLINGS = {
     "quarters": ["2023Q3", "2023Q4", "2024Q1", "2024-Q2", "2024q3", "2024Q4"],
     "numbered names": [f"batch {n}" for n in range(8, 14)],
     "hyphenated names": [f"d-{n}" for n in range(8, 14)],
+    "year and month": [202309, 202310, 202311, 202312, 202401, 202402],
+    "year and week": [202349, 202350, 202351, 202352, 202401, 202402],
+    "year and quarter": [20231, 20232, 20233, 20234, 20241, 20242],
+    "eight digits": MONTHS.strftime("%Y%m%d").astype(int),
+    "arrow dates": pd.array(MONTHS, "timestamp[us][pyarrow]"),
+    "arrow text": pd.array(MONTHS.strftime("%Y-%m"), pd.ArrowDtype(pyarrow.string())),
     "letters": list("abcdef"),
     "ordered": pd.Categorical(NAMES, NAMES, ordered=True),
     "unordered numbers": pd.Categorical(range(8, 14), categories=range(13, 7, -1)),
@@ -58,14 +65,34 @@ def test_periods_keep_their_gaps_and_follow_the_local_calendar():
     assert numbers([3, 12, 13, 40], [3, 12, 13, 40], 10) == [0, 0, 1, 3]
 
 
+def test_periods_that_are_never_filled_do_not_count():
+    quarters = pd.date_range("2022-01-15", periods=5, freq="91D")
+    assert numbers(quarters[:4], quarters, "month") == [0, 1, 2, 3, 4]
+    assert Domains.fit(pd.Series(quarters), "month").per_year == 4
+
+
+def test_a_date_belongs_to_the_domain_that_began_before_it():
+    assert numbers(MONTHS[:4], ["2023-12-30", "2024-02-02", "2024-02-29", "2024-03-01"]) == [1, 3, 3, 4]
+    mondays = pd.date_range("2024-01-01", periods=3, freq="7D")
+    assert numbers(mondays, ["2024-01-07", "2024-01-19", "2024-01-22"]) == [0, 2, 3]
+
+
+def test_later_timestamps_are_read_in_the_zone_of_fit():
+    stamps = pd.to_datetime(["2024-01-10 00:00", "2024-01-31 20:00"], utc=True)
+    assert numbers(stamps, stamps.tz_convert("Asia/Tokyo"), "month") == [0, 0]
+
+
 def test_new_domains_extend_the_old():
-    known = Domains.fit(pd.Series([10, 20, 30]), None).extended(None).extended(pd.Series([30, 60, 61]))
-    assert known.number(pd.Series([30, 40, 60, 61]), 4).tolist() == [2, 3, 5, 6]
-    assert known.next == 7
-    with pytest.raises(ValueError, match="15 is new, but earlier"):
-        known.extended(pd.Series([15]))
+    known, _ = Domains.fit(pd.Series([10, 20, 30]), None).extended(None, 1)
+    known, found = known.extended(pd.Series([30, 60, 61, 40]), 4)
+    assert found.tolist() == [2, 5, 5, 3]
+    assert known.next == 6
+    with pytest.raises(ValueError, match="5 is before the first"):
+        known.extended(pd.Series([5]), 1)
     early = Domains.fit(pd.Series(pd.Categorical(NAMES[:3], NAMES[:3], ordered=True)), None)
-    assert early.extended(pd.Series(SPELLINGS["ordered"])[4:].reset_index(drop=True)).next == 6
+    assert early.extended(pd.Series(SPELLINGS["ordered"][4:]), 2)[0].next == 6
+    months = Domains.fit(pd.Series(MONTHS[:3]), None).extended(None, 1)[0].extended(None, 1)[0]
+    assert months.extended(pd.Series(MONTHS[3:]), 3)[1].tolist() == [3, 4, 5]
 
 
 @pytest.mark.parametrize(
@@ -77,12 +104,14 @@ def test_new_domains_extend_the_old():
         (["2024-02-30"], [], "month", "'2024-02-30' is not a date"),
         ([1, "a"], [], None, "have no order"),
         ([1, np.inf], [], None, "have no order"),
-        ([202311, 202312], [202401], None, "89 steps after the last one.*pass them as dates"),
+        ([2311, 2312], [2401], None, "89 steps after the last one.*pass them as dates"),
+        (["12.2019", "01.2020"], [], None, "cannot be told from their names"),
+        (["122019", "012020"], [], None, "cannot be told from their names"),
         (MONTHS, [3], None, "were dates in `fit`, and are now numbers"),
         (SPELLINGS["ordered"], ["May"], None, "'May' is not among the categories"),
         ([1, 2], [], "month", "does not apply to domains that are numbers"),
         (MONTHS, [], 30, "does not apply to domains that are dates"),
-        (pd.date_range("2024", periods=50, freq="h"), [], None, "most hold a single row.*`period`"),
+        (pd.date_range("2024", periods=50, freq="h"), [], None, "most hold one.*`period`"),
         (["1900-01-01", "2024-01-01"], [], "month", "1900-01-01 to 2024-01-01 there are 1,489 domains"),
     ],
 )

@@ -6,6 +6,7 @@ import torch
 
 from darts_tdg import TemporalPromptClassifier, TemporalPromptRegressor
 from darts_tdg.data.drifting_tables import rotated_gaussian
+from darts_tdg.prompting.codes import CodePrompts
 from tests.tabular.estimators import outputs, quick, steady
 
 X, Y, DOMAINS = rotated_gaussian(14, degrees=20)
@@ -49,11 +50,26 @@ def test_prompts_are_dropped_when_the_drift_loses_its_direction(model):
     assert (model.pooled_, updated.pooled_) == (False, True)
 
 
-def test_a_failed_update_changes_nothing(model):
-    updated = copy.deepcopy(model)
+def test_a_domain_may_arrive_in_small_batches(model):
+    updated, (X, y) = copy.deepcopy(model), domain(10)
+    for batch in np.split(np.arange(200), [1, 3, 10, 50, 100]):
+        assert updated.update(X[batch], y[batch], domains=10).score(X, y, domains=10) > 0.92
+    assert updated.score(*domain(11)) > 0.9
+
+
+def test_a_domain_that_has_just_begun_gets_the_forecast_prompt():
+    model = quick("prompts").fit(X[:2003], Y[:2003], DOMAINS[:2003])
+    assert model._fitted.model.seen == 10
+
+
+def test_a_failed_update_changes_nothing(model, monkeypatch):
+    updated, learn = copy.deepcopy(model), CodePrompts.updated
     with pytest.raises(ValueError, match="class 2, which `fit` did not see"):
         updated.update(X[:5], [0, 1, 2, 1, 0])
-    assert updated.n_domains_ == 10
+    monkeypatch.setattr(CodePrompts, "updated", lambda *args: learn(*args) if args[2].periods[0] < 12 else 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        updated.update(X[~SOURCE], Y[~SOURCE], DOMAINS[~SOURCE])
+    assert updated.summary() == model.summary()
     np.testing.assert_array_equal(updated.predict_proba(X), model.predict_proba(X))
 
 

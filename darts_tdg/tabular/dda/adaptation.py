@@ -3,15 +3,19 @@
 A head has the shape (features + 1, classes), with its bias in the last row.
 """
 
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 TEMPERATURE = 2.0
 HEAD_STEP = 64  # over the number of features, and at most the next
 MAX_HEAD_STEP = 2.0
+Values = TypeVar("Values", Tensor, np.ndarray)
 
 
-def logits(z: Tensor, heads: Tensor) -> Tensor:
+def logits(z: Values, heads: Values) -> Values:
     return z @ heads[..., :-1, :] + heads[..., -1:, :]
 
 

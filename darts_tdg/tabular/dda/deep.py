@@ -4,7 +4,6 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
 import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
@@ -12,16 +11,16 @@ from torch import Tensor, nn
 from darts_tdg.periods import Period
 from darts_tdg.prompting.task import Samples
 from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.dda.adaptation import Adaptation
+from darts_tdg.tabular.dda.adaptation import Adaptation, logits
 from darts_tdg.tabular.dda.base import SimulatingClassifier
-from darts_tdg.tabular.dda.episodes import EARLIER_ROWS, ROWS_PER_DOMAIN, WINDOW
+from darts_tdg.tabular.dda.episodes import ROWS_PER_DOMAIN, WINDOW
 from darts_tdg.tabular.dda.extractor import Extractor
-from darts_tdg.tabular.dda.heads import SIMULATED_ROWS, Heads, embed_all, scores
-from darts_tdg.tabular.dda.meta import KEYS_PER_DOMAIN, MetaLearner
-from darts_tdg.tabular.domains import Domains
-from darts_tdg.tabular.estimator import NetworkMixin, seeded
-from darts_tdg.tabular.rows import Batch, hold_out, labels_of, supports
-from darts_tdg.tabular.training import Schedule, default_steps, train_pooled
+from darts_tdg.tabular.dda.heads import Heads, embed_all
+from darts_tdg.tabular.dda.inference import all_heads, simulate_ahead
+from darts_tdg.tabular.dda.meta import MetaLearner
+from darts_tdg.tabular.estimator import Problem
+from darts_tdg.tabular.rows import Batch, hold_out
+from darts_tdg.tabular.training import NetworkMixin, Schedule, default_steps, seeded, train_pooled
 
 BATCH_SIZE = WINDOW * ROWS_PER_DOMAIN
 PASSES, LEAST_STEPS = 10, 600
@@ -38,7 +37,7 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
         and tables scaled and one-hot encoded. By default, an MLP of this `width`.
     period
         Cuts timestamps into domains: "day", "week", "month", "quarter", "year", a multiple such as "2 weeks", or a
-        list of boundaries. For numbers, a width.
+        list of boundaries. For numbers, a whole width.
     domain_column
         The name or position of the column of X that holds the domains. It is not a feature.
     fallback
@@ -92,22 +91,22 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
         if not isinstance(self.feature_extractor, nn.Module | None):
             raise TypeError(f"`feature_extractor` must be a torch module or None, received {self.feature_extractor!r}.")
 
-    def _fit_model(self, samples: Samples, shape: tuple[int, ...], n_outputs: int, domains: Domains) -> Heads:
-        settings, check = (shape, n_outputs, self._seed()), None
-        if self._enough(domains) and self.fallback:
-            earlier, last = split_for_check(samples)
-            pooled, trial, check = self._pooled(earlier, *settings), self._learner(earlier, *settings), Check()
-            history = supports(samples)
-            for count, own in enumerate(last, start=len(history) - len(last)):
-                pooled_scores = scores(embed_all(pooled.extractor, own), pooled.heads[0])
-                dda_scores = scores(embed_all(trial.extractor, own), _ahead(trial, history[:count])[1][0])
-                check = check.with_domain(pooled_scores, dda_scores, labels_of(own), "log_loss")
-        if not self._enough(domains) or (check and not check.passed):
+    def _fit_model(self, problem: Problem) -> Heads:
+        samples, sources = problem.samples, problem.sources
+        settings, check = (problem.shape, problem.n_outputs, self._seed()), None
+        if sources and self.fallback:
+            earlier, count, last = split_for_check(samples, sources)
+            pooled, trial, check = self._pooled(earlier, *settings), self._learner(sources[:count], *settings), Check()
+            for known, own in enumerate(last, start=count):
+                head = simulate_ahead(trial, sources[:known]).heads[0]
+                pooled_scores = logits(embed_all(pooled.extractor, own), pooled.heads[0])
+                check = check.with_rows(own, pooled_scores, logits(embed_all(trial.extractor, own), head))
+        if not sources or (check and not check.passed):
             return replace(self._pooled(samples, *settings), check=check)
-        return replace(_heads(self._learner(samples, *settings), supports(samples)), check=check)
+        return replace(all_heads(self._learner(sources, *settings), sources), check=check)
 
-    def _schedule(self, samples: Samples) -> Schedule:
-        steps = self.max_steps or default_steps(len(samples), BATCH_SIZE, PASSES, LEAST_STEPS)
+    def _schedule(self, rows: int) -> Schedule:
+        steps = self.max_steps or default_steps(rows, BATCH_SIZE, PASSES, LEAST_STEPS)
         return Schedule(steps, BATCH_SIZE, self.learning_rate)
 
     def _pooled(self, samples: Samples, shape: tuple[int, ...], n_classes: int, seed: int) -> Heads:
@@ -120,44 +119,16 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
                 loss = nn.functional.cross_entropy(network(batch.x), batch.y)
                 return loss + extractor.penalty(len(samples)) if network.training else loss
 
-            train_pooled(network, objective, *hold_out(samples), self._schedule(samples), self._runner())
+            train_pooled(network, objective, *hold_out(samples), self._schedule(len(samples)), self._runner())
         weights = torch.cat([head.weight.T, head.bias[None]]).detach().double().numpy()
         return Heads.for_all_domains(extractor.frozen(), weights)
 
-    def _learner(self, samples: Samples, shape: tuple[int, ...], n_classes: int, seed: int) -> MetaLearner:
-        domains = supports(samples)
+    def _learner(self, domains: list[Samples], shape: tuple[int, ...], n_classes: int, seed: int) -> MetaLearner:
         with seeded(seed):
             extractor = Extractor(shape, self.width, self.feature_extractor)
             adaptation = Adaptation(extractor.size, n_classes, self.inner_steps, self.distillation)
             # It simulates no further ahead than the data lets it practise.
             learner = MetaLearner(extractor, adaptation, min(self.horizon, len(domains) - 1))
-            learner.fit(domains, self._schedule(samples), self._runner())
+            learner.fit(domains, self._schedule(sum(map(len, domains))), self._runner())
         extractor.frozen()
         return learner.requires_grad_(False)
-
-
-def _features(learner: MetaLearner, own: Samples, limit: int) -> tuple[Tensor, Tensor]:
-    """As an episode with one domain."""
-    chosen = own.thinned(limit)
-    return torch.tensor(embed_all(learner.extractor, chosen))[None].float(), torch.tensor(labels_of(chosen))[None]
-
-
-def _ahead(learner: MetaLearner, domains: list[Samples]) -> tuple[np.ndarray, np.ndarray]:
-    """The simulated features and the heads of the domains after the last."""
-    # Domains before the window get as many keys in all as they had in training, and at least one each.
-    earlier = max(EARLIER_ROWS // max(len(domains) - WINDOW, 1), 1)
-    keys = [
-        _features(learner, own, KEYS_PER_DOMAIN if lag < WINDOW else earlier)[0][0]
-        for lag, own in enumerate(reversed(domains))
-    ]
-    lags = torch.arange(len(keys)).repeat_interleave(torch.tensor([len(rows) for rows in keys]))
-    steps = learner.simulate(*_features(learner, domains[-1], SIMULATED_ROWS), torch.cat(keys), lags[None])
-    simulated, heads = (torch.cat(parts).numpy() for parts in zip(*steps, strict=True))
-    return simulated, heads
-
-
-def _heads(learner: MetaLearner, domains: list[Samples]) -> Heads:
-    own_heads = torch.cat([learner.adaptation(*_features(learner, own, SIMULATED_ROWS)) for own in domains])
-    (z, y), (simulated, heads) = _features(learner, domains[-1], SIMULATED_ROWS), _ahead(learner, domains)
-    all_heads, starts = np.concatenate([own_heads, heads], dtype=float), Heads.starts_of(domains, len(heads))
-    return Heads(learner.extractor, all_heads, starts, np.concatenate([z, simulated]), y[0].numpy())

@@ -8,6 +8,7 @@ import torch
 
 from darts_tdg.prompting.task import Samples
 from darts_tdg.tabular.check import Check
+from darts_tdg.tabular.dda.adaptation import logits
 from darts_tdg.tabular.dda.extractor import Extractor
 from darts_tdg.tabular.rows import batches_of
 
@@ -22,10 +23,6 @@ def embed(extractor: Extractor | None, x: np.ndarray | torch.Tensor) -> np.ndarr
 
 def embed_all(extractor: Extractor | None, samples: Samples) -> np.ndarray:
     return np.concatenate([embed(extractor, batch.x) for batch in batches_of(samples)])
-
-
-def scores(z: np.ndarray, head: np.ndarray) -> np.ndarray:
-    return z @ head[:-1] + head[-1]
 
 
 @dataclass(frozen=True)
@@ -65,12 +62,12 @@ class Heads:
         z, chosen = embed(self.extractor, x), np.searchsorted(self.starts, periods, side="right") - 1
         outputs = np.empty((len(z), self.heads.shape[-1]))
         for index in np.unique(chosen):
-            outputs[chosen == index] = scores(z[chosen == index], self.heads[index])
+            outputs[chosen == index] = logits(z[chosen == index], self.heads[index])
         return outputs
 
     def pack(self) -> dict[str, Any]:
         extractor = None if self.extractor is None else self.extractor.pack()
-        return vars(self) | {"extractor": extractor, "check": self.check and self.check.records}
+        return vars(self) | {"extractor": extractor, "check": self.check and self.check.sums}
 
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:

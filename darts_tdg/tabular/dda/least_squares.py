@@ -4,14 +4,14 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from darts_tdg.prompting.task import Samples
-from darts_tdg.tabular.rows import Batch, batches_of
+from darts_tdg.tabular.rows import Batch, absent_classes, batches_of
 
 RIDGE = 10  # rows' worth
 MAX_ITERATIONS = 200
@@ -45,9 +45,33 @@ class Moments:
         return np.linalg.solve(self.gram + RIDGE * np.eye(len(self.gram)), self.cross + RIDGE * prior)
 
 
-def carried_forward(domains: list[Moments], matrix: np.ndarray, memory: float) -> Iterator[Moments]:
-    """Each domain, joined by the earlier ones moved up to it. Their weight falls by the factor `memory` a step."""
-    return accumulate(domains, lambda earlier, own: earlier.moved(matrix, memory) + own if memory else own)
+@dataclass(frozen=True)
+class History:
+    """The moments of each domain and, where it lacks some classes, of their rows in the domain before."""
+
+    own: list[Moments]
+    absent: dict[int, Moments]
+
+    @classmethod
+    def of(cls, domains: list[Samples], n_classes: int) -> Self:
+        absent = {rank: absent_classes(*pair) for rank, pair in enumerate(pairwise(domains), start=1)}
+        own = [Moments.of(rows, n_classes) for rows in domains]
+        return cls(own, {rank: Moments.of(rows, n_classes) for rank, rows in absent.items() if rows})
+
+    def transformation(self, count: int, prior: np.ndarray, shrinkage: float) -> np.ndarray:
+        """M from the first `count` domains. Moving the absent classes takes an M, hence the repeats."""
+        matrix = np.eye(len(prior))
+        for _ in range(3 if min(self.absent, default=count) < count else 1):
+            matrix = fit_transformation(list(islice(self._completed(matrix), count)), prior, shrinkage)
+        return matrix
+
+    def carried_forward(self, matrix: np.ndarray, memory: float) -> Iterator[Moments]:
+        """Each domain, joined by the earlier ones moved up to it. Their weight falls by the factor `memory` a step."""
+        domains = self._completed(matrix)
+        return accumulate(domains, lambda earlier, own: earlier.moved(matrix, memory) + own) if memory else domains
+
+    def _completed(self, matrix: np.ndarray) -> Iterator[Moments]:
+        return (own + self.absent[i].moved(matrix) if i in self.absent else own for i, own in enumerate(self.own))
 
 
 def with_ones(x: np.ndarray) -> np.ndarray:

@@ -6,25 +6,25 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.utils import check_scalar
 
 from darts_tdg.periods import Period
 from darts_tdg.prompting.task import Samples
 from darts_tdg.tabular.check import Check, split_for_check
+from darts_tdg.tabular.dda.adaptation import logits
 from darts_tdg.tabular.dda.base import SimulatingClassifier
-from darts_tdg.tabular.dda.heads import SIMULATED_ROWS, Heads, embed_all, scores
-from darts_tdg.tabular.dda.least_squares import Moments, carried_forward, fit_transformation, with_ones
-from darts_tdg.tabular.domains import Domains
+from darts_tdg.tabular.dda.calibration import Calibration
+from darts_tdg.tabular.dda.heads import SIMULATED_ROWS, Heads, embed_all
+from darts_tdg.tabular.dda.least_squares import History, Moments, with_ones
+from darts_tdg.tabular.estimator import Problem
 from darts_tdg.tabular.features import Columns
-from darts_tdg.tabular.rows import labels_of, supports
+from darts_tdg.tabular.rows import labels_of
+from darts_tdg.tabular.training import check_positive
 
 SHRINKAGES = (100, 1, 0.1, 0.01, 0.001)
 MEMORIES = (0, 0.5, 0.8)
 MAX_HORIZON = 50
 MAX_MOMENTS = 200_000_000  # numbers held, over all domains
-CALIBRATION_ROWS = 8192
 
 
 class LinearDDAClassifier(SimulatingClassifier):
@@ -80,70 +80,59 @@ class LinearDDAClassifier(SimulatingClassifier):
     def _check_parameters(self) -> None:
         check_scalar(self.horizon, "horizon", Integral, min_val=1, max_val=MAX_HORIZON)
         if self.shrinkage is not None:
-            self._check_positive("shrinkage", kind=Real)
+            check_positive(self, "shrinkage", kind=Real)
         if self.memory is not None:
             check_scalar(self.memory, "memory", Real, min_val=0, max_val=1)
 
-    def _fit_model(self, samples: Samples, shape: tuple[int, ...], n_outputs: int, domains: Domains) -> Heads:
-        if (len(domains.numbers) + 10) * math.prod(shape) ** 2 > MAX_MOMENTS:
+    def _fit_model(self, problem: Problem) -> Heads:
+        samples, sources, n_classes, size = (
+            problem.samples,
+            problem.sources,
+            problem.n_outputs,
+            math.prod(problem.shape),
+        )
+        if (len(sources) + 10) * size**2 > MAX_MOMENTS:
             raise ValueError(
-                f"{math.prod(shape):,} features in {len(domains.numbers)} domains are too many for linear DDA: "
-                f"(domains + 10) x features^2 may be at most {MAX_MOMENTS:,}. Reduce them, or use `DDAClassifier`."
+                f"{size:,} features in {len(sources)} domains are too many for linear DDA: (domains + 10) x "
+                f"features^2 may be at most {MAX_MOMENTS:,}. Reduce them, or use `DDAClassifier`."
             )
-        if not self._enough(domains):
-            return Heads.for_all_domains(None, _pooled_head(samples, n_outputs))
-        sources = supports(samples)
-        moments = [Moments.of(own, n_outputs) for own in sources]
-        (shrinkage, memory), check = self._choose(samples, sources, moments, n_outputs)
+        if not sources:
+            return Heads.for_all_domains(None, _pooled_head(samples, n_classes))
+        history = History.of(sources, n_classes)
+        (shrinkage, memory), check = self._choose(problem, history)
         if self.fallback and not check.passed:
-            return replace(Heads.for_all_domains(None, _pooled_head(samples, n_outputs)), check=check)
-        prior = Moments.of(samples, n_outputs).head()
-        matrix = fit_transformation(moments, prior, shrinkage)
+            return replace(Heads.for_all_domains(None, _pooled_head(samples, n_classes)), check=check)
+        prior = Moments.of(samples, n_classes).head()
+        matrix = history.transformation(len(sources), prior, shrinkage)
         powers = [np.linalg.matrix_power(matrix, ahead) for ahead in range(self.horizon + 1)]
         own_heads, next_heads = [], []
-        for known in carried_forward(moments, matrix, memory):
+        for known in history.carried_forward(matrix, memory):
             own_heads.append(known.head(prior))
             next_heads.append(known.moved(matrix).head(prior))
         heads = np.stack([*own_heads, *(known.moved(power).head(prior) for power in powers[1:])])
-        heads *= _sharpness(next_heads[:-1], sources[1:])
+        heads = Calibration.fit(next_heads[:-1], sources[1:])(heads)
         last = sources[-1].thinned(SIMULATED_ROWS)
         simulated = np.stack([with_ones(embed_all(None, last)) @ power[:, :-1] for power in powers])
         starts = Heads.starts_of(sources, self.horizon)
         return Heads(None, heads, starts, simulated, labels_of(last), matrix, check if self.fallback else None)
 
-    def _choose(
-        self, samples: Samples, sources: list[Samples], moments: list[Moments], n_classes: int
-    ) -> tuple[tuple[float, float], Check]:
+    def _choose(self, problem: Problem, history: History) -> tuple[tuple[float, float], Check]:
         """The shrinkage and memory that do best on the last domains when those are left out, and how they do."""
-        earlier, last = split_for_check(samples)
-        count, prior = len(sources) - len(last), Moments.of(earlier, n_classes).head()
-        pooled, checks = _pooled_head(earlier, n_classes), {}
+        earlier, count, last = split_for_check(problem.samples, problem.sources)
+        prior = Moments.of(earlier, problem.n_outputs).head()
+        pooled, checks = _pooled_head(earlier, problem.n_outputs), {}
         for shrinkage in SHRINKAGES if self.shrinkage is None else [self.shrinkage]:
-            matrix = fit_transformation(moments[:count], prior, shrinkage)
+            matrix = history.transformation(count, prior, shrinkage)
             for memory in MEMORIES if self.memory is None else [self.memory]:
-                heads = [known.moved(matrix).head(prior) for known in carried_forward(moments[:-1], matrix, memory)]
-                sharpness, check = _sharpness(heads[: count - 1], sources[1:count]), Check()
-                for head, own in zip(heads[count - 1 :], last, strict=True):
+                heads = [known.moved(matrix).head(prior) for known in history.carried_forward(matrix, memory)]
+                calibrated, check = Calibration.fit(heads[: count - 1], problem.sources[1:count]), Check()
+                for head, own in zip(heads[count - 1 : -1], last, strict=True):
                     x = embed_all(None, own)
-                    check = check.with_domain(
-                        scores(x, pooled), sharpness * scores(x, head), labels_of(own), "log_loss"
-                    )
+                    check = check.with_rows(own, logits(x, pooled), logits(x, calibrated(head)))
                 checks[shrinkage, memory] = check
         return max(checks.items(), key=lambda item: item[1].gain)
 
 
 def _pooled_head(samples: Samples, n_classes: int) -> np.ndarray:
     head = Moments.of(samples, n_classes).head()
-    return _sharpness([head], [samples]) * head
-
-
-def _sharpness(heads: list[np.ndarray], domains: list[Samples]) -> float:
-    """The factor with which each head's scores give its domain the highest likelihood."""
-    chosen = [own.thinned(max(CALIBRATION_ROWS // len(domains), 32)) for own in domains]
-    values = np.concatenate([scores(embed_all(None, own), head) for own, head in zip(chosen, heads, strict=True)])
-    y = np.concatenate([labels_of(own) for own in chosen])
-
-    def log_loss(log_factor: float) -> float:
-        return -log_softmax(math.exp(log_factor) * values, axis=1)[np.arange(len(y)), y].mean()
-
-    return math.exp(minimize_scalar(log_loss, bounds=(-4, 3), method="bounded").x)
+    return Calibration.fit([head], [samples])(head)

@@ -12,11 +12,11 @@ from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.prompting.task import Samples
 from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.domains import Domains
-from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, NetworkMixin, seeded
+from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, Problem
 from darts_tdg.tabular.prompts.model import PROMPT_STEPS, Prompted
 from darts_tdg.tabular.prompts.network import TableNetwork
 from darts_tdg.tabular.rows import Rows
+from darts_tdg.tabular.training import NetworkMixin, seeded
 
 BACKBONES = ("mlp", "transformer")
 REGRESSION_LOSSES = ("squared_error", "absolute_error")
@@ -61,8 +61,7 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
         if fitted.model.prompts is None:
             raise ValueError(f"There are no prompts to update. {self.summary()} Call `fit` on all the data.")
         y = self._encode_target(self._labels(y, len(table)), fitted.target)
-        known = fitted.domains.extended(labels)
-        periods = (fitted.domains if labels is None else known).number(labels, len(y))
+        known, periods = fitted.domains.extended(labels, len(y))
         samples = Rows(fitted.features, fitted.features.encode(table), y, periods).samples()
         with seeded(self._seed()):
             self._fitted = replace(fitted, domains=known, model=fitted.model.updated(samples.split(), self._runner()))
@@ -77,21 +76,22 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
     def _prompt_method(self) -> Method:
         return Method(self.method, self.generic_prompt, self.temporal_prompt, True, self.prompt_steps)
 
-    def _fit_model(self, samples: Samples, shape: tuple[int, ...], n_outputs: int, domains: Domains) -> Prompted:
+    def _fit_model(self, problem: Problem) -> Prompted:
         seed, runner, method = self._seed(), self._runner(), self._prompt_method()
-        if not self._enough(domains):
+        if not problem.sources:
             method = replace(method, name="none")
 
-        def fit(part: Samples) -> Prompted:
+        def fit(samples: Samples, sources: list[Samples]) -> Prompted:
             with seeded(seed):
-                network = TableNetwork(self.backbone, shape, self.width, n_outputs, self.loss)
-                return Prompted.fit(network, part, method, domains.per_year, self.max_steps, self.learning_rate, runner)
+                network = TableNetwork(self.backbone, problem.shape, self.width, problem.n_outputs, self.loss)
+                settings = (method, problem.per_year, self.max_steps, self.learning_rate, runner)
+                return Prompted.fit(network, samples, sources, *settings)
 
-        model = fit(samples)
+        model = fit(problem.samples, problem.sources)
         if model.prompts is None or not self.fallback:
             return model
-        earlier, last = split_for_check(samples, MIN_PERIODS)
-        trial = replace(fit(earlier), check=Check())
+        earlier, count, last = split_for_check(problem.samples, problem.sources, MIN_PERIODS)
+        trial = replace(fit(earlier, problem.sources[:count]), check=Check())
         with seeded(seed):
             return replace(model, check=trial.updated(last, runner).check)
 
@@ -105,7 +105,7 @@ class TemporalPromptClassifier(_TemporalPromptEstimator, DomainClassifier):
         "auto", "paper" or "none", as in `TemporalPromptForecaster`.
     period
         Cuts timestamps into domains: "day", "week", "month", "quarter", "year", a multiple such as "2 weeks", or a
-        list of boundaries. For numbers, a width.
+        list of boundaries. For numbers, a whole width.
     domain_column
         The name or position of the column of X that holds the domains. It is not a feature.
     fallback

@@ -13,7 +13,7 @@ from darts_tdg.prompting.training import Runner
 from darts_tdg.prompting.weights import load_weights, weights_of
 from darts_tdg.tabular.check import ROWS_PER_CHECKED_DOMAIN, Check
 from darts_tdg.tabular.prompts.network import TableNetwork
-from darts_tdg.tabular.rows import batches_of, hold_out, labels_of
+from darts_tdg.tabular.rows import batches_of, hold_out
 from darts_tdg.tabular.training import Schedule, default_steps, train_pooled
 
 BATCH_SIZE = 256
@@ -37,6 +37,7 @@ class Prompted:
         cls,
         network: TableNetwork,
         samples: Samples,
+        sources: list[Samples],
         method: Method,
         per_year: int | None,
         steps: int | None,
@@ -47,10 +48,12 @@ class Prompted:
         steps = steps or default_steps(len(train), BATCH_SIZE, PASSES, LEAST_STEPS)
         schedule = Schedule(steps, BATCH_SIZE, rate, min(DECAY_ROWS / len(train), 1))
         train_pooled(network, lambda batch: network.loss(batch, NO_PROMPT), train, held_out, schedule, runner)
-        task = Task(network.requires_grad_(False), train, held_out, samples, per_year)
+        periods = [own.periods[0] for own in sources] or samples.periods[:1].tolist()
+        train, held_out, by_period = (part.where(np.isin(part.periods, periods)) for part in (train, held_out, samples))
+        task = Task(network.requires_grad_(False), train, held_out, by_period, per_year)
         prompts, _ = method.fit(task, runner, Budget(batch_size=BATCH_SIZE))
         # In double precision, a row's prediction does not depend on the batch that it comes in.
-        return cls(network.double(), prompts and prompts.ablated("forecast").double(), task.n_periods)
+        return cls(network.double(), prompts and _always_served(prompts).double(), task.n_periods)
 
     @property
     def pooled(self) -> bool:
@@ -70,20 +73,21 @@ class Prompted:
         return outputs.numpy()
 
     def updated(self, domains: list[Samples], runner: Runner) -> Self:
-        """Each domain is first predicted, for the check, and then learned."""
+        """Rows of the latest domain, and of new ones, are first predicted for the check, and then learned."""
         assert self.prompts is not None
         prompts, check = self.prompts, self.check
         for own in domains:
-            if check is not None and own.periods[0] >= self.seen:
+            if check is not None and own.periods[0] >= max(self.seen - 1, *check.sums, 0):
                 check = self._checked(check, prompts, own.thinned(ROWS_PER_CHECKED_DOMAIN))
-            prompts = prompts.updated(self.network, own, runner).ablated("forecast").requires_grad_(False)
+            prompts = _always_served(prompts.updated(self.network, own, runner))
         return replace(self, prompts=prompts, check=check, seen=max(self.seen, int(domains[-1].periods[0]) + 1))
 
     @torch.no_grad()
     def _checked(self, check: Check, prompts: Prompts, own: Samples) -> Check:
         pairs = [(self.network(b.x, NO_PROMPT), self.network(b.x, prompts(b.period))) for b in batches_of(own)]
         pooled, prompted = (torch.cat(outputs).numpy() for outputs in zip(*pairs, strict=True))
-        return check.with_domain(pooled, prompted, labels_of(own), self.network.config["loss"])
+        loss = self.network.config["loss"]
+        return check.with_rows(own, pooled, prompted, "brier" if loss == "log_loss" else loss)
 
     def pack(self) -> dict[str, Any]:
         prompts = None
@@ -91,7 +95,7 @@ class Prompted:
             method = next(name for name, cls in PROMPT_CLASSES.items() if isinstance(self.prompts, cls))
             prompts = {"method": method, "config": self.prompts.config, "weights": weights_of(self.prompts)}
         network = {"config": self.network.config, "weights": weights_of(self.network)}
-        return {"network": network, "prompts": prompts, "seen": self.seen, "check": self.check and self.check.records}
+        return {"network": network, "prompts": prompts, "seen": self.seen, "check": self.check and self.check.sums}
 
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
@@ -101,3 +105,8 @@ class Prompted:
             prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).double().eval().requires_grad_(False)
             load_weights(prompts, saved["weights"])
         return cls(network, prompts, state["seen"], state["check"] and Check(state["check"]))
+
+
+def _always_served(prompts: Prompts) -> Prompts:
+    """Without the forecaster's own test, whose place the check takes."""
+    return prompts.ablated("forecast").requires_grad_(False)
