@@ -1,0 +1,40 @@
+"""What each prompt contributes, and each inner step of DDA. Nothing falls back to pooled training here."""
+
+import argparse
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from benchmarks.datasets import add_data_argument
+from benchmarks.runs import add_run_arguments, markdown, run_cases
+from benchmarks.tabular import PAPER, load_trial, mean_and_spread
+from darts_tdg import DDAClassifier
+
+TASKS = {"prompts": ["moons", "elec2_29", "house"], "inner_steps": ["gaussian", "moons"]}
+INNER_STEPS = (0, 1, 3, 10)
+
+
+def measure(data: Path, ablation: str, task: str, seed: int) -> dict[str, float]:
+    trial = load_trial(data, task, seed)
+    if ablation == "inner_steps":
+        models = {f"{n} steps": DDAClassifier(inner_steps=n, fallback=False, random_state=seed) for n in INNER_STEPS}
+    else:
+        methods: dict[str, dict] = {"auto": {"fallback": False}, "paper": PAPER}
+        switches = {"generic only": {"temporal_prompt": False}, "temporal only": {"generic_prompt": False}}
+        models = {f"{m}, {s}": trial.prompts(**methods[m], **switches[s]) for m, s in product(methods, switches)}
+    return {name: trial.error(trial.fit(model)) for name, model in models.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_data_argument(parser)
+    add_run_arguments(parser)
+    options = parser.parse_args()
+    for ablation, tasks in TASKS.items():
+        cases = product([ablation], tasks, range(options.seeds))
+        results = run_cases(partial(measure, options.data), cases, options.runs / "tabular_ablations", options.jobs)
+        print(markdown(mean_and_spread(results)), end="\n\n")
+
+
+if __name__ == "__main__":
+    main()
