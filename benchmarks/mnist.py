@@ -31,6 +31,10 @@ def measure(data: Path, family: str, _task: str, seed: int) -> dict[str, float]:
     if family == "baselines":
         trial = Trial(images.reshape(len(y), -1), y, domains, SOURCES, seed)
         models = baselines(trial)
+    elif family == "control":  # the same episodes and no early stop, so that only the adaptation is missing
+        trial = Trial(images, y, domains, SOURCES, seed)
+        model = DDAClassifier(cnn(seed), inner_steps=0, fallback=False, random_state=seed)
+        models = {"DDA without inner steps": trial.fit(model)}
     else:
         trial, make = Trial(images, y, domains, SOURCES, seed), partial(DDAClassifier, cnn(seed), random_state=seed)
         models = {"CNN, last domain": trial.fit(make(), 1), "CNN, pooled": trial.fit(make(), SOURCES)}
@@ -45,7 +49,7 @@ def main() -> None:
     add_data_argument(parser)
     add_run_arguments(parser)
     options = parser.parse_args()
-    cases = product(["baselines", "dda"], ["mnist"], range(options.seeds))
+    cases = product(["baselines", "control", "dda"], ["mnist"], range(options.seeds))
     results = run_cases(partial(measure, options.data), cases, options.runs / "mnist", options.jobs)
     print(by_measure(results))
 

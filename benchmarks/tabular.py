@@ -74,7 +74,7 @@ class Trial:
         return HistGradientBoostingClassifier(random_state=self.seed)
 
     def with_and_without_fallback(self, name: str, make: Callable[..., Any]) -> dict[str, Any]:
-        """The default model is, bit for bit, either the pooled one or the one without a fallback."""
+        """Unless it has fallen back, the default model is, bit for bit, the one without a fallback."""
         model = self.fit(make())
         forced = self.fit(make(fallback=False)) if model.pooled_ else model
         return {name: model, f"{name}, no fallback": forced}

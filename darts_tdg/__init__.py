@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from darts_tdg.evaluation.comparison import compare
+    from darts_tdg.evaluation.table import forecast_table
     from darts_tdg.forecasting.backbones.table import register_backbone
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
@@ -23,6 +24,7 @@ __all__ = [
     "TemporalPromptForecaster",
     "TemporalPromptRegressor",
     "compare",
+    "forecast_table",
     "register_backbone",
     "split_by_period",
 ]
@@ -37,6 +39,7 @@ _MODULES = {
     "TemporalPromptRegressor": "darts_tdg.tabular.prompts.estimators",
     "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
     "compare": "darts_tdg.evaluation.comparison",
+    "forecast_table": "darts_tdg.evaluation.table",
     "register_backbone": "darts_tdg.forecasting.backbones.table",
     "split_by_period": "darts_tdg.periods",
 }

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-import pandas as pd
 from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
 from tqdm.auto import tqdm
@@ -14,7 +13,7 @@ from tqdm.auto import tqdm
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.rows import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Contest
 from darts_tdg.evaluation.scores import check_metric
-from darts_tdg.evaluation.walk import Walk, before
+from darts_tdg.evaluation.walk import Walk, before, first_origin
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.pieces import SeriesInput
@@ -72,7 +71,7 @@ def compare(
     if model._base.backbone.pretrained:  # nobody trains a foundation model every month
         names = [name for name in names if name not in FROM_SCRATCH]
     inputs = Inputs.gather(model._period, series, past_covariates, future_covariates)
-    start = _first_origin(model, inputs, start)
+    start = first_origin(model, inputs, start)
     if not model.model_created:
         known = before(inputs, start, model.min_train_series_length)
         _say(verbose, "Fitting the model on the data before the start.")
@@ -125,29 +124,6 @@ def _named(models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel]) 
             raise ValueError(f"Two rows would be called {name!r}. Pass `models` as a mapping with distinct names.")
         taken.append(name)
     return dict(named)
-
-
-def _first_origin(model: TemporalPromptForecaster, inputs: Inputs, start: Any) -> Time:
-    first = inputs.series[0]
-    cutoff = model.report_.cutoff if model.model_created else None
-    if start is None:
-        if cutoff is None:
-            raise ValueError("`start` is needed with an unfitted model: a copy is fitted on the data before it.")
-        return cutoff + first.freq
-    if isinstance(start, float):
-        start = first.get_timestamp_at_point(start)
-    elif isinstance(start, Integral) == first.has_datetime_index:
-        kind = "a time" if first.has_datetime_index else "an integer"
-        raise ValueError(f"`start` must be {kind}, like the index of the series, or a fraction, received {start!r}.")
-    start = pd.Timestamp(start) if first.has_datetime_index else int(start)
-    if getattr(start, "tz", None) is not None:
-        raise ValueError(f"`start` is {start}, but Darts series have no time zone. Give it as the series does.")
-    if cutoff is not None and start <= cutoff:
-        raise ValueError(
-            f"`start` is {start}, but the model has seen data up to {cutoff}, so those origins would be in-sample. "
-            "Start later, or pass `model.untrained_model()` to have it fitted on the data before `start`."
-        )
-    return start
 
 
 def _check_pretraining(name: str, model: Any, start: Time) -> None:

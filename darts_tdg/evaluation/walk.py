@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -29,18 +30,27 @@ class Walk:
 
     @classmethod
     def plan(
-        cls, inputs: Inputs, start: Time, horizon: int, shift: int, stride: int, timeline: Timeline, look_back: int
+        cls,
+        inputs: Inputs,
+        start: Time,
+        horizon: int,
+        shift: int,
+        stride: int,
+        timeline: Timeline,
+        look_back: int,
+        end: Time | None = None,
     ) -> Self:
         tables = []
         for number, series in enumerate(inputs.series):
             first = max(int(series.time_index.searchsorted(start)), look_back)
-            positions = np.arange(first, len(series) - shift - horizon + 1, stride)
+            stop = len(series) if end is None else int(series.time_index.searchsorted(end))
+            positions = np.arange(first, min(stop, len(series) - shift - horizon + 1), stride)
             tables.append(pd.DataFrame({"series": number, "position": positions, "time": series.time_index[positions]}))
         origins = pd.concat(tables, ignore_index=True)
         if origins.empty:
             raise ValueError(
-                f"There is nothing to score: no series has {shift + horizon} steps from {start} on. The data ends "
-                f"at {inputs.end}."
+                f"There is nothing to score: no series has {shift + horizon} steps from {start} on"
+                f"{'' if end is None else f', at an origin before {end}'}. The data ends at {inputs.end}."
             )
         return cls(
             inputs, origins.assign(period=timeline.periods(pd.Index(origins["time"]))), horizon, shift, stride, timeline
@@ -78,11 +88,12 @@ class Walk:
         groups = {role: [_filled(series).astype(dtype) for series in group] for role, group in self.inputs.roles()}
         return replace(self, inputs=Inputs(**groups))
 
-    def forecast(self, model: Any, origins: pd.DataFrame) -> np.ndarray:
-        """Backtest `model` at `origins`. Where it gives no forecast, the result is NaN."""
-        forecasts = np.full((len(origins), *self.actuals.shape[1:]), np.nan)
+    def forecast(self, model: Any, origins: pd.DataFrame, parameters: bool = False) -> np.ndarray:
+        """Backtest `model` at `origins`, for points or its likelihood's `parameters`. NaN is for no forecast."""
+        width = self.inputs.series[0].width * (model.likelihood.num_parameters if parameters else 1)
+        forecasts = np.full((len(origins), self.horizon, width), np.nan)
         steps = self.shift + self.horizon
-        probabilistic = model.likelihood is not None
+        probabilistic = model.likelihood is not None and not parameters
         for number, own in origins.groupby("series"):
             series, positions = self.inputs.series[number], own["position"].to_numpy()
             covariates = {role: group[number] for role, group in covariates_for(model, self.inputs).items()}
@@ -98,6 +109,7 @@ class Walk:
                 forecast_horizon=steps - model.output_chunk_shift,
                 stride=self.stride,
                 num_samples=SAMPLES if probabilistic else 1,
+                predict_likelihood_parameters=parameters,
                 retrain=not fits_once(model),
                 last_points_only=False,
                 verbose=False,
@@ -109,6 +121,37 @@ class Walk:
             values = np.median([forecast.all_values(copy=False)[-self.horizon :] for forecast in found], axis=-1)
             forecasts[origins.index.get_indexer(own.index[rows[rows >= 0]])] = values[rows >= 0]
         return forecasts
+
+
+def first_origin(model: Any, inputs: Inputs, start: Any) -> Time:
+    """`start`, which must follow the data that a fitted `model` has seen, and by default does so directly."""
+    cutoff = model.report_.cutoff if model.model_created else None
+    if (start := read_time("start", start, inputs)) is None:
+        if cutoff is None:
+            raise ValueError("`start` is needed with an unfitted model: a copy is fitted on the data before it.")
+        return cutoff + inputs.series[0].freq
+    if cutoff is not None and start <= cutoff:
+        raise ValueError(
+            f"`start` is {start}, but the model has seen data up to {cutoff}, so those origins would be in-sample. "
+            "Start later, or pass `model.untrained_model()` to have it fitted on the data before `start`."
+        )
+    return start
+
+
+def read_time(name: str, time: Any, inputs: Inputs) -> Time | None:
+    """A time, an integer index value or a fraction of the first series, as a value of the index."""
+    first = inputs.series[0]
+    if time is None:
+        return None
+    if isinstance(time, float):
+        time = first.get_timestamp_at_point(time)
+    elif isinstance(time, Integral) == first.has_datetime_index:
+        kind = "a time" if first.has_datetime_index else "an integer"
+        raise ValueError(f"`{name}` must be {kind}, like the index of the series, or a fraction, received {time!r}.")
+    time = pd.Timestamp(time) if first.has_datetime_index else int(time)
+    if getattr(time, "tz", None) is not None:
+        raise ValueError(f"`{name}` is {time}, but Darts series have no time zone. Give it as the series does.")
+    return time
 
 
 def before(inputs: Inputs, time: Time, min_length: int, since: Time | None = None) -> Inputs:

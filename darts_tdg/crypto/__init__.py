@@ -1,0 +1,5 @@
+"""From minute bars to forecasts of returns."""
+
+from darts_tdg.crypto.market import Market
+
+__all__ = ["Market"]

@@ -1,0 +1,109 @@
+"""`Market`: the series, covariates and forecaster for 15-minute returns."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+from darts import TimeSeries
+
+from darts_tdg.crypto.bars import Bars, by_asset, on_grid
+from darts_tdg.crypto.features import stationary_features
+from darts_tdg.crypto.targets import MINUTES, given_target, market_residuals, plain_return
+from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
+from darts_tdg.models import TransformerEncoderModel
+
+TARGETS = ("return", "residual", "given")
+STEPS = 15
+_COLUMNS = ("high", "low", "close", "volume")
+
+
+@dataclass(frozen=True)
+class Market:
+    """For each asset, its 15-minute returns and their covariates, minute by minute.
+
+    Every value is stamped with the bar at whose close it is known. Cutting the series at any time therefore leaves
+    nothing from after that time, and the returns that lie wholly in the future are those from 16 steps ahead on.
+    """
+
+    series: list[TimeSeries]
+    past_covariates: list[TimeSeries]
+
+    @classmethod
+    def from_bars(cls, bars: Bars, target: str = "return", weights: Mapping[Hashable, float] | None = None) -> Self:
+        """
+        Parameters
+        ----------
+        bars
+            A table for each asset, or one table with a column such as `Asset_ID`. They need the time, high, low,
+            close and volume of one-minute bars, in any order and letter case.
+        target
+            "return" is the log return, "residual" is G-Research's market residual of it, and "given" takes
+            G-Research's own `Target` column.
+        weights
+            Each asset's weight in the market, for the residual. By default they are equal.
+        """
+        if target not in TARGETS:
+            raise ValueError(f"Unknown `target` {target!r}. Expected one of {list(TARGETS)}.")
+        if weights is not None and target != "residual":
+            raise ValueError(f"`weights` are for `target='residual'`, received `target={target!r}`.")
+        returns, covariates = {}, []
+        for asset, table in by_asset(bars):
+            grid = on_grid(asset, table, (*_COLUMNS, "target") if target == "given" else _COLUMNS)
+            returns[asset] = given_target(grid["target"]) if target == "given" else plain_return(grid["close"])
+            covariates.append(TimeSeries.from_dataframe(stationary_features(grid), copy=False))
+        if not returns:
+            raise ValueError("`bars` is empty.")
+        if target == "residual":
+            returns = market_residuals(returns, _checked_weights(list(returns), weights))
+        series = [
+            TimeSeries.from_series(own.rename("return"), metadata={"asset": asset}) for asset, own in returns.items()
+        ]
+        return cls(series, covariates)
+
+    @property
+    def assets(self) -> list[Hashable]:
+        return [series.metadata["asset"] for series in self.series]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The keywords for `fit`, `update`, `predict`, `compare` and `forecast_table`."""
+        return {"series": self.series, "past_covariates": self.past_covariates}
+
+    def before(self, time: Any) -> Self:
+        """What was known before `time`, in UTC, without the assets that were listed less than a day earlier."""
+        time = pd.to_datetime(time, utc=True).tz_localize(None)
+        pairs = zip(self.series, self.past_covariates, strict=True)
+        kept = [pair for pair in pairs if pair[0].start_time() + pd.Timedelta(days=1) <= time]
+        if not kept:
+            raise ValueError(f"No asset has a day of bars before {time}.")
+        series, covariates = (
+            [own[: int(own.time_index.searchsorted(time))] for own in part] for part in zip(*kept, strict=True)
+        )
+        return type(self)(series, covariates)
+
+    @staticmethod
+    def forecaster(base: type = TransformerEncoderModel, **parameters: Any) -> TemporalPromptForecaster:
+        """A forecaster for the next 15 returns that start after the last known bar, from a look-back of 15 minutes.
+
+        Without its `output_chunk_shift`, the first forecasts would overlap known returns, and look skilful on
+        pure noise. Other `parameters` go to `TemporalPromptForecaster`.
+        """
+        if (shift := parameters.pop("output_chunk_shift", MINUTES)) < MINUTES:
+            raise ValueError(f"With `output_chunk_shift={shift}`, part of each return is known. It needs {MINUTES}.")
+        defaults: dict[str, Any] = {
+            "input_chunk_length": STEPS,
+            "output_chunk_length": STEPS,
+            "use_reversible_instance_norm": False,
+            "batch_size": 256,
+        }
+        return TemporalPromptForecaster(base, output_chunk_shift=shift, **defaults | parameters)
+
+
+def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] | None) -> dict[Hashable, float]:
+    weights = dict.fromkeys(assets, 1.0) if weights is None else dict(weights)
+    if lacking := [asset for asset in assets if not weights.get(asset, -1) >= 0]:
+        raise ValueError(f"`weights` needs a number of at least 0 for {lacking[0]!r}. Its keys are {list(weights)}.")
+    if sum(weights[asset] > 0 for asset in assets) < 2:
+        raise ValueError("A market residual needs at least two assets with a positive weight.")
+    return weights

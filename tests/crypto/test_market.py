@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from darts_tdg import TemporalPromptForecaster, forecast_table
+from darts_tdg.crypto import Market
+from darts_tdg.models import TransformerEncoderModel
+
+START = pd.Timestamp("2021-01-01")
+
+
+def walk(minutes=600, seed=0, traded=0.9):
+    """Bars of a random walk."""
+    rng = np.random.default_rng(seed)
+    close = 100 * np.exp(np.cumsum(1e-3 * rng.standard_normal(minutes)))
+    bars = {"High": close * 1.001, "Low": close / 1.001, "Close": close, "Volume": rng.random(minutes)}
+    kept = rng.random(minutes) < traded
+    kept[[0, -1]] = True
+    return pd.DataFrame({"timestamp": pd.date_range(START, periods=minutes, freq="min"), **bars})[kept]
+
+
+def kaggle(assets):
+    """In the layout of G-Research's train.csv, with its Target."""
+    tables = []
+    for asset, bars in assets.items():
+        prices = np.log(bars.set_index("timestamp")["Close"].asfreq("min"))
+        target = (prices.shift(-16) - prices.shift(-1))[bars["timestamp"]].to_numpy()
+        seconds = (bars["timestamp"] - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
+        tables.append(bars.assign(timestamp=seconds, Asset_ID=asset, VWAP=np.inf, Target=target))
+    return pd.concat(tables).sort_values("timestamp")
+
+
+def frames(market):
+    return [
+        pd.concat([s.to_dataframe(), c.to_dataframe()], axis=1) for s, c in zip(*market.inputs.values(), strict=True)
+    ]
+
+
+def test_a_return_is_stamped_when_it_is_known_and_needs_a_trade_at_both_ends():
+    bars = walk(traded=1).drop(index=100)
+    (table,) = frames(Market.from_bars(bars))
+    assert table["return"].iloc[40] == pytest.approx(np.log(bars["Close"][40] / bars["Close"][25]), rel=1e-5)
+    assert np.flatnonzero(table["return"].isna()).tolist() == [*range(15), 100, 115]
+    assert table.iloc[100][["change", "range", "volume", "traded"]].tolist() == [0, 0, 0, 0]
+
+
+def test_kaggles_table_with_its_target_a_late_asset_and_bad_values():
+    table = kaggle({3: walk(traded=1), 1: walk(seed=1, traded=1)[200:]})
+    table.loc[50, "Volume"], table.loc[60, "High"] = -1.0, np.inf
+    given, own = (Market.from_bars(table, target) for target in ("given", "return"))
+    assert given.assets == [1, 3]
+    assert [series.start_time() for series in given.series] == [START + pd.Timedelta(minutes=200), START]
+    for theirs, ours in zip(frames(given), frames(own), strict=True):
+        pd.testing.assert_frame_equal(theirs[16:], ours[16:], atol=1e-7)
+        assert np.isfinite(theirs[16:]).all(axis=None)
+
+
+def test_the_residual_follows_g_researchs_formula():
+    assets, weights = {name: walk(4200, seed, traded=1) for seed, name in enumerate("abc")}, [3, 2, 1]
+    market = Market.from_bars(assets, "residual", dict(zip("abc", weights, strict=True)))
+    returns = np.column_stack([np.log(bars["Close"]).diff(15) for bars in assets.values()])[-3750:]
+    mean = np.average(returns, axis=1, weights=weights)
+    expected = returns[-1] - mean @ returns / (mean @ mean) * mean[-1]
+    assert [series.last_value() for series in market.series] == pytest.approx(expected, rel=1e-4)
+
+
+@given(st.integers(500, 899), st.sampled_from(["return", "residual", "given"]))
+def test_no_value_depends_on_a_later_bar(minute, target):
+    assets, cut = {0: walk(900), 1: walk(900, seed=1)}, START + pd.Timedelta(minutes=minute)
+    known = {asset: bars[bars["timestamp"] < cut] for asset, bars in assets.items()}
+    for whole, early in zip(*(frames(Market.from_bars(kaggle(a), target)) for a in (assets, known)), strict=True):
+        pd.testing.assert_frame_equal(whole[: len(early)], early)
+
+
+def test_features_ignore_the_level_of_prices_and_volumes():
+    scaled = walk().apply(lambda column: column if column.name == "timestamp" else 1e4 * column)
+    pd.testing.assert_frame_equal(*(frames(Market.from_bars(bars))[0] for bars in (walk(), scaled)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda bars: bars.sample(frac=1, random_state=0),
+        lambda bars: bars.set_index("timestamp"),
+        lambda bars: bars.rename(columns=lambda name: f" {name.upper()}"),
+        lambda bars: bars.assign(timestamp=bars["timestamp"].astype(str)),
+        lambda bars: bars.assign(timestamp=bars["timestamp"].dt.as_unit("ms").astype(int)),
+        lambda bars: bars.assign(timestamp=bars["timestamp"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+        lambda bars: pd.concat([bars, bars[:5], bars[:0].reindex([-1])]),
+        lambda bars: bars.set_index("timestamp").asfreq("min").fillna({"Volume": 0}).ffill(),
+    ],
+    ids=["unsorted", "index", "case", "text", "milliseconds", "zone", "repeats", "filled minutes"],
+)
+def test_other_layouts_give_the_same_market(change):
+    pd.testing.assert_frame_equal(*(frames(Market.from_bars(bars))[0] for bars in (walk(), change(walk()))))
+
+
+@pytest.mark.parametrize(
+    ("bars", "options", "message"),
+    [
+        (walk().drop(columns="Close"), {}, "no column 'close'"),
+        (walk().drop(columns="timestamp"), {}, "need a DatetimeIndex"),
+        (walk().assign(Close="?"), {}, "'Close' of 'asset' must hold numbers"),
+        (walk().assign(Volume=0), {}, "hold no trade"),
+        (walk().assign(timestamp="01/02/2021 00:00"), {}, "01/02/2021 00:00 of 'asset' is not a whole minute"),
+        (walk().assign(timestamp=lambda bars: bars["timestamp"] + pd.Timedelta("59s")), {}, "not a whole minute"),
+        (walk(traded=1)[::5], {}, "00:05:00 apart, expected one minute"),
+        (pd.concat([walk(), walk(seed=1)]), {}, "different bars for 2021-01-01 00:00"),
+        (walk().replace({START: pd.Timestamp(0)}), {}, "from 1970-01-01.*limit is 20 years"),
+        ({}, {}, "is empty"),
+        (walk(), {"target": "residual"}, "at least two assets"),
+        ({1: walk(), 2: walk()}, {"target": "residual", "weights": {"1": 1}}, "at least 0 for 1"),
+        (walk(), {"target": "given"}, "no column 'target'"),
+    ],
+)
+def test_bad_bars_are_named(bars, options, message):
+    with pytest.raises(ValueError, match=message):
+        Market.from_bars(bars, **options)
+
+
+def test_before_leaves_out_later_bars_and_later_assets():
+    market = Market.from_bars({"old": walk(3000), "new": walk(3000)[2000:]}).before("2021-01-02 21:00+09:00")
+    assert market.assets == ["old"]
+    assert market.series[0].end_time() == market.past_covariates[0].end_time() == pd.Timestamp("2021-01-02 11:59")
+
+
+def test_a_random_walk_shows_no_skill_unless_returns_overlap():
+    market = Market.from_bars({asset: walk(7 * 1440, asset) for asset in range(2)})
+    small = {"period": "day", "d_model": 8, "n_epochs": 1, "prompt_steps": 10, "random_state": 0}
+    lengths = {"input_chunk_length": 15, "output_chunk_length": 15, "batch_size": 256}
+    models = [market.forecaster(**small), TemporalPromptForecaster(TransformerEncoderModel, **small, **lengths)]
+    correlations = []
+    for model in models:
+        model.fit(**market.before("2021-01-04").inputs, verbose=False)
+        model.update(**market.before("2021-01-05").inputs, verbose=False)
+        table = forecast_table(model, **market.inputs, stride=7)
+        correlations.append(table["actual"].corr(table["forecast"]))
+    assert abs(correlations[0]) < 0.08
+    assert correlations[1] > 0.3
+    with pytest.raises(ValueError, match="part of each return is known"):
+        market.forecaster(output_chunk_shift=0)
