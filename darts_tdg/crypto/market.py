@@ -97,7 +97,8 @@ class Market:
             "use_reversible_instance_norm": False,
             "batch_size": 256,
         }
-        return TemporalPromptForecaster(base, output_chunk_shift=shift, **defaults | parameters)
+        settings: dict[str, Any] = defaults | parameters
+        return TemporalPromptForecaster(base, output_chunk_shift=shift, **settings)
 
 
 def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] | None) -> dict[Hashable, float]:

@@ -8,7 +8,6 @@ from typing import Any
 
 from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
-from tqdm.auto import tqdm
 
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.rows import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Contest
@@ -34,6 +33,7 @@ def compare(
     models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel] = (),
     skip: Collection[str] = (),
     verbose: bool = True,
+    n_jobs: int | None = None,
 ) -> Comparison:
     """Walk forward through `series` and score `model` beside its alternatives, all on the same origins.
 
@@ -60,6 +60,8 @@ def compare(
         or "fine_tuned" does not need it anyway.
     verbose
         Whether to state the number of fits and show progress.
+    n_jobs
+        How many rows, or months of retraining, joblib runs at once. `joblib.parallel_config` chooses where.
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
@@ -95,8 +97,7 @@ def compare(
     fits = contest.planned_fits()
     listed = ", ".join(f"{name} {count}" for name, count in fits.items())
     _say(verbose, f"Comparing on {len(walk.origins):,} origins takes {sum(fits.values())} fits: {listed}.")
-    for step in tqdm(contest.steps(), desc="Comparing", disable=not verbose):
-        step()
+    contest.run(n_jobs, verbose)
     return Comparison.of(contest, metric)
 
 

@@ -4,8 +4,7 @@ import copy
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ import pandas as pd
 from darts import TimeSeries
 from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
 from darts.models.forecasting.forecasting_model import ForecastingModel
+from joblib import Parallel, delayed
+from tqdm.auto import tqdm
 
 from darts_tdg.evaluation.walk import Walk, before, covariates_for, fits_once
 from darts_tdg.forecasting import variants
@@ -50,8 +51,7 @@ class Contest:
     ) -> None:
         self.model, self.walk, self.trained_until, self.others = model, walk, trained_until, others
         self.rows = {name: Row(np.full_like(walk.actuals, np.nan)) for name in [*names, *others]}
-        self.updated = copy.deepcopy(model)
-        self._latest: dict[str, TemporalPromptForecaster] = {}
+        self.updated = model
         spent = sum(model.report_.seconds.values())
         for name in self.rows.keys() & {*ESSENTIAL, "generic_only", "last_prompt"}:
             self.rows[name].fits, self.rows[name].seconds = 1, spent
@@ -66,48 +66,69 @@ class Contest:
             planned[name] = 1 if fits_once(other) else len(self.walk.origins)
         return planned
 
-    def steps(self) -> list[Callable[[], None]]:
-        """The work in order, in pieces for a progress bar."""
+    def run(self, n_jobs: int | None, verbose: bool) -> None:
+        """Fill the rows, in jobs that share nothing and so can run anywhere."""
+        jobs = tqdm(self._jobs(), desc="Comparing", disable=not verbose)
+        for rows, updated in Parallel(n_jobs, pre_dispatch="n_jobs")(delayed(_run_job)(self, *job) for job in jobs):
+            self.updated = updated or self.updated
+            for name, (origins, part) in rows.items():
+                row = self.rows[name]
+                row.forecasts[origins] = part.forecasts
+                row.fits, row.seconds = row.fits + part.fits, row.seconds + part.seconds
+
+    def _jobs(self) -> list[tuple]:
+        """The name of a method, and its arguments. The longest come first."""
+        stale = [number for number, (first, _) in enumerate(self.walk.periods) if first > self.trained_until]
+        chained = {"updated", "last_prompt", *FROM_SCRATCH}
+        return [
+            *[("_follow_base",)] * bool(self.rows.keys() & FROM_SCRATCH),
+            *(("_retrain", number) for number in stale if "retrained" in self.rows),
+            ("_follow_updates",),
+            *(("_backtest", name) for name in self.rows if name not in chained),
+        ]
+
+    def _backtest(self, name: str) -> None:
         makers: dict[str, Callable[[], Any]] = {
             "left_alone": lambda: copy.deepcopy(self.model),
             "without_prompts": self.model.without_prompts,
             "generic_only": lambda: variants.ablated(self.model, "generic"),
             "seasonal_naive": self._seasonal_naive,
             "linear": lambda: self._fit_once("linear", self._linear()),
-            **{name: partial(self._fit_once, name, other.untrained_model()) for name, other in self.others.items()},
-            "base": lambda: self._base,
         }
-        fixed = [partial(self._backtest, name, make) for name, make in makers.items() if name in self.rows]
-        return [*fixed, *(partial(self._advance, *period) for period in self.walk.periods)]
+        model = makers[name]() if name in makers else self._fit_once(name, self.others[name].untrained_model())
+        self._forecast(name, model, self.walk.origins)
 
-    def _backtest(self, name: str, make: Callable[[], Any]) -> None:
-        with quiet_lightning():
-            model = make()
-            self.rows[name].forecasts = self._walk_for(model).forecast(model, self.walk.origins)
+    def _follow_updates(self) -> None:
+        """At the start of each period, the model sees everything before it."""
+        self.updated = updated = copy.deepcopy(self.model)
+        for first, origins in self.walk.periods:
+            if first > self.trained_until:
+                known = self._known(first)
+                with self._timed("updated", "last_prompt"):
+                    updated.update(**vars(known), verbose=False)
+            self._forecast("updated", updated, origins)
+            if "last_prompt" in self.rows:
+                self._forecast("last_prompt", variants.ablated(updated, "last"), origins)
 
-    def _advance(self, first: Time, origins: pd.DataFrame) -> None:
-        """Let the rows that keep learning see everything before `first`, and forecast that period."""
-        if first > self.trained_until:
-            known = self._known(first)
-            with self._timed("updated", "last_prompt"):
-                self.updated.update(**vars(known), verbose=False)
-            if "fine_tuned" in self.rows:
-                previous = self._current("fine_tuned")
+    def _follow_base(self) -> None:
+        tuned = base = self._from_scratch(self.trained_until, *FROM_SCRATCH)
+        self._forecast("base", base, self.walk.origins)
+        for first, origins in self.walk.periods:
+            if first <= self.trained_until:
+                self._forecast("retrained", base, origins)
+            elif "fine_tuned" in self.rows:
+                known = self._known(first)
                 with self._timed("fine_tuned"):
-                    self._latest["fine_tuned"] = variants.fine_tuned(previous, known)
-            if "retrained" in self.rows:
-                self._latest["retrained"] = self._from_scratch(first, "retrained")
-        for name in self.rows.keys() & {"updated", "last_prompt", "fine_tuned", "retrained"}:
-            self.rows[name].forecasts[origins.index] = self.walk.forecast(self._current(name), origins)
+                    tuned = variants.fine_tuned(tuned, known)
+            self._forecast("fine_tuned", tuned, origins)
 
-    def _current(self, name: str) -> TemporalPromptForecaster:
-        if name in FROM_SCRATCH:
-            return self._latest.get(name) or self._base
-        return self.updated if name == "updated" else variants.ablated(self.updated, "last")
+    def _retrain(self, period: int) -> None:
+        first, origins = self.walk.periods[period]
+        self._forecast("retrained", self._from_scratch(first, "retrained"), origins)
 
-    @cached_property
-    def _base(self) -> TemporalPromptForecaster:
-        return self._from_scratch(self.trained_until, *FROM_SCRATCH)
+    def _forecast(self, name: str, model: Any, origins: pd.DataFrame) -> None:
+        if name in self.rows:
+            self.rows[name].forecasts[origins.index] = self._walk_for(model).forecast(model, origins)
 
     def _from_scratch(self, until: Time, *names: str) -> TemporalPromptForecaster:
         with self._timed(*names):
@@ -154,6 +175,20 @@ class Contest:
         look_back = window_lengths(series[0].freq, length // 2, MAX_LINEAR_LAGS // 2, {})["input_chunk_length"]
         steps = self.walk.horizon + self.walk.shift
         return LinearRegressionModel(lags=2 * look_back, output_chunk_length=steps, use_static_covariates=False)
+
+
+def _run_job(
+    contest: Contest, method: str, *arguments: Any
+) -> tuple[dict[str, tuple[np.ndarray, Row]], TemporalPromptForecaster | None]:
+    """What one job adds to each row, with the origins that it is for; and the updated model, if it made that."""
+    own = copy.copy(contest)
+    own.rows = {name: Row(np.full_like(row.forecasts, np.nan)) for name, row in contest.rows.items()}
+    own.updated = contest.model
+    with quiet_lightning():
+        getattr(own, method)(*arguments)
+    filled = {name: np.flatnonzero(~np.isnan(row.forecasts).all(axis=(1, 2))) for name, row in own.rows.items()}
+    parts = {name: (at, replace(own.rows[name], forecasts=own.rows[name].forecasts[at])) for name, at in filled.items()}
+    return parts, None if own.updated is contest.model else own.updated
 
 
 def _real_labels(series: TimeSeries, window: int) -> TimeSeries:

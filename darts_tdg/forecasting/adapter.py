@@ -153,8 +153,12 @@ class DartsAdapter(TorchForecastingModel):
 
     def _init_trainer(self, trainer_params: dict, max_epochs: int | None = None) -> pl.Trainer:
         # Darts' loader replaces all trainer settings with the caller's, and Lightning logs to disk by default.
+        params = {"logger": False} | trainer_params
+        # Only predictions come here. Spread over processes, each would return a part of them.
+        devices = params.get("devices")
+        params |= {"devices": devices[:1] if isinstance(devices, list) else 1, "num_nodes": 1, "strategy": "auto"}
         with quiet_lightning():
-            return super()._init_trainer({"logger": False} | trainer_params, max_epochs)
+            return super()._init_trainer(params, max_epochs)
 
     def _predict(self, **kwargs: Any) -> Any:
         with quiet_lightning():

@@ -82,6 +82,8 @@ class Stage(pl.LightningModule):
         self._swap_with_average()
         if self._best[2] is not None:
             self.trained.load_state_dict(self._best[2])
+        if self.trainer.world_size > 1:  # each process has seen other batches last, which shows in buffers
+            self.trained.load_state_dict(self.trainer.strategy.broadcast(self.trained.state_dict()))
         self.trained.eval().zero_grad()
 
     def _swap_with_average(self) -> None:

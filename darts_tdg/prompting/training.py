@@ -1,5 +1,6 @@
 """Runs the stages of training with Lightning."""
 
+import copy
 import logging
 import math
 import time
@@ -64,6 +65,21 @@ class Batches(Sampler[np.ndarray]):
                 yield next(stream)
 
 
+class _Share:
+    """One process's part of every batch, so that several processes together take the steps that one would."""
+
+    def __init__(self, batches: Any, trainer: pl.Trainer) -> None:
+        self._batches, self._trainer = batches, trainer
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        rank, size = self._trainer.global_rank, self._trainer.world_size
+        # A key that is no array of positions is the seed of a batch, and each process draws its own.
+        return (key[rank % len(key) :: size] if np.ndim(key) else key + rank for key in self._batches)
+
+
 class _StageBar(ProgressBar):
     """One bar for a whole stage, in place of Lightning's bar for every epoch."""
 
@@ -100,7 +116,15 @@ class Runner:
 
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
         settings: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
-        settings |= self.trainer_kwargs | overrides
+        settings |= self.trainer_kwargs | overrides | {"use_distributed_sampler": False}
+        strategy = settings.get("strategy", "auto")
+        if isinstance(strategy, str) and "spawn" in strategy:
+            raise ValueError(f"`strategy={strategy!r}` cannot hand the stages to new processes. Use 'ddp'.")
+        # Each stage trains only some of the weights that it holds.
+        if strategy == "ddp" or (strategy == "auto" and _device_count(settings) > 1):
+            settings["strategy"] = "ddp_find_unused_parameters_true"
+        elif not isinstance(strategy, str):
+            settings["strategy"] = copy.deepcopy(strategy)  # it belongs to one trainer
         callbacks = list(settings.pop("callbacks", None) or [])
         own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if self.verbose and not own_bar:
@@ -119,7 +143,10 @@ class Runner:
         held_out: Samples | None,
     ) -> None:
         """Train on `train[key]` for each key of `batches`."""
-        validation = self._loader(held_out, held_out.chunks()) if held_out else None
+        chunks: Any = held_out and held_out.chunks()
+        if trainer.world_size > 1:
+            batches, chunks = _Share(batches, trainer), chunks and _Share(chunks, trainer)
+        validation = self._loader(held_out, chunks) if held_out else None
         with self.timed(name), quiet_lightning():
             trainer.fit(stage, self._loader(train, batches), validation)
 
@@ -165,6 +192,14 @@ class Runner:
 
     def _loader(self, samples: Any, positions: Any) -> DataLoader:
         return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs)
+
+
+def _device_count(settings: dict[str, Any]) -> int:
+    hardware = {name: settings[name] for name in ("accelerator", "devices", "num_nodes") if name in settings}
+    if hardware.get("devices", "auto") == "auto" and torch.cuda.device_count() < 2 and "num_nodes" not in hardware:
+        return 1
+    with quiet_lightning():
+        return pl.Trainer(**hardware, logger=False).world_size
 
 
 def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from darts import TimeSeries
 from darts.metrics import mae, mape, mase, mse, rmse
-from darts.models import LinearRegressionModel, NaiveEnsembleModel, NaiveMean, NaiveSeasonal, TiDEModel
+from darts.models import LinearRegressionModel, NaiveDrift, NaiveEnsembleModel, NaiveMean, NaiveSeasonal, TiDEModel
 from pytorch_lightning.callbacks import EarlyStopping
 
 from darts_tdg import compare
@@ -221,3 +221,9 @@ def test_the_linear_row_trains_on_real_values_only(series):
         return compare(tiny(), one, start="2020-09-15", skip=skip, verbose=False).overall["mse"]["linear"]
 
     assert error(with_values_at(series, slice(40), np.nan)) < 1.3 * error(series)
+
+
+def test_jobs_in_other_processes_give_the_same_comparison(series):
+    options = {"start": "2020-08-01", "stride": 5, "models": [NaiveDrift()], "verbose": False}
+    serial, parallel = (compare(tiny(), series, **options, n_jobs=n_jobs) for n_jobs in (None, 2))
+    pd.testing.assert_frame_equal(*(result.overall.drop(columns="fit_seconds") for result in (serial, parallel)))
