@@ -40,5 +40,5 @@ TASKS = {
 
 def add_data_argument(parser: argparse.ArgumentParser) -> None:
     folder = os.environ.get("DARTS_TDG_DATA")
-    help_text = "the data folder, which holds series/ and tabular/ (default: $DARTS_TDG_DATA)"
+    help_text = "the data folder, with series/, tabular/ and crypto/ (default: $DARTS_TDG_DATA)"
     parser.add_argument("--data", type=Path, default=folder, required=folder is None, help=help_text)

@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import multiprocessing
+import resource
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -25,6 +28,17 @@ def run_cases(measure: Callable[[str, str, int], dict], cases: Iterable[Case], f
     Parallel(jobs)(delayed(_run)(measure, case, path) for case, path in paths.items() if not path.exists())
     index = pd.MultiIndex.from_tuples(paths, names=["configuration", "task", "seed"])
     return pd.DataFrame([json.loads(path.read_text()) for path in paths.values()], index=index)
+
+
+def in_new_processes(measure: Callable[..., dict], cases: Iterable[tuple]) -> list[dict]:
+    """One case at a time and on one thread, each with a `peak_megabytes` of its own."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, torch.set_num_threads, (1,), max_tasks_per_child=1) as pool:
+        return list(pool.map(measure, *zip(*cases, strict=True)))
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6  # as Linux counts
 
 
 def markdown(table: pd.DataFrame, digits: int = 3) -> str:

@@ -1,6 +1,7 @@
-"""What each prompt contributes, and each inner step of DDA. Nothing falls back to pooled training here."""
+"""What each prompt, the order of training and each inner step contribute. Nothing falls back to pooled training."""
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -10,7 +11,11 @@ from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.tabular import PAPER, load_trial, mean_and_spread
 from darts_tdg import DDAClassifier
 
-TASKS = {"prompts": ["moons", "elec2_29", "house"], "inner_steps": ["gaussian", "moons"]}
+TASKS = {
+    "prompts": ["moons", "elec2_29", "house"],
+    "order": ["moons", "elec2_29", "house", "appliance"],
+    "inner_steps": ["gaussian", "moons"],
+}
 INNER_STEPS = (0, 1, 3, 10)
 
 
@@ -18,6 +23,10 @@ def measure(data: Path, ablation: str, task: str, seed: int) -> dict[str, float]
     trial = load_trial(data, task, seed)
     if ablation == "inner_steps":
         models = {f"{n} steps": DDAClassifier(inner_steps=n, fallback=False, random_state=seed) for n in INNER_STEPS}
+    elif ablation == "order":  # the paper's Table 7
+        models = {"sequential": trial.prompts(**PAPER), "not sequential": (mixed := trial.prompts(**PAPER))}
+        method = replace(mixed._prompt_method(), sequential=False)
+        mixed._prompt_method = lambda: method
     else:
         methods: dict[str, dict] = {"auto": {"fallback": False}, "paper": PAPER}
         switches = {"generic only": {"temporal_prompt": False}, "temporal only": {"generic_prompt": False}}

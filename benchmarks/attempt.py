@@ -1,0 +1,62 @@
+"""ATTEMPT as a baseline: each input attends over the periods' frozen prompts, whose order it ignores."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from darts_tdg.prompting.paper import GENERATOR_RATE, TOKEN_RATE, PaperPrompts, _learn_specific_prompts
+from darts_tdg.prompting.sites import Prompt
+from darts_tdg.prompting.task import NO_PROMPT, Budget, Promptable, Task
+from darts_tdg.prompting.training import Runner
+
+BOTTLENECK = 32
+
+
+class _Mixer(nn.Module):
+    def __init__(self, sources: Tensor) -> None:
+        super().__init__()
+        width = sources.shape[1]
+        self.sources = nn.Parameter(sources, requires_grad=False)
+        self.target = nn.Parameter(0.1 * torch.randn(width))
+        self.query = nn.Sequential(
+            nn.Linear(width, BOTTLENECK), nn.SiLU(), nn.Linear(BOTTLENECK, width), nn.LayerNorm(width)
+        )
+
+    def forward(self, pooled: Tensor) -> Prompt:
+        prompts = torch.cat([self.sources, self.target[None]])
+        weights = (self.query(pooled) @ prompts.T / prompts.shape[1] ** 0.5).softmax(dim=1)
+        return Prompt(tokens=(self.target + weights @ prompts)[:, None])
+
+
+class Attempt(nn.Module):
+    def __init__(self, network: Promptable, sources: Tensor) -> None:
+        super().__init__()
+        self.network, self.mixer = network, _Mixer(sources)
+
+    def forward(self, batch: Any) -> Tensor:
+        """A first pass without a prompt finds the embedded input."""
+        entry, embedded = self.network.sites.entry, []
+        module = self.network.get_submodule(f"base.{entry.module}")
+        with torch.no_grad(), module.register_forward_pre_hook(lambda _, args: embedded.append(args[0])):
+            self.network.outputs(batch, NO_PROMPT)
+        return self.network.outputs(batch, self.mixer(embedded[0].amax(dim=1 - entry.batch_axis)))
+
+
+def fit_attempt(task: Task, runner: Runner, budget: Budget) -> Attempt:
+    """Two stages, with the budget and rates of the paper's method. No target domain is known, so all stand in."""
+    network = task.network
+    sources = PaperPrompts(network.sites.entry.width, task.n_periods, generic=False, temporal=True)
+    _learn_specific_prompts(sources, network, task.by_period, runner, budget)
+    model = Attempt(network, sources.specific.data[sources.seen])
+    mixer = model.mixer
+    groups = [
+        {"params": [mixer.target], "lr": TOKEN_RATE},
+        {"params": list(mixer.query.parameters()), "lr": GENERATOR_RATE},
+    ]
+
+    def objective(batch: Any) -> Tensor:
+        return network.score(model(batch), batch)
+
+    runner.fit_prompts("ATTEMPT", objective, mixer, groups, network, task.train, task.held_out, budget)
+    return model

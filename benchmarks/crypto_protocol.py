@@ -1,0 +1,84 @@
+"""The paper's protocol on Bitfinex bars: train on the first 90% of each month of 2018 to 2020."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from benchmarks.workbench import Workbench
+from darts_tdg.crypto import Market
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.windows import PeriodBatch, Windows
+
+ASSETS = ("BTC", "ETH", "LTC")
+MONTHS = {"2021-01 (validation)": 36, "2021-02": 37, "2021-03": 38}
+STRIDE, IN_DOMAIN_STRIDE = 17, 61  # minutes between scored origins
+
+
+def load_market(folder: Path) -> Market:
+    return Market.from_bars({asset: pd.read_parquet(folder / f"crypto/{asset}USD.parquet") for asset in ASSETS})
+
+
+def _late_in_month(times: pd.DatetimeIndex) -> np.ndarray:
+    return np.asarray((times.day - 1 + (times.hour + times.minute / 60) / 24) / times.days_in_month >= 0.9)
+
+
+def training_inputs(market: Market) -> Inputs:
+    past = market.before("2021-01-01")
+
+    def hidden(series: Any) -> Any:
+        return series.with_values(np.where(_late_in_month(series.time_index)[:, None], np.nan, series.values()))
+
+    return Inputs(list(map(hidden, past.series)), list(map(hidden, past.past_covariates)))
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """`parts` holds the windows of each column of the table. With `variable`, look-backs are cut to 7 to 15 steps."""
+
+    bench: Workbench
+    windows: Windows
+    parts: dict[str, np.ndarray]
+    variable: bool
+
+    @classmethod
+    def of(cls, market: Market, seed: int, variable: bool = False, **parameters: Any) -> Self:
+        look_back = (7, 15) if variable else 15
+        model = market.forecaster(method="none", input_chunk_length=look_back, random_state=seed, **parameters)
+        bench = Workbench.of(model, training_inputs(market), seed)
+        windows = bench.windows(Inputs(market.series, market.past_covariates))
+        late, rows = np.concatenate([_late_in_month(series.time_index) for series in market.series]), windows.rows()
+        # From its first input to its last label, an in-domain window lies in the part that was hidden.
+        inside = late[rows - windows.shape.lead] & late[rows + windows.shape.horizon - 1] & (windows.periods[rows] < 36)
+        parts = {"in domain": rows[inside][::IN_DOMAIN_STRIDE]}
+        parts |= {name: rows[windows.periods[rows] == period][::STRIDE] for name, period in MONTHS.items()}
+        return cls(bench, windows, parts, variable)
+
+    def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, PeriodBatch]]:
+        """Each from one period."""
+        for own in self.windows.samples(rows).split():
+            for positions in own.chunks():
+                yield own.rows[positions], self.shortened(own[positions], own.rows[positions])
+
+    def shortened(self, batch: PeriodBatch, rows: np.ndarray) -> PeriodBatch:
+        if not self.variable:
+            return batch
+        cut = torch.tensor(np.arange(15) < rows[:, None] % 9)[..., None]
+        names = ("past_target", "past_covariates")
+        return replace(batch, **{name: getattr(batch, name).masked_fill(cut, torch.nan) for name in names})
+
+    @torch.no_grad()
+    def predict(self, outputs: Callable[[Any], Tensor], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Real returns, and their forecasts with a column for each parameter. Minutes without trades are left out."""
+        actuals, forecasts = [], []
+        for chosen, batch in self.batches(rows):
+            units = self.bench.fitted.scaling.units("series", self.windows._series_of(chosen))
+            real = batch.sample_weight[..., 0].numpy() > 0
+            actuals.append(units.undo(batch.future_target.numpy())[real][:, 0])
+            forecasts.append(units.undo(outputs(batch)[:, :, 0].numpy())[real])
+        return np.concatenate(actuals), np.concatenate(forecasts)

@@ -1,0 +1,70 @@
+"""The paper's other comparisons on generated series: ATTEMPT and DRAIN (Table 1), domains (5) and depth (9)."""
+
+import argparse
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from darts import TimeSeries
+from torch import nn
+
+from benchmarks.paper_sets import HORIZON, LOOK_BACK, SETS
+from benchmarks.runs import add_run_arguments, markdown, run_cases
+from benchmarks.workbench import Entry, Prompted, Workbench
+from darts_tdg import TemporalPromptForecaster
+from darts_tdg.data.paper_sets import DOMAIN_LENGTH
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.models import TransformerEncoderModel
+from darts_tdg.prompting import paper
+from darts_tdg.prompting.task import Budget, Task
+from darts_tdg.prompting.training import Runner
+
+GLASS = ("glass_delay", "glass_cosine")
+DOMAINS = ("4", "9", "19", "49")
+
+
+def deeper_generator(layers: int, task: Task, runner: Runner, budget: Budget) -> Prompted:
+    prompts: Any = paper.PaperPrompts(task.network.sites.entry.width, task.n_periods, generic=True, temporal=True)
+    prompts.generator.encoder = nn.TransformerEncoder(prompts.generator.encoder, layers, enable_nested_tensor=False)
+    paper._learn_specific_prompts(prompts, task.network, task.by_period, runner, budget)
+    paper._learn_temporal_prompts(prompts, task, runner, budget, sequential=True)
+    return Prompted(task.network, prompts)
+
+
+def measure(domains: str, name: str, seed: int) -> dict[str, float]:
+    """10 x MSE on the domain after the training `domains`, with the paper's backbone."""
+    series = SETS[name](domains=int(domains) + 1)
+    whole = np.arange(len(series)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON  # as in `paper_sets`
+    lengths: dict[str, Any] = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON, "random_state": seed}
+    model = TemporalPromptForecaster(TransformerEncoderModel, DOMAIN_LENGTH, "none", **lengths)
+    train = Inputs([series[:-DOMAIN_LENGTH]], sample_weight=[TimeSeries.from_values(whole[:-DOMAIN_LENGTH] * 1.0)])
+    bench = Workbench.of(model, train, seed)
+    entries: dict[str, Entry] = {"base": bench.base(), "paper": bench.prompts("paper"), "auto": bench.prompts("auto")}
+    if domains == "9":
+        entries |= {"ATTEMPT": bench.attempt(), "DRAIN": bench.drain()}
+        entries |= {f"paper, {n} layers": bench.adapted(partial(deeper_generator, n)) for n in (2, 3)}
+    batch: Any = bench.windows(Inputs([series]))[np.arange(LOOK_BACK - DOMAIN_LENGTH, 1 - HORIZON, 3) + len(series)]
+    variance = bench.fitted.scaling.units("series", 0).scale.item() ** 2
+    with torch.no_grad():
+        errors = {row: entry.outputs(batch)[..., 0] - batch.future_target for row, entry in entries.items()}
+    return {row: 10 * variance * float(error.square().mean()) for row, error in errors.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_run_arguments(parser)
+    parser.set_defaults(seeds=1)
+    options = parser.parse_args()
+    settings = dict.fromkeys([*product(["9"], SETS), *product(DOMAINS, GLASS)])
+    cases = [(*setting, seed) for setting, seed in product(settings, range(options.seeds))]
+    results = run_cases(measure, cases, options.runs / "paper_ablations", options.jobs)
+    means = results.groupby(["configuration", "task"], sort=False).mean()
+    print(markdown(means.loc["9"].T, digits=2), end="\n\n")
+    by_domains = means[["base", "paper", "auto"]].unstack("task").swaplevel(axis=1)[list(GLASS)].loc[list(DOMAINS)]
+    print(markdown(by_domains.set_axis([", ".join(column) for column in by_domains], axis=1), digits=2))
+
+
+if __name__ == "__main__":
+    main()
