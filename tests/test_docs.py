@@ -8,7 +8,7 @@ matplotlib.use("Agg")
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-PAGES = dict.fromkeys(["forecaster.md", "updating.md", "backbones.md"], "Data cutoff")
+PAGES = dict.fromkeys(["forecaster.md", "updating.md", "backbones.md", "crypto.md"], "Data cutoff")
 
 
 @pytest.mark.parametrize(("page", "summary"), [*PAGES.items(), ("classification.md", "uses linear DDA")])

@@ -32,3 +32,22 @@ def drifting_series(
         fluctuation[step] += echo[step] * fluctuation[step - 12]
     cycle = np.sin(2 * np.pi * np.arange(len(times)) / 24)
     return TimeSeries.from_times_and_values(times, 100 + 20 * cycle + 8 * fluctuation, columns=["load"])
+
+
+def random_bars(days: float = 7, seed: int = 0) -> pd.DataFrame:
+    """One-minute bars of a random walk from 2021 on. A tenth of the minutes have no trade, and so no row.
+
+    >>> random_bars(days=1).columns.tolist()
+    ['timestamp', 'High', 'Low', 'Close', 'Volume']
+    """
+    rng, minutes = np.random.default_rng(seed), round(1440 * days)
+    close = 100 * np.exp(np.cumsum(1e-3 * rng.standard_normal(minutes)))
+    times = pd.date_range("2021-01-01", periods=minutes, freq="min")
+    bars = {
+        "timestamp": times,
+        "High": close * 1.001,
+        "Low": close / 1.001,
+        "Close": close,
+        "Volume": rng.random(minutes),
+    }
+    return pd.DataFrame(bars)[rng.random(minutes) < 0.9]

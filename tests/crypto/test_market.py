@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from darts_tdg import TemporalPromptForecaster, forecast_table
 from darts_tdg.crypto import Market
+from darts_tdg.data.synthetic import random_bars
 from darts_tdg.models import TransformerEncoderModel
 
 START = pd.Timestamp("2021-01-01")
@@ -127,7 +128,7 @@ def test_before_leaves_out_later_bars_and_later_assets():
 
 
 def test_a_random_walk_shows_no_skill_unless_returns_overlap():
-    market = Market.from_bars({asset: walk(7 * 1440, asset) for asset in range(2)})
+    market = Market.from_bars({asset: random_bars(7, asset) for asset in range(2)})
     small = {"period": "day", "d_model": 8, "n_epochs": 1, "prompt_steps": 10, "random_state": 0}
     lengths = {"input_chunk_length": 15, "output_chunk_length": 15, "batch_size": 256}
     models = [market.forecaster(**small), TemporalPromptForecaster(TransformerEncoderModel, **small, **lengths)]
@@ -136,6 +137,7 @@ def test_a_random_walk_shows_no_skill_unless_returns_overlap():
         model.fit(**market.before("2021-01-04").inputs, verbose=False)
         model.update(**market.before("2021-01-05").inputs, verbose=False)
         table = forecast_table(model, **market.inputs, stride=7)
+        assert len(model.predict(15, **market.inputs)) == 2
         correlations.append(table["actual"].corr(table["forecast"]))
     assert abs(correlations[0]) < 0.08
     assert correlations[1] > 0.3
