@@ -70,6 +70,9 @@ def report(results: pd.DataFrame) -> str:
         shown = (errors / errors.loc["Zero"]).map("{:.4f}".format)
         shown.loc["Zero"] = errors.loc["Zero"].map("({:.3f})".format)
         shown["Correlation"] = table[["correlation, 2021-02", "correlation, 2021-03"]].mean(axis=1)
+        spread = (runs / runs.mean()).std()
+        shown["Largest SD"] = [max(spread[f"{name}|{part}"] for part in errors) for name in shown.index]
+        shown["Largest SD"] = shown["Largest SD"].map("{:.4f}".format, na_action="ignore")
         costs = table[["Parameters", "Seconds"]].map("{:,.0f}".format, na_action="ignore")
         sections.append(f"### {setting}\n\n{markdown(shown.join(costs))}")
     return "\n\n".join(sections)

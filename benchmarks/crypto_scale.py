@@ -17,18 +17,19 @@ from darts_tdg.crypto import Market
 MINUTES = 1_750_000  # from 2018 to April 2021
 
 
-def generated(assets: int) -> Market:
-    """Random walks in one long table, with the number types of G-Research's file."""
+def generated(assets: int) -> pd.DataFrame:
+    """Random walks in one long table, with the columns of G-Research's file."""
     rng, rows = np.random.default_rng(0), assets * MINUTES
     close = np.exp(1e-3 * rng.standard_normal((MINUTES, assets)).cumsum(axis=0)).ravel()
     keys = {"timestamp": 1514764800 + 60 * (np.arange(rows) // assets), "Asset_ID": np.arange(rows) % assets}
     prices = {"High": 1.001 * close, "Low": close / 1.001, "Close": close, "Volume": rng.random(rows)}
-    return Market.from_bars(pd.DataFrame(keys | prices, copy=False))
+    unread = {name: close.copy() for name in ("Count", "Open", "VWAP", "Target")}
+    return pd.DataFrame(keys | prices | unread, copy=False)
 
 
 def measure(data: Path, assets: int) -> dict[str, float]:
-    clock = [time.process_time()]
-    market = generated(assets) if assets else load_market(data)
+    table, clock = generated(assets) if assets else None, [time.process_time()]
+    market = Market.from_bars(table) if assets else load_market(data)
     clock.append(time.process_time())
     past = market.before("2021-01-01" if not assets else "2021-03-28")
     model = market.forecaster(random_state=0).fit(**past.inputs, verbose=False)

@@ -48,7 +48,7 @@ class Workbench:
 
     @property
     def budget(self) -> Budget:
-        return self.fitted.base.backbone.budget
+        return self.fitted.base.backbone.budget_for("auto", self.fitted.base.params["batch_size"])
 
     def windows(self, inputs: Inputs) -> Windows:
         """Of the training series, in their order, over any span."""

@@ -10,6 +10,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 Bars: TypeAlias = pd.DataFrame | Mapping[Hashable, pd.DataFrame]
 
 MAX_YEARS = 20
+MIN_RETURNS = 120  # of an asset, for it to be used
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "open_time", "open time")
 _ASSET_NAMES = ("asset_id", "asset", "symbol", "ticker")
 _UNIX_UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17, "ns": np.inf}  # with the stamp up to which each is meant
@@ -17,7 +18,10 @@ _UNIX_UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17, "ns": np.inf}  # with the stam
 
 def by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
     if isinstance(bars, Mapping):
-        return iter(bars.items())
+        if wrong := [table for table in bars.values() if not isinstance(table, pd.DataFrame)]:
+            raise TypeError(f"Each asset's bars must be a DataFrame, received {type(wrong[0]).__name__}.")
+        # An asset is known by how its name prints, which for NumPy's numbers differs from Python's.
+        return ((name.item() if isinstance(name, np.generic) else name, table) for name, table in bars.items())
     if not isinstance(bars, pd.DataFrame):
         raise TypeError(f"`bars` must be a DataFrame or a mapping of them, received {type(bars).__name__}.")
     if (column := _find(bars, _ASSET_NAMES)) is None:
@@ -28,13 +32,13 @@ def by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
 
 
 def on_grid(asset: Hashable, table: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
-    """`columns` for every minute from the first trade to the last, in UTC. Without a trade, prices are NaN."""
+    """`columns` for every minute from the first trade to the last bar, in UTC. Without a trade, prices are NaN."""
     table = table.dropna(how="all")
     bars = pd.DataFrame({name: _numbers(asset, table, name) for name in columns} | {"time": _times(asset, table)})
     traded = (bars["close"] > 0) & (bars["volume"] != 0)
-    if not traded.any():
-        raise ValueError(f"The bars of {asset!r} hold no trade: none has a positive close and a volume.")
-    bars = bars[traded]
+    last, bars = bars["time"].max(), bars[traded]
+    if bars.empty:
+        return bars.set_index("time")
     if bars["time"].duplicated().any():
         bars = bars.drop_duplicates()
         if (twice := bars["time"][bars["time"].duplicated()]).size:
@@ -43,12 +47,12 @@ def on_grid(asset: Hashable, table: pd.DataFrame, columns: tuple[str, ...]) -> p
                 f"column one of {list(_ASSET_NAMES)}."
             )
     bars = bars.set_index("time").sort_index()
-    first, last = bars.index[[0, -1]]
+    first = bars.index[0]
     if last - first > pd.Timedelta(days=366 * MAX_YEARS):
         raise ValueError(f"The bars of {asset!r} run from {first} to {last}, and the limit is {MAX_YEARS} years.")
-    if len(bars) > 1 and (step := np.diff(bars.index).min()) > np.timedelta64(1, "m"):
+    if len(bars) >= MIN_RETURNS and (step := np.diff(bars.index).min()) > np.timedelta64(1, "m"):
         raise ValueError(f"The bars of {asset!r} are at least {pd.Timedelta(step)} apart, expected one minute.")
-    return bars.asfreq("min")
+    return bars.reindex(pd.date_range(first, last, freq="min", name="time"))
 
 
 def _find(table: pd.DataFrame, names: tuple[str, ...]) -> pd.Series | None:

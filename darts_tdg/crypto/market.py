@@ -1,13 +1,16 @@
 """`Market`: the series, covariates and forecaster for 15-minute returns."""
 
+import logging
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.crypto.bars import Bars, by_asset, on_grid
+from darts_tdg.crypto.bars import MIN_RETURNS, Bars, by_asset, on_grid
 from darts_tdg.crypto.features import stationary_features
 from darts_tdg.crypto.targets import MINUTES, given_target, market_residuals, plain_return
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
@@ -16,6 +19,9 @@ from darts_tdg.models import TransformerEncoderModel
 TARGETS = ("return", "residual", "given")
 STEPS = 15
 _COLUMNS = ("high", "low", "close", "volume")
+MAX_SILENCE = pd.Timedelta(days=1)
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,19 +53,21 @@ class Market:
             raise ValueError(f"Unknown `target` {target!r}. Expected one of {list(TARGETS)}.")
         if weights is not None and target != "residual":
             raise ValueError(f"`weights` are for `target='residual'`, received `target={target!r}`.")
-        returns, covariates = {}, []
-        for asset, table in by_asset(bars):
-            grid = on_grid(asset, table, (*_COLUMNS, "target") if target == "given" else _COLUMNS)
-            returns[asset] = given_target(grid["target"]) if target == "given" else plain_return(grid["close"])
-            covariates.append(TimeSeries.from_dataframe(stationary_features(grid), copy=False))
-        if not returns:
-            raise ValueError("`bars` is empty.")
+        columns = (*_COLUMNS, "target") if target == "given" else _COLUMNS
+        grids = {asset: on_grid(asset, table, columns) for asset, table in by_asset(bars)}
+        end = max((grid.index[-1] for grid in grids.values() if len(grid)), default=None)
+        returns, features = {}, {}
+        for asset in _with_enough({asset: grid["close"].count() for asset, grid in grids.items()}):
+            grid = grids.pop(asset)
+            if end - grid.index[-1] <= MAX_SILENCE:  # quiet, but not delisted: its forecasts start with the others'
+                grid = grid.reindex(pd.date_range(grid.index[0], end, freq="min", name="time"))
+            close, features[asset] = grid["close"], stationary_features(grid)
+            returns[asset] = given_target(grid["target"], close) if target == "given" else plain_return(close)
         if target == "residual":
             returns = market_residuals(returns, _checked_weights(list(returns), weights))
-        series = [
-            TimeSeries.from_series(own.rename("return"), metadata={"asset": asset}) for asset, own in returns.items()
-        ]
-        return cls(series, covariates)
+        assets = _with_enough({asset: own.count() for asset, own in returns.items()})
+        series = [TimeSeries.from_series(returns[a].rename("return"), metadata={"asset": a}) for a in assets]
+        return cls(series, [TimeSeries.from_dataframe(features.pop(asset), copy=False) for asset in assets])
 
     @property
     def assets(self) -> list[Hashable]:
@@ -71,16 +79,16 @@ class Market:
         return {"series": self.series, "past_covariates": self.past_covariates}
 
     def before(self, time: Any) -> Self:
-        """What was known before `time`, in UTC, without the assets that were listed less than a day earlier."""
+        """What was known before `time`, which is in UTC unless it has a zone."""
+        if isinstance(time, Real):
+            raise TypeError(f"`time` must be a date or a timestamp, received {time!r}.")
         time = pd.to_datetime(time, utc=True).tz_localize(None)
-        pairs = zip(self.series, self.past_covariates, strict=True)
-        kept = [pair for pair in pairs if pair[0].start_time() + pd.Timedelta(days=1) <= time]
-        if not kept:
-            raise ValueError(f"No asset has a day of bars before {time}.")
-        series, covariates = (
-            [own[: int(own.time_index.searchsorted(time))] for own in part] for part in zip(*kept, strict=True)
-        )
-        return type(self)(series, covariates)
+        lengths = {
+            asset: int(own.time_index.searchsorted(time)) for asset, own in zip(self.assets, self.series, strict=True)
+        }
+        pairs = dict(zip(self.assets, zip(self.series, self.past_covariates, strict=True), strict=True))
+        kept = _with_enough({a: np.isfinite(pairs[a][0].values(copy=False)[:n]).sum() for a, n in lengths.items()})
+        return type(self)(*([pairs[asset][part][: lengths[asset]] for asset in kept] for part in (0, 1)))
 
     @staticmethod
     def forecaster(base: type = TransformerEncoderModel, **parameters: Any) -> TemporalPromptForecaster:
@@ -89,6 +97,8 @@ class Market:
         Without its `output_chunk_shift`, the first forecasts would overlap known returns, and look skilful on
         pure noise. Other `parameters` go to `TemporalPromptForecaster`.
         """
+        if not isinstance(base, type):
+            raise TypeError(f"`base` must be a class, with its arguments beside it, received a {type(base).__name__}.")
         if (shift := parameters.pop("output_chunk_shift", MINUTES)) < MINUTES:
             raise ValueError(f"With `output_chunk_shift={shift}`, part of each return is known. It needs {MINUTES}.")
         defaults: dict[str, Any] = {
@@ -99,6 +109,16 @@ class Market:
         }
         settings: dict[str, Any] = defaults | parameters
         return TemporalPromptForecaster(base, output_chunk_shift=shift, **settings)
+
+
+def _with_enough(counts: dict[Hashable, int]) -> list[Hashable]:
+    """One asset that is new, or hardly traded, must not stop the others."""
+    kept = [asset for asset, count in counts.items() if count >= MIN_RETURNS]
+    if not kept:
+        raise ValueError(f"No asset has {MIN_RETURNS} returns, each of which needs two trades {MINUTES} minutes apart.")
+    if left_out := [asset for asset in counts if asset not in kept]:
+        logger.warning(f"Left out for having fewer than {MIN_RETURNS} returns: {left_out}.")
+    return kept
 
 
 def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] | None) -> dict[Hashable, float]:

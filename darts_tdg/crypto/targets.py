@@ -7,7 +7,7 @@ import pandas as pd
 
 MINUTES = 15
 BETA_MINUTES = 3750
-MIN_BETA_MINUTES = 375
+MIN_BETA_MINUTES = 100
 
 
 def plain_return(close: pd.Series) -> pd.Series:
@@ -15,9 +15,9 @@ def plain_return(close: pd.Series) -> pd.Series:
     return np.log(close).diff(MINUTES).astype(np.float32)
 
 
-def given_target(target: pd.Series) -> pd.Series:
+def given_target(target: pd.Series, close: pd.Series) -> pd.Series:
     """G-Research stamps the return from t + 1 to t + 16 with t."""
-    return target.shift(MINUTES + 1).astype(np.float32)
+    return target.shift(MINUTES + 1).astype(np.float32).where(plain_return(close).notna())
 
 
 def market_residuals(

@@ -27,6 +27,7 @@ ESSENTIAL = ("left_alone", "updated", "without_prompts")
 OPTIONAL = ("generic_only", "last_prompt", "base", "fine_tuned", "retrained", "seasonal_naive", "linear")
 FROM_SCRATCH = ("base", "fine_tuned", "retrained")  # they start from one base, trained independently
 MAX_LINEAR_LAGS = 672
+MAX_LINEAR_VALUES = 30_000_000  # rows x lags, which Darts holds in memory
 
 
 @dataclass
@@ -158,8 +159,13 @@ class Contest:
         groups = {"series": known.series, **covariates_for(model, known)}
         if model.supports_sample_weight and any(np.isnan(series.values(copy=False)).any() for series in raw.series):
             groups["sample_weight"] = [_real_labels(series, model.min_train_series_length) for series in raw.series]
+        options = {role: group[0] if len(group) == 1 else group for role, group in groups.items()}
+        if name == "linear":
+            options["max_samples_per_ts"] = max(
+                MAX_LINEAR_VALUES // (len(model.lags["target"]) * len(known.series)), 100
+            )
         with self._timed(name):
-            model.fit(**{role: group[0] if len(group) == 1 else group for role, group in groups.items()}, verbose=False)
+            model.fit(**options, verbose=False)
         return model
 
     def _seasonal_naive(self) -> GlobalNaiveSeasonal:

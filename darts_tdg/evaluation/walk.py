@@ -96,6 +96,8 @@ class Walk:
         probabilistic = model.likelihood is not None and not parameters
         for number, own in origins.groupby("series"):
             series, positions = self.inputs.series[number], own["position"].to_numpy()
+            if fits_once(model) and positions[-1] < -(model.extreme_lags[0] or 0):
+                continue
             covariates = {role: group[number] for role, group in covariates_for(model, self.inputs).items()}
             if (future := covariates.get("future_covariates")) is not None and model.uses_future_covariates:
                 reach = max(model.extreme_lags[5] or 0, 0)

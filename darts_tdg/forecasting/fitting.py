@@ -46,7 +46,9 @@ def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -
     else:
         base_steps = train_base(network, task.train, task.held_out, schedule, runner, plan.method.name == "auto")
     network.eval().requires_grad_(False)
-    prompts, remark = plan.method.fit(task, runner, fitted.base.backbone.budget_for(plan.method.name))
+    prompts, remark = plan.method.fit(
+        task, runner, fitted.base.backbone.budget_for(plan.method.name, schedule.batch_size)
+    )
     report = replace(fitted.report, base_steps=base_steps, remark=remark, seconds=runner.seconds)
     return replace(fitted, prompts=prompts, report=report)
 

@@ -68,6 +68,11 @@ class Scaling:
         stats = {role: np.stack([_statistics(array) for array in arrays]) for role, arrays in values.items()}
         return cls(stats, [_keys(one, look_back) for one in series], look_back, target, covariates)
 
+    def with_series(self, series: TimeSeries, values: dict[str, list[np.ndarray]]) -> Self:
+        """The same scaling, and one more series with the statistics of its `values`."""
+        added = {role: np.concatenate([self.stats[role], [_statistics(array)]]) for role, (array,) in values.items()}
+        return replace(self, stats=self.stats | added, keys=[*self.keys, _keys(series, self.look_back)])
+
     def keeping_static(self, kept: np.ndarray) -> Self:
         """The same scaling, except that the static covariates marked in `kept` stay as they are."""
         stats = self.stats["static_covariates"].copy()

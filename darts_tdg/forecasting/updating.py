@@ -11,8 +11,11 @@ from darts_tdg.forecasting.fitted import Fitted
 from darts_tdg.forecasting.fitting import check_period_count
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.notices import warn_of_training_gaps
-from darts_tdg.forecasting.windows import Shape, Windows
+from darts_tdg.forecasting.scaling import label_key
+from darts_tdg.forecasting.windows import Shape, Windows, aligned_values
 from darts_tdg.prompting.training import Runner
+
+OWN_SCALING_WINDOWS = 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ def update(fitted: Fitted, inputs: Inputs, runner: Runner) -> Fitted:
 
 def find_news(fitted: Fitted, inputs: Inputs) -> News | None:
     fitted.schema.check(inputs)
+    fitted = _with_new_series(fitted, inputs)
     shape, seen, report = Shape.of(fitted.network.base), dict(fitted.seen), fitted.report
     names, identities = series_names(fitted.scaling, inputs.series), fitted.scaling.assign(inputs.series)
     missing, positions, stretches, flags = dict(report.missing), [], [], []
@@ -80,6 +84,22 @@ def find_news(fitted: Fitted, inputs: Inputs) -> News | None:
         missing=missing,
     )
     return News(windows, rows, replace(fitted, seen=seen, report=report))
+
+
+def _with_new_series(fitted: Fitted, inputs: Inputs) -> Fitted:
+    """A series with new labels gets a scaling of its own, once there is enough of it. Until then it borrows one."""
+    shape, scaling, seen = Shape.of(fitted.network.base), fitted.scaling, dict(fitted.seen)
+    for position, name in enumerate(series_names(scaling, inputs.series)):
+        if name != label_key(series := inputs.series[position]):
+            continue
+        values = aligned_values(inputs.take([position]).encoded(copy.deepcopy(fitted.encoders)), shape, static=False)
+        if (
+            min((~np.isnan(array)).sum(axis=0).min() for (array,) in values.values())
+            >= OWN_SCALING_WINDOWS * shape.length
+        ):
+            seen[str(len(scaling.keys))] = seen.pop(name, [])
+            scaling = scaling.with_series(series, values)
+    return replace(fitted, scaling=scaling, seen=seen)
 
 
 def _check_new_values(

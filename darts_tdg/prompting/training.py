@@ -14,6 +14,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
@@ -117,14 +118,7 @@ class Runner:
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
         settings: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
         settings |= self.trainer_kwargs | overrides | {"use_distributed_sampler": False}
-        strategy = settings.get("strategy", "auto")
-        if isinstance(strategy, str) and "spawn" in strategy:
-            raise ValueError(f"`strategy={strategy!r}` cannot hand the stages to new processes. Use 'ddp'.")
-        # Each stage trains only some of the weights that it holds.
-        if strategy == "ddp" or (strategy == "auto" and _device_count(settings) > 1):
-            settings["strategy"] = "ddp_find_unused_parameters_true"
-        elif not isinstance(strategy, str):
-            settings["strategy"] = copy.deepcopy(strategy)  # it belongs to one trainer
+        settings["strategy"] = _strategy(settings)
         callbacks = list(settings.pop("callbacks", None) or [])
         own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if self.verbose and not own_bar:
@@ -194,12 +188,22 @@ class Runner:
         return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs)
 
 
-def _device_count(settings: dict[str, Any]) -> int:
+def _strategy(settings: dict[str, Any]) -> Any:
+    """The user's strategy, in a form that suits several stages, each of which trains some of the weights it holds."""
+    strategy = settings.get("strategy", "auto")
+    if not isinstance(strategy, str):
+        return copy.deepcopy(strategy)  # it belongs to one trainer
     hardware = {name: settings[name] for name in ("accelerator", "devices", "num_nodes") if name in settings}
-    if hardware.get("devices", "auto") == "auto" and torch.cuda.device_count() < 2 and "num_nodes" not in hardware:
-        return 1
-    with quiet_lightning():
-        return pl.Trainer(**hardware, logger=False).world_size
+    if strategy == "auto" and (hardware.keys() - {"accelerator"} or torch.cuda.device_count() > 1):
+        with quiet_lightning():
+            chosen = pl.Trainer(**hardware, logger=False).strategy
+        if isinstance(chosen, DDPStrategy):
+            strategy = "ddp_notebook" if chosen.launcher and chosen.launcher.is_interactive_compatible else "ddp"
+    if any(way in strategy for way in ("spawn", "fork", "notebook")):
+        raise ValueError(
+            f"The stages of training cannot run with the strategy {strategy!r}. Use 'ddp' from a script, or one device."
+        )
+    return "ddp_find_unused_parameters_true" if strategy == "ddp" else strategy
 
 
 def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:

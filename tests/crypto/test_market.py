@@ -1,15 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from darts.utils.likelihood_models import QuantileRegression
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_tdg import TemporalPromptForecaster, forecast_table
+from darts_tdg import TemporalPromptForecaster, compare, forecast_table
 from darts_tdg.crypto import Market
 from darts_tdg.data.synthetic import random_bars
 from darts_tdg.models import TransformerEncoderModel
 
 START = pd.Timestamp("2021-01-01")
+SLOW = ["base", "fine_tuned", "retrained", "linear"]
 
 
 def walk(minutes=600, seed=0, traded=0.9):
@@ -72,6 +74,7 @@ def test_no_value_depends_on_a_later_bar(minute, target):
     assets, cut = {0: walk(900), 1: walk(900, seed=1)}, START + pd.Timedelta(minutes=minute)
     known = {asset: bars[bars["timestamp"] < cut] for asset, bars in assets.items()}
     for whole, early in zip(*(frames(Market.from_bars(kaggle(a), target)) for a in (assets, known)), strict=True):
+        assert len(early) > minute - 5
         pd.testing.assert_frame_equal(whole[: len(early)], early)
 
 
@@ -104,13 +107,13 @@ def test_other_layouts_give_the_same_market(change):
         (walk().drop(columns="Close"), {}, "no column 'close'"),
         (walk().drop(columns="timestamp"), {}, "need a DatetimeIndex"),
         (walk().assign(Close="?"), {}, "'Close' of 'asset' must hold numbers"),
-        (walk().assign(Volume=0), {}, "hold no trade"),
+        (walk().assign(Volume=0), {}, "No asset has 120 returns"),
         (walk().assign(timestamp="01/02/2021 00:00"), {}, "01/02/2021 00:00 of 'asset' is not a whole minute"),
         (walk().assign(timestamp=lambda bars: bars["timestamp"] + pd.Timedelta("59s")), {}, "not a whole minute"),
-        (walk(traded=1)[::5], {}, "00:05:00 apart, expected one minute"),
+        (walk(traded=1)[::4], {}, "00:04:00 apart, expected one minute"),
         (pd.concat([walk(), walk(seed=1)]), {}, "different bars for 2021-01-01 00:00"),
         (walk().replace({START: pd.Timestamp(0)}), {}, "from 1970-01-01.*limit is 20 years"),
-        ({}, {}, "is empty"),
+        ({}, {}, "No asset has"),
         (walk(), {"target": "residual"}, "at least two assets"),
         ({1: walk(), 2: walk()}, {"target": "residual", "weights": {"1": 1}}, "at least 0 for 1"),
         (walk(), {"target": "given"}, "no column 'target'"),
@@ -122,9 +125,38 @@ def test_bad_bars_are_named(bars, options, message):
 
 
 def test_before_leaves_out_later_bars_and_later_assets():
-    market = Market.from_bars({"old": walk(3000), "new": walk(3000)[2000:]}).before("2021-01-02 21:00+09:00")
+    market = Market.from_bars({"old": walk(3000), "new": walk(3000)[1900:]}).before("2021-01-02 21:00+09:00")
     assert market.assets == ["old"]
     assert market.series[0].end_time() == market.past_covariates[0].end_time() == pd.Timestamp("2021-01-02 11:59")
+
+
+def test_a_given_target_needs_trades_too():
+    given, own = (Market.from_bars(walk().assign(Target=0.01), target).series[0] for target in ("given", "return"))
+    assert not (np.isfinite(given.values()) & np.isnan(own.values())).any()
+
+
+def test_quiet_assets_run_to_the_markets_end_and_tiny_ones_are_left_out(caplog):
+    bars = walk(3000)
+    market = Market.from_bars(
+        {np.int64(0): bars, 1: bars[:-5], "gone": bars[:300], "new": bars[-30:], "none": bars[:0]}
+    )
+    assert repr(market.assets) == "[0, 1, 'gone']"
+    assert [series.end_time() == bars["timestamp"].max() for series in market.series] == [True, True, False]
+    assert "['new', 'none']" in caplog.text
+
+
+def test_an_asset_that_is_listed_after_training_gets_intervals_of_its_own_width(tmp_path):
+    wild = random_bars(5, 2)[-2500:]
+    wild[["High", "Low", "Close"]] **= 5
+    market = Market.from_bars({"a": random_bars(5, 0), "b": random_bars(5, 1), "wild": wild})
+    small = {"period": "day", "d_model": 8, "n_epochs": 2, "prompt_steps": 5, "random_state": 0}
+    model = market.forecaster(likelihood=QuantileRegression([0.05, 0.5, 0.95]), **small)
+    model.fit(**market.before("2021-01-04").inputs, verbose=False)
+    assert compare(model, **market.before("2021-01-04 12:00").inputs, stride=60, skip=SLOW, verbose=False).verdict
+    model.update(**market.before("2021-01-05").inputs, verbose=False).save(tmp_path / "model.pt")
+    table = forecast_table(TemporalPromptForecaster.load(tmp_path / "model.pt"), **market.inputs, stride=30)
+    widths = (table["q0.950"] - table["q0.050"]).groupby(table["series"]).mean()
+    assert widths[2] / widths[0] == pytest.approx(5, rel=0.3)
 
 
 def test_a_random_walk_shows_no_skill_unless_returns_overlap():

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor
@@ -52,8 +52,10 @@ class Backbone:
     def pretrained(self) -> bool:
         return self.training_steps == 0
 
-    def budget_for(self, method: str) -> Budget:
-        return (method == "paper" and self.token_budget) or self.budget
+    def budget_for(self, method: str, batch_size: int) -> Budget:
+        """Data so noisy that the base needs a large `batch_size` needs it for the prompts too."""
+        budget = (method == "paper" and self.token_budget) or self.budget
+        return budget if budget.samples else replace(budget, batch_size=max(budget.batch_size, batch_size))
 
     def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
         """The arguments of a bare class, from those `given` and the `general` ones that suit any base."""
