@@ -226,7 +226,11 @@ class DomainEstimator(BaseEstimator, ABC):
     def _outputs(self, X: Any, domains: Any) -> np.ndarray:
         table, labels = self._read(X, domains)
         periods = self._fitted.domains.number(labels, len(table))
-        return np.concatenate([self._fitted.model.outputs(x, periods[part]) for part, x in self._dense_chunks(table)])
+        # Filled in place: small results kept between large temporaries would stop the heap from shrinking.
+        outputs = np.empty((len(table), self._n_outputs(self._fitted.target)))
+        for part, x in self._dense_chunks(table):
+            outputs[part] = self._fitted.model.outputs(x, periods[part])
+        return outputs
 
 
 class DomainClassifier(ClassifierMixin, DomainEstimator):
