@@ -20,8 +20,8 @@ from darts_tdg.forecasting.inputs import Schema
 from darts_tdg.forecasting.network import PromptedNetwork
 from darts_tdg.forecasting.scaling import Scaling
 from darts_tdg.periods import Timeline
-from darts_tdg.prompting.methods import PROMPT_CLASSES
-from darts_tdg.prompting.weights import load_weights, weights_of
+from darts_tdg.prompting.methods import pack_prompts, unpack_prompts
+from darts_tdg.prompting.weights import weights_of
 
 FORMAT_VERSION = 1
 
@@ -45,10 +45,6 @@ def unpack_params(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def pack_fitted(fitted: Fitted) -> dict[str, Any]:
-    prompts = None
-    if fitted.prompts is not None:
-        method = next(name for name, cls in PROMPT_CLASSES.items() if isinstance(fitted.prompts, cls))
-        prompts = {"method": method, "config": fitted.prompts.config, "weights": weights_of(fitted.prompts)}
     # A base that came trained is stored once, with the constructor's arguments.
     weights = None if fitted.base.trained else weights_of(fitted.network.base)
     return {
@@ -56,7 +52,7 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
         "base_params": {name: value for name, value in fitted.base.params.items() if name != "pl_trainer_kwargs"},
         "double": next(fitted.network.parameters()).dtype == torch.float64,
         "weights": weights,
-        "prompts": prompts,
+        "prompts": pack_prompts(fitted.prompts),
         "sample_shapes": fitted.sample_shapes,
         "encoders": fitted.encoders,
         "schema": _fields(fitted.schema),
@@ -71,12 +67,10 @@ def pack_fitted(fitted: Fitted) -> dict[str, Any]:
 def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
     base = base.with_params(state["base_params"])
     dtype = torch.float64 if state["double"] else torch.float32
-    prompts, schema = None, Schema(**state["schema"])
+    schema = Schema(**state["schema"])
     with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
         network = base.network(state["sample_shapes"], schema.static_covariates, dtype, state["weights"])
-        if saved := state["prompts"]:
-            prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).to(dtype).requires_grad_(False)
-            load_weights(prompts, saved["weights"])
+        prompts = unpack_prompts(state["prompts"], dtype)
     return Fitted(
         base=base,
         sample_shapes=state["sample_shapes"],

@@ -4,8 +4,10 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
+import torch
 
 from darts_tdg.prompting.auto import fit_code_prompts
 from darts_tdg.prompting.codes import CodePrompts
@@ -13,6 +15,7 @@ from darts_tdg.prompting.paper import PaperPrompts, fit_paper_prompts
 from darts_tdg.prompting.prompts import MIN_PERIODS, Prompts
 from darts_tdg.prompting.task import Budget, Task
 from darts_tdg.prompting.training import Runner
+from darts_tdg.prompting.weights import load_weights, weights_of
 
 PROMPT_CLASSES: dict[str, type[Prompts]] = {"auto": CodePrompts, "paper": PaperPrompts}
 PASSES_PER_STAGE = 15
@@ -57,3 +60,19 @@ class Method:
             return fit_paper_prompts(task, runner, budget, self.generic, temporal, self.sequential), remark
         with task.network.remembering():
             return fit_code_prompts(task, runner, budget, self.generic, temporal), remark
+
+
+def pack_prompts(prompts: Prompts | None) -> dict[str, Any] | None:
+    """As plain values and arrays. They are part of both the forecaster's and the estimators' saved format."""
+    if prompts is None:
+        return None
+    method = next(name for name, cls in PROMPT_CLASSES.items() if isinstance(prompts, cls))
+    return {"method": method, "config": prompts.config, "weights": weights_of(prompts)}
+
+
+def unpack_prompts(saved: dict[str, Any] | None, dtype: torch.dtype) -> Prompts | None:
+    if saved is None:
+        return None
+    prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).to(dtype).eval().requires_grad_(False)
+    load_weights(prompts, saved["weights"])
+    return prompts

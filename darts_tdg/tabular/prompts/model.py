@@ -1,12 +1,13 @@
 """A frozen network with its prompts: fitting, checking and updating them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from darts_tdg.prompting.methods import PROMPT_CLASSES, Method
+from darts_tdg.prompting.methods import Method, pack_prompts, unpack_prompts
 from darts_tdg.prompting.prompts import Prompts
 from darts_tdg.prompting.task import NO_PROMPT, Budget, Samples, Task
 from darts_tdg.prompting.training import Runner
@@ -59,6 +60,12 @@ class Prompted:
     def pooled(self) -> bool:
         return self.prompts is None or (self.check is not None and not self.check.passed)
 
+    @cached_property
+    def _previous(self) -> Prompts:
+        """Serves each domain the prompt that was fitted on the one before."""
+        assert self.prompts is not None
+        return self.prompts.ablated("last")
+
     @torch.no_grad()
     def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
         """A domain that has been seen gets the prompt that was fitted on it, and a later one the forecast prompt."""
@@ -67,7 +74,7 @@ class Prompted:
             return self.network(rows, NO_PROMPT).numpy()
         outputs, seen = torch.empty(len(x), self.network.head.out_features, dtype=torch.float64), numbers < self.seen
         if seen.any():
-            outputs[seen] = self.network(rows[seen], self.prompts.ablated("last")(numbers[seen] + 1))
+            outputs[seen] = self.network(rows[seen], self._previous(numbers[seen] + 1))
         if not seen.all():
             outputs[~seen] = self.network(rows[~seen], self.prompts(numbers[~seen]))
         return outputs.numpy()
@@ -90,20 +97,15 @@ class Prompted:
         return check.with_rows(own, pooled, prompted, "brier" if loss == "log_loss" else loss)
 
     def pack(self) -> dict[str, Any]:
-        prompts = None
-        if self.prompts is not None:
-            method = next(name for name, cls in PROMPT_CLASSES.items() if isinstance(self.prompts, cls))
-            prompts = {"method": method, "config": self.prompts.config, "weights": weights_of(self.prompts)}
+        prompts = pack_prompts(self.prompts)
         network = {"config": self.network.config, "weights": weights_of(self.network)}
         return {"network": network, "prompts": prompts, "seen": self.seen, "check": self.check and self.check.sums}
 
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
-        network, prompts = TableNetwork(**state["network"]["config"]).double().eval().requires_grad_(False), None
+        network = TableNetwork(**state["network"]["config"]).double().eval().requires_grad_(False)
         load_weights(network, state["network"]["weights"])
-        if saved := state["prompts"]:
-            prompts = PROMPT_CLASSES[saved["method"]](**saved["config"]).double().eval().requires_grad_(False)
-            load_weights(prompts, saved["weights"])
+        prompts = unpack_prompts(state["prompts"], torch.float64)
         return cls(network, prompts, state["seen"], state["check"] and Check(state["check"]))
 
 
