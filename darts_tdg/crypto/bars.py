@@ -13,7 +13,7 @@ MAX_YEARS = 20
 MIN_RETURNS = 120  # of an asset, for it to be used
 _TIME_NAMES = ("timestamp", "time", "datetime", "date", "open_time", "open time")
 _ASSET_NAMES = ("asset_id", "asset", "symbol", "ticker")
-_UNIX_UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17, "ns": np.inf}  # with the stamp up to which each is meant
+_UNIX_UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17}  # with the stamp up to which each is meant; above, nanoseconds
 
 
 def by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
@@ -28,7 +28,8 @@ def by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
         return iter([("asset", bars)])
     if column.hasnans:
         raise ValueError(f"Column {column.name!r} names no asset in row {column.index[column.isna()][0]}.")
-    return ((name, bars[column == name]) for name in sorted(column.unique().tolist()))
+    names = sorted(column.unique().tolist(), key=lambda name: (isinstance(name, str), name))
+    return ((name, bars[column == name]) for name in names)
 
 
 def on_grid(asset: Hashable, table: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
@@ -76,8 +77,9 @@ def _times(asset: Hashable, table: pd.DataFrame) -> pd.DatetimeIndex:
         raise ValueError(f"The bars of {asset!r} need a DatetimeIndex, or a column named one of {list(_TIME_NAMES)}.")
     stamps = pd.Index(stamps)
     if is_numeric_dtype(stamps):
-        unit = next(unit for unit, limit in _UNIX_UNITS.items() if not stamps.max() >= limit)
-        times = pd.to_datetime(stamps, unit=unit, utc=True, errors="coerce")
+        finite = stamps.where(np.isfinite(stamps))
+        unit = next((unit for unit, limit in _UNIX_UNITS.items() if finite.max() < limit), "ns")
+        times = pd.to_datetime(finite, unit=unit, utc=True, errors="coerce")
     else:
         spelling = None if is_datetime64_any_dtype(stamps) else "ISO8601"
         times = pd.to_datetime(stamps, format=spelling, utc=True, errors="coerce")

@@ -18,8 +18,8 @@ from darts_tdg.models import TransformerEncoderModel
 
 TARGETS = ("return", "residual", "given")
 STEPS = 15
-_COLUMNS = ("high", "low", "close", "volume")
 MAX_SILENCE = pd.Timedelta(days=1)
+_COLUMNS = ("high", "low", "close", "volume")
 
 logger = logging.getLogger(__name__)
 
@@ -80,15 +80,12 @@ class Market:
 
     def before(self, time: Any) -> Self:
         """What was known before `time`, which is in UTC unless it has a zone."""
-        if isinstance(time, Real):
+        if isinstance(time, Real) or pd.isna(cut := pd.to_datetime(time, utc=True)):
             raise TypeError(f"`time` must be a date or a timestamp, received {time!r}.")
-        time = pd.to_datetime(time, utc=True).tz_localize(None)
-        lengths = {
-            asset: int(own.time_index.searchsorted(time)) for asset, own in zip(self.assets, self.series, strict=True)
-        }
-        pairs = dict(zip(self.assets, zip(self.series, self.past_covariates, strict=True), strict=True))
-        kept = _with_enough({a: np.isfinite(pairs[a][0].values(copy=False)[:n]).sum() for a, n in lengths.items()})
-        return type(self)(*([pairs[asset][part][: lengths[asset]] for asset in kept] for part in (0, 1)))
+        series, covariates = (dict(zip(self.assets, part, strict=True)) for part in (self.series, self.past_covariates))
+        lengths = {asset: int(own.time_index.searchsorted(cut.tz_localize(None))) for asset, own in series.items()}
+        kept = _with_enough({a: np.isfinite(series[a].values(copy=False)[:n]).sum() for a, n in lengths.items()})
+        return type(self)([series[a][: lengths[a]] for a in kept], [covariates[a][: lengths[a]] for a in kept])
 
     @staticmethod
     def forecaster(base: type = TransformerEncoderModel, **parameters: Any) -> TemporalPromptForecaster:
@@ -123,8 +120,9 @@ def _with_enough(counts: dict[Hashable, int]) -> list[Hashable]:
 
 def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] | None) -> dict[Hashable, float]:
     weights = dict.fromkeys(assets, 1.0) if weights is None else dict(weights)
-    if lacking := [asset for asset in assets if not weights.get(asset, -1) >= 0]:
-        raise ValueError(f"`weights` needs a number of at least 0 for {lacking[0]!r}. Its keys are {list(weights)}.")
+    for asset in assets:
+        if not (isinstance(weight := weights.get(asset), Real) and 0 <= float(weight) < np.inf):
+            raise ValueError(f"`weights` needs a finite number of at least 0 for {asset!r}, received {weights}.")
     if sum(weights[asset] > 0 for asset in assets) < 2:
         raise ValueError("A market residual needs at least two assets with a positive weight.")
     return weights

@@ -91,11 +91,12 @@ def test_features_ignore_the_level_of_prices_and_volumes():
         lambda bars: bars.rename(columns=lambda name: f" {name.upper()}"),
         lambda bars: bars.assign(timestamp=bars["timestamp"].astype(str)),
         lambda bars: bars.assign(timestamp=bars["timestamp"].dt.as_unit("ms").astype(int)),
+        lambda bars: bars.assign(timestamp=bars["timestamp"].dt.as_unit("ns").astype(int).astype("Int64")),
         lambda bars: bars.assign(timestamp=bars["timestamp"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
         lambda bars: pd.concat([bars, bars[:5], bars[:0].reindex([-1])]),
         lambda bars: bars.set_index("timestamp").asfreq("min").fillna({"Volume": 0}).ffill(),
     ],
-    ids=["unsorted", "index", "case", "text", "milliseconds", "zone", "repeats", "filled minutes"],
+    ids=["unsorted", "index", "case", "text", "milliseconds", "nanoseconds", "zone", "repeats", "filled minutes"],
 )
 def test_other_layouts_give_the_same_market(change):
     pd.testing.assert_frame_equal(*(frames(Market.from_bars(bars))[0] for bars in (walk(), change(walk()))))
@@ -110,12 +111,16 @@ def test_other_layouts_give_the_same_market(change):
         (walk().assign(Volume=0), {}, "No asset has 120 returns"),
         (walk().assign(timestamp="01/02/2021 00:00"), {}, "01/02/2021 00:00 of 'asset' is not a whole minute"),
         (walk().assign(timestamp=lambda bars: bars["timestamp"] + pd.Timedelta("59s")), {}, "not a whole minute"),
+        (kaggle({0: walk()}).replace({1609459200: np.inf}), {}, "inf of 0 is not a whole minute"),
+        (kaggle({0: walk(), None: walk()}), {}, "'Asset_ID' names no asset"),
         (walk(traded=1)[::4], {}, "00:04:00 apart, expected one minute"),
         (pd.concat([walk(), walk(seed=1)]), {}, "different bars for 2021-01-01 00:00"),
         (walk().replace({START: pd.Timestamp(0)}), {}, "from 1970-01-01.*limit is 20 years"),
         ({}, {}, "No asset has"),
         (walk(), {"target": "residual"}, "at least two assets"),
         ({1: walk(), 2: walk()}, {"target": "residual", "weights": {"1": 1}}, "at least 0 for 1"),
+        ({1: walk(), 2: walk()}, {"target": "residual", "weights": {1: 1, 2: np.inf}}, "at least 0 for 2"),
+        ({1: walk(), 2: walk()}, {"target": "residual", "weights": {1: 1, 2: "1"}}, "at least 0 for 2"),
         (walk(), {"target": "given"}, "no column 'target'"),
     ],
 )
@@ -128,6 +133,16 @@ def test_before_leaves_out_later_bars_and_later_assets():
     market = Market.from_bars({"old": walk(3000), "new": walk(3000)[1900:]}).before("2021-01-02 21:00+09:00")
     assert market.assets == ["old"]
     assert market.series[0].end_time() == market.past_covariates[0].end_time() == pd.Timestamp("2021-01-02 11:59")
+
+
+@pytest.mark.parametrize("time", [None, pd.NaT, "", 1609459200])
+def test_before_refuses_what_is_no_time(time):
+    with pytest.raises(TypeError, match="must be a date or a timestamp"):
+        Market.from_bars(walk()).before(time)
+
+
+def test_assets_may_mix_numbers_and_names():
+    assert Market.from_bars(kaggle({"a": walk(), 10: walk(), 2: walk()})).assets == [2, 10, "a"]
 
 
 def test_a_given_target_needs_trades_too():
