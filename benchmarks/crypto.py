@@ -13,10 +13,11 @@ import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
-from benchmarks.crypto_protocol import Protocol, load_market
+from benchmarks.crypto_protocol import TESTS, Protocol, load_bars
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Entry
+from darts_tdg.crypto import Market
 
 RIDGE_WINDOWS = 200_000
 SIZES = ("32", "64", "128", "256")
@@ -40,7 +41,7 @@ def ridge(protocol: Protocol) -> Entry:
 
 def measure(data: Path, table: str, setting: str, seed: int) -> dict[str, float]:
     size = {"d_model": int(setting)} if table == "sizes" else {}
-    protocol = Protocol.of(load_market(data), seed, setting == "variable", **size)
+    protocol = Protocol.of(Market.from_bars(load_bars(data)), seed, setting == "variable", **size)
     bench = protocol.bench
     entries = {"Backbone": bench.base(), "The paper's method": bench.prompts("paper"), "Default": bench.prompts("auto")}
     if table == "methods":
@@ -69,10 +70,10 @@ def report(results: pd.DataFrame) -> str:
         errors = table.loc[:, table.loc["Zero"].notna()]
         shown = (errors / errors.loc["Zero"]).map("{:.4f}".format)
         shown.loc["Zero"] = errors.loc["Zero"].map("({:.3f})".format)
-        shown["Correlation"] = table[["correlation, 2021-02", "correlation, 2021-03"]].mean(axis=1)
-        spread = (runs / runs.mean()).std()
-        shown["Largest SD"] = [max(spread[f"{name}|{part}"] for part in errors) for name in shown.index]
-        shown["Largest SD"] = shown["Largest SD"].map("{:.4f}".format, na_action="ignore")
+        shown["Correlation"] = table[[f"correlation, {month}" for month in TESTS]].mean(axis=1)
+        spread = (runs / means).std()
+        largest = pd.Series({name: max(spread[f"{name}|{part}"] for part in errors) for name in shown.index})
+        shown["Largest SD"] = largest.map("{:.4f}".format, na_action="ignore")
         costs = table[["Parameters", "Seconds"]].map("{:,.0f}".format, na_action="ignore")
         sections.append(f"### {setting}\n\n{markdown(shown.join(costs))}")
     return "\n\n".join(sections)

@@ -1,6 +1,6 @@
 """The paper's protocol on Bitfinex bars: train on the first 90% of each month of 2018 to 2020."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,19 +16,22 @@ from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.windows import PeriodBatch, Windows
 
 ASSETS = ("BTC", "ETH", "LTC")
-MONTHS = {"2021-01 (validation)": 36, "2021-02": 37, "2021-03": 38}
+TRAINING_MONTHS = 36
+VALIDATION, TESTS = "2021-01 (validation)", ("2021-02", "2021-03")
+MONTHS = {name: period for period, name in enumerate((VALIDATION, *TESTS), TRAINING_MONTHS)}
+SHORTEST, LOOK_BACK = 7, 15
 STRIDE, IN_DOMAIN_STRIDE = 17, 61  # minutes between scored origins
 
 
-def load_market(folder: Path) -> Market:
-    return Market.from_bars({asset: pd.read_parquet(folder / f"crypto/{asset}USD.parquet") for asset in ASSETS})
+def load_bars(folder: Path) -> dict[Hashable, pd.DataFrame]:
+    return {asset: pd.read_parquet(folder / f"crypto/{asset}USD.parquet") for asset in ASSETS}
 
 
 def _late_in_month(times: pd.DatetimeIndex) -> np.ndarray:
     return np.asarray((times.day - 1 + (times.hour + times.minute / 60) / 24) / times.days_in_month >= 0.9)
 
 
-def training_inputs(market: Market) -> Inputs:
+def _training_inputs(market: Market) -> Inputs:
     past = market.before("2021-01-01")
 
     def hidden(series: Any) -> Any:
@@ -48,14 +51,14 @@ class Protocol:
 
     @classmethod
     def of(cls, market: Market, seed: int, variable: bool = False, **parameters: Any) -> Self:
-        look_back = (7, 15) if variable else 15
+        look_back = (SHORTEST, LOOK_BACK) if variable else LOOK_BACK
         model = market.forecaster(method="none", input_chunk_length=look_back, random_state=seed, **parameters)
-        bench = Workbench.of(model, training_inputs(market), seed)
+        bench = Workbench.of(model, _training_inputs(market), seed)
         windows = bench.windows(Inputs(market.series, market.past_covariates))
         late, rows = np.concatenate([_late_in_month(series.time_index) for series in market.series]), windows.rows()
         # From its first input to its last label, an in-domain window lies in the part that was hidden.
-        inside = late[rows - windows.shape.lead] & late[rows + windows.shape.horizon - 1] & (windows.periods[rows] < 36)
-        parts = {"in domain": rows[inside][::IN_DOMAIN_STRIDE]}
+        inside = late[rows - windows.shape.lead] & late[rows + windows.shape.horizon - 1]
+        parts = {"in domain": rows[inside & (windows.periods[rows] < TRAINING_MONTHS)][::IN_DOMAIN_STRIDE]}
         parts |= {name: rows[windows.periods[rows] == period][::STRIDE] for name, period in MONTHS.items()}
         return cls(bench, windows, parts, variable)
 
@@ -68,7 +71,7 @@ class Protocol:
     def shortened(self, batch: PeriodBatch, rows: np.ndarray) -> PeriodBatch:
         if not self.variable:
             return batch
-        cut = torch.tensor(np.arange(15) < rows[:, None] % 9)[..., None]
+        cut = torch.tensor(np.arange(LOOK_BACK) < rows[:, None] % (LOOK_BACK - SHORTEST + 1))[..., None]
         names = ("past_target", "past_covariates")
         return replace(batch, **{name: getattr(batch, name).masked_fill(cut, torch.nan) for name in names})
 

@@ -1,10 +1,10 @@
 """Quantile forecasts of 15-minute returns, beside a baseline that follows recent volatility."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,19 @@ import numpy as np
 import pandas as pd
 from darts.utils.likelihood_models import QuantileRegression
 
-from benchmarks.crypto_protocol import MONTHS, Protocol, load_market
+from benchmarks.crypto_protocol import MONTHS, TRAINING_MONTHS, VALIDATION, Protocol, load_bars
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Prompted
 from darts_tdg.crypto import Market
+from darts_tdg.crypto.features import MIN_VOLATILITY
+from darts_tdg.forecasting.windows import Windows
 from darts_tdg.prompting.training import Runner
 
 QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 SPANS = (30, 60, 120, 240, 480, 1440)  # minutes
+TRAINING_STRIDE = 97  # minutes between the windows that give EWMA its quantiles
+Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # from windows to real returns and their quantiles
 
 
 def pinball(actual: np.ndarray, forecast: np.ndarray) -> float:
@@ -28,19 +32,28 @@ def pinball(actual: np.ndarray, forecast: np.ndarray) -> float:
     return float(np.maximum(QUANTILES * errors, (QUANTILES - 1) * errors).mean())
 
 
+def within_month(windows: Windows, rows: np.ndarray) -> np.ndarray:
+    """The windows whose last known bar and labels all lie in one month.
+
+    Whatever is fitted or chosen on earlier months then rests on nothing from after their origins.
+    """
+    shape, months = windows.shape, windows.periods
+    return rows[months[rows - shape.shift - 1] == months[rows + shape.horizon - 1]]
+
+
+def squared_changes(bars: pd.DataFrame, times: pd.Index) -> pd.Series:
+    """Of the log price, at each of the `times` since the one before."""
+    return np.log(bars.set_index("timestamp")["Close"].astype(float)).reindex(times).ffill().diff().fillna(0) ** 2
+
+
 class Ewma:
     """The training quantiles of returns in units of recent volatility, times the volatility at the origin."""
 
-    def __init__(self, folder: Path, market: Market, protocol: Protocol, span: int) -> None:
-        self.protocol, self.returns = protocol, np.concatenate([series.values()[:, 0] for series in market.series])
-        volatilities = []
-        for asset, series in zip(market.assets, market.series, strict=True):
-            close = pd.read_parquet(folder / f"crypto/{asset}USD.parquet").set_index("timestamp")["Close"].astype(float)
-            change = np.log(close).reindex(series.time_index).ffill().diff().fillna(0)
-            volatilities.append(np.sqrt((change**2).ewm(span=span).mean()).clip(1e-5))
-        self.volatility = np.concatenate(volatilities)
-        past = np.flatnonzero(protocol.windows.periods < 36)[1440::97]
-        actual, scale = self._pairs(past[np.isin(past, protocol.windows.rows())])
+    def __init__(self, windows: Windows, returns: np.ndarray, squares: list[pd.Series], span: int) -> None:
+        self.shape, self.returns = windows.shape, returns
+        self.volatility = np.concatenate([np.sqrt(own.ewm(span=span).mean()).clip(MIN_VOLATILITY) for own in squares])
+        past = np.flatnonzero(windows.periods < TRAINING_MONTHS)[max(SPANS) :: TRAINING_STRIDE]
+        actual, scale = self._pairs(within_month(windows, past[np.isin(past, windows.rows())]))
         self.factors = np.quantile(actual / scale, QUANTILES)
 
     def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,47 +61,54 @@ class Ewma:
         return actual, scale[:, None] * self.factors
 
     def _pairs(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shape = self.protocol.windows.shape
-        actual = self.returns[rows[:, None] + np.arange(shape.horizon)]
-        scale = np.broadcast_to(self.volatility[rows - shape.shift - 1, None], actual.shape)
+        actual = self.returns[rows[:, None] + np.arange(self.shape.horizon)]
+        scale = np.broadcast_to(self.volatility[rows - self.shape.shift - 1, None], actual.shape)
         return actual[~np.isnan(actual)], scale[~np.isnan(actual)]
 
 
-def updated_monthly(protocol: Protocol, prompted: Any) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+def best_ewma(bars: Mapping[Hashable, pd.DataFrame], market: Market, windows: Windows, rows: np.ndarray) -> Ewma:
+    """With the span that does best on the windows `rows`."""
+    returns = np.concatenate([series.values()[:, 0] for series in market.series])
+    squares = [squared_changes(bars[a], own.time_index) for a, own in zip(market.assets, market.series, strict=True)]
+    return min((Ewma(windows, returns, squares, span) for span in SPANS), key=lambda ewma: pinball(*ewma.predict(rows)))
+
+
+def updated_monthly(protocol: Protocol, prompted: Any) -> Predict:
     """Each month's forecasts, after an update with the months of 2021 before it."""
-    windows, models = protocol.windows, {36: prompted}
-    for period in (36, 37):
-        rows = (rows := windows.rows())[windows.periods[rows] == period]
-        prompts = models[period].prompts.updated(prompted.network, windows.by_period(rows), Runner(verbose=False))
-        models[period + 1] = Prompted(prompted.network, prompts)
+    windows, models = protocol.windows, {MONTHS[VALIDATION]: prompted}
+    every = windows.rows()
+    for period, following in pairwise(MONTHS.values()):
+        samples = windows.by_period(every[windows.periods[every] == period])
+        prompts = models[period].prompts.updated(prompted.network, samples, Runner(verbose=False))
+        models[following] = Prompted(prompted.network, prompts)
     return lambda rows: protocol.predict(models[windows.periods[rows[0]]], rows)
 
 
 def measure(data: Path, _configuration: str, covariates: str, seed: int) -> dict[str, float]:
-    market = load_market(data)
+    bars = load_bars(data)
+    market = Market.from_bars(bars)
     if covariates == "without_volatility":
         dropped = [own.drop_columns(["hourly_volatility", "daily_volatility"]) for own in market.past_covariates]
         market = replace(market, past_covariates=dropped)
     protocol = Protocol.of(market, seed, likelihood=QuantileRegression(QUANTILES.tolist()))
-    bench, validation = protocol.bench, protocol.parts[next(iter(MONTHS))]
-    ewma = min((Ewma(data, market, protocol, span) for span in SPANS), key=lambda e: pinball(*e.predict(validation)))
+    bench, scored = protocol.bench, {month: within_month(protocol.windows, protocol.parts[month]) for month in MONTHS}
     entries = {
         "Backbone": bench.base(),
         "The paper's method": bench.prompts("paper"),
         "Default, generic only": bench.prompts("auto", temporal=False),
         "Default": bench.prompts("auto"),
     }
-    rows: dict[str, Callable] = {"EWMA": ewma.predict} | {
-        name: partial(protocol.predict, entry.outputs) for name, entry in entries.items()
+    methods: dict[str, Predict] = {
+        "EWMA": best_ewma(bars, market, protocol.windows, scored[VALIDATION]).predict,
+        **{name: partial(protocol.predict, entry.outputs) for name, entry in entries.items()},
+        "Default, updated monthly": updated_monthly(protocol, entries["Default"].outputs),
     }
-    rows["Default, updated monthly"] = updated_monthly(protocol, entries["Default"].outputs)
     results = {}
-    for (name, predict), month in product(rows.items(), MONTHS):
-        actual, forecast = predict(protocol.parts[month])
+    for (name, predict), month in product(methods.items(), MONTHS):
+        actual, forecast = predict(scored[month])
+        covered = (forecast[:, 0] <= actual) & (actual <= forecast[:, -1])
         results[f"{name}|{month}"] = 1e3 * pinball(actual, forecast)
-        results[f"{name}|covered, {month}"] = 100 * float(
-            ((forecast[:, 0] <= actual) & (actual <= forecast[:, -1])).mean()
-        )
+        results[f"{name}|covered, {month}"] = 100 * float(covered.mean())
     return results
 
 
@@ -101,7 +121,8 @@ def main() -> None:
     cases = product(["quantiles"], [options.covariates], range(options.seeds))
     means = run_cases(partial(measure, options.data), cases, options.runs / "crypto_quantiles", options.jobs).mean()
     means.index = means.index.str.split("|", expand=True)
-    print(markdown(means.unstack().loc[means.index.unique(0)]))
+    table = means.unstack().loc[means.index.unique(0)]
+    print(markdown(table[list(MONTHS)].join(table.filter(like="covered").map("{:.1f}".format))))
 
 
 if __name__ == "__main__":

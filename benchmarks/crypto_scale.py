@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.crypto_protocol import load_market
+from benchmarks.crypto_protocol import load_bars
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import in_new_processes, markdown, peak_megabytes
 from darts_tdg import forecast_table
@@ -28,10 +28,11 @@ def generated(assets: int) -> pd.DataFrame:
 
 
 def measure(data: Path, assets: int) -> dict[str, float]:
+    """On so many generated `assets`, or with none on the real bars."""
     table, clock = generated(assets) if assets else None, [time.process_time()]
-    market = Market.from_bars(table) if assets else load_market(data)
+    market = Market.from_bars(table if assets else load_bars(data))
     clock.append(time.process_time())
-    past = market.before("2021-01-01" if not assets else "2021-03-28")
+    past = market.before("2021-03-28" if assets else "2021-01-01")
     model = market.forecaster(random_state=0).fit(**past.inputs, verbose=False)
     clock.append(time.process_time())
     end = past.series[0].end_time() + pd.Timedelta(days=31)
