@@ -1,4 +1,4 @@
-"""The public series that the benchmarks run on. docs/benchmarks.md says where each is published."""
+"""The data folder, and the public series in it. docs/benchmarks.md says where each is published."""
 
 import argparse
 import os

@@ -14,8 +14,7 @@ from darts.models import SKLearnClassifierModel
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.datasets import add_data_argument
-from benchmarks.runs import add_run_arguments, run_cases
-from benchmarks.tabular import by_measure
+from benchmarks.runs import add_run_arguments, by_measure, run_cases
 from darts_tdg import DDAClassifier, DDAClassifierModel, LinearDDAClassifier
 
 FORTNIGHT = 672

@@ -10,8 +10,8 @@ from torch import nn
 
 from benchmarks import tabular_sets as sets
 from benchmarks.datasets import add_data_argument
-from benchmarks.runs import add_run_arguments, run_cases
-from benchmarks.tabular import Trial, baselines, by_measure
+from benchmarks.runs import add_run_arguments, by_measure, run_cases
+from benchmarks.tabular import Trial, baselines
 from darts_tdg import DDAClassifier
 
 SOURCES = 6
@@ -28,15 +28,14 @@ def cnn(seed: int) -> nn.Module:
 
 def measure(data: Path, family: str, _task: str, seed: int) -> dict[str, float]:
     images, y, domains = sets.mnist(data, seed)
+    trial = Trial(images.reshape(len(y), -1) if family == "baselines" else images, y, domains, SOURCES, seed)
     if family == "baselines":
-        trial = Trial(images.reshape(len(y), -1), y, domains, SOURCES, seed)
         models = baselines(trial)
     elif family == "control":  # the same episodes and no early stop, so that only the adaptation is missing
-        trial = Trial(images, y, domains, SOURCES, seed)
         model = DDAClassifier(cnn(seed), inner_steps=0, fallback=False, random_state=seed)
         models = {"DDA without inner steps": trial.fit(model)}
     else:
-        trial, make = Trial(images, y, domains, SOURCES, seed), partial(DDAClassifier, cnn(seed), random_state=seed)
+        make = partial(DDAClassifier, cnn(seed), random_state=seed)
         models = {"CNN, last domain": trial.fit(make(), 1), "CNN, pooled": trial.fit(make(), SOURCES)}
         models |= trial.with_and_without_fallback("DDA", make)
     return {

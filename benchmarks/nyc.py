@@ -4,6 +4,7 @@ import argparse
 import time
 
 import pandas as pd
+import torch
 from darts.metrics import mae, mse
 from darts.models import GlobalNaiveSeasonal, TransformerModel
 
@@ -17,6 +18,7 @@ def main() -> None:
     add_data_argument(parser)
     series, cutoff = TASKS["nyc"].load(parser.parse_args().data), TASKS["nyc"].test_start
     train = series.drop_after(cutoff)
+    torch.set_num_threads(1)
 
     fitted, seconds = {}, {}
     for method in ("auto", "paper"):

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from darts import TimeSeries
 from torch import nn
 
-from benchmarks.paper_sets import HORIZON, LOOK_BACK, SETS
+from benchmarks.paper_sets import HORIZON, LENGTHS, LOOK_BACK, SETS, STRIDE, label_weights
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Entry, Prompted, Workbench
 from darts_tdg import TemporalPromptForecaster
@@ -36,16 +35,15 @@ def deeper_generator(layers: int, task: Task, runner: Runner, budget: Budget) ->
 def measure(domains: str, name: str, seed: int) -> dict[str, float]:
     """10 x MSE on the domain after the training `domains`, with the paper's backbone."""
     series = SETS[name](domains=int(domains) + 1)
-    whole = np.arange(len(series)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON  # as in `paper_sets`
-    lengths: dict[str, Any] = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON, "random_state": seed}
-    model = TemporalPromptForecaster(TransformerEncoderModel, DOMAIN_LENGTH, "none", **lengths)
-    train = Inputs([series[:-DOMAIN_LENGTH]], sample_weight=[TimeSeries.from_values(whole[:-DOMAIN_LENGTH] * 1.0)])
-    bench = Workbench.of(model, train, seed)
+    train = series[:-DOMAIN_LENGTH]
+    model = TemporalPromptForecaster(TransformerEncoderModel, DOMAIN_LENGTH, "none", random_state=seed, **LENGTHS)
+    bench = Workbench.of(model, Inputs([train], sample_weight=[label_weights(train)]), seed)
     entries: dict[str, Entry] = {"base": bench.base(), "paper": bench.prompts("paper"), "auto": bench.prompts("auto")}
     if domains == "9":
         entries |= {"ATTEMPT": bench.attempt(), "DRAIN": bench.drain()}
         entries |= {f"paper, {n} layers": bench.adapted(partial(deeper_generator, n)) for n in (2, 3)}
-    batch: Any = bench.windows(Inputs([series]))[np.arange(LOOK_BACK - DOMAIN_LENGTH, 1 - HORIZON, 3) + len(series)]
+    tested = np.arange(len(train) + LOOK_BACK, len(series) - HORIZON + 1, STRIDE)
+    batch: Any = bench.windows(Inputs([series]))[tested]
     variance = bench.fitted.scaling.units("series", 0).scale.item() ** 2
     with torch.no_grad():
         errors = {row: entry.outputs(batch)[..., 0] - batch.future_target for row, entry in entries.items()}

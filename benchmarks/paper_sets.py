@@ -18,6 +18,8 @@ from darts_tdg.forecasting.variants import ablated
 from darts_tdg.models import InformerModel, ScaleformerModel
 
 LOOK_BACK = HORIZON = 24
+LENGTHS: dict[str, Any] = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON}
+STRIDE = 3
 BASES = {"transformer": TransformerModel, "tide": TiDEModel, "informer": InformerModel, "scaleformer": ScaleformerModel}
 SETS = {
     "glass_delay": partial(mackey_glass, "delay"),
@@ -27,15 +29,17 @@ SETS = {
 }
 
 
+def label_weights(train: TimeSeries) -> TimeSeries:
+    """Each domain starts anew, so no label counts whose look-back could reach into the domain before."""
+    return TimeSeries.from_values((np.arange(len(train)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON).astype(float))
+
+
 def measure(base: str, name: str, seed: int) -> dict[str, float]:
     series = SETS[name]()
     train, test = series[:-DOMAIN_LENGTH], series[-DOMAIN_LENGTH:]
-    # Each domain starts anew, so no label counts whose look-back could reach into the domain before.
-    weights = TimeSeries.from_values(np.arange(len(train)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON)
-    lengths: dict[str, Any] = {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON}
     paper, auto = (
-        TemporalPromptForecaster(BASES[base], DOMAIN_LENGTH, method, random_state=seed, **lengths).fit(
-            train, sample_weight=weights, verbose=False
+        TemporalPromptForecaster(BASES[base], DOMAIN_LENGTH, method, random_state=seed, **LENGTHS).fit(
+            train, sample_weight=label_weights(train), verbose=False
         )
         for method in ("paper", "auto")
     )
@@ -47,7 +51,7 @@ def measure(base: str, name: str, seed: int) -> dict[str, float]:
         "auto, generic only": ablated(auto, "generic"),
         "auto, without prompts": auto.without_prompts(),
     }
-    options = {"forecast_horizon": HORIZON, "stride": 3, "retrain": False, "metric": mse}
+    options = {"forecast_horizon": HORIZON, "stride": STRIDE, "retrain": False, "metric": mse}
     return {row: float(model.backtest(test, **options)) for row, model in models.items()}
 
 

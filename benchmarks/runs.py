@@ -1,4 +1,4 @@
-"""Runs a benchmark's cases in parallel, and keeps each result so that an interrupted run resumes."""
+"""Runs a benchmark's cases, keeps each result so that an interrupted run resumes, and sets them out as tables."""
 
 import argparse
 import json
@@ -46,6 +46,20 @@ def markdown(table: pd.DataFrame, digits: int = 3) -> str:
     rows = [["", *map(str, table.columns)], ["---", *["--:"] * table.shape[1]]]
     rows += [[str(name), *row] for name, row in cells.iterrows()]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def mean_and_spread(errors: pd.DataFrame) -> pd.DataFrame:
+    """For errors by task and seed, a column for each task."""
+    tasks = errors.groupby("task", sort=False)
+    spread = tasks.std().map(" ± {:.1f}".format, na_action="ignore").fillna("")
+    return (tasks.mean().map("{:.2f}".format, na_action="ignore").fillna("") + spread).T
+
+
+def by_measure(results: pd.DataFrame) -> str:
+    """The table for results whose keys are "row|column"."""
+    runs = results.groupby("seed").first()
+    runs.columns = runs.columns.str.split("|", expand=True).set_names([None, "task"])
+    return markdown(mean_and_spread(runs.stack("task")))
 
 
 def _run(measure: Callable[[str, str, int], dict], case: Case, path: Path) -> None:

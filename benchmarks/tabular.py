@@ -16,7 +16,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from benchmarks import tabular_sets as sets
 from benchmarks.datasets import add_data_argument
-from benchmarks.runs import add_run_arguments, markdown, run_cases
+from benchmarks.runs import add_run_arguments, markdown, mean_and_spread, run_cases
 from darts_tdg import DDAClassifier, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
 
 ELEC2_LAST_TEN = [f"elec2_{domain}" for domain in range(31, 41)]
@@ -104,10 +104,7 @@ def dda(trial: Trial) -> dict[str, Any]:
     if trial.regression:
         return {}
     make = partial(DDAClassifier, random_state=trial.seed)
-    return {
-        "DDA's network, pooled": trial.fit(make(), trial.tested),
-        **trial.with_and_without_fallback("DDA", make),
-    }
+    return {"DDA's network, pooled": trial.fit(make(), trial.tested), **trial.with_and_without_fallback("DDA", make)}
 
 
 def linear(trial: Trial) -> dict[str, Any]:
@@ -130,20 +127,6 @@ def measure(data: Path, family: str, task: str, seed: int) -> dict[str, float]:
     models = FAMILIES[family](trial)
     used = {f"used: {name}": not models[name].pooled_ for name in ("Prompts", "DDA", "Linear DDA") if name in models}
     return {name: trial.error(model) for name, model in models.items()} | used
-
-
-def mean_and_spread(errors: pd.DataFrame) -> pd.DataFrame:
-    """For errors by task and seed, a column for each task."""
-    tasks = errors.groupby("task", sort=False)
-    spread = tasks.std().map(" ± {:.1f}".format, na_action="ignore").fillna("")
-    return (tasks.mean().map("{:.2f}".format, na_action="ignore").fillna("") + spread).T
-
-
-def by_measure(results: pd.DataFrame) -> str:
-    """The table for results whose keys are "row|column"."""
-    runs = results.groupby("seed").first()
-    runs.columns = runs.columns.str.split("|", expand=True).set_names([None, "task"])
-    return markdown(mean_and_spread(runs.stack("task")))
 
 
 def report(results: pd.DataFrame) -> str:

@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.datasets import add_data_argument
-from benchmarks.runs import add_run_arguments, markdown, run_cases
-from benchmarks.tabular import PAPER, load_trial, mean_and_spread
+from benchmarks.runs import add_run_arguments, markdown, mean_and_spread, run_cases
+from benchmarks.tabular import PAPER, load_trial
 from darts_tdg import DDAClassifier
 
 TASKS = {
