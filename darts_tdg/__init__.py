@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from darts_tdg.forecasting.backbones.table import register_backbone
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
+    from darts_tdg.reading.reader import read_series, read_table
     from darts_tdg.tabular.darts_model import DDAClassifierModel
     from darts_tdg.tabular.dda.deep import DDAClassifier
     from darts_tdg.tabular.dda.linear import LinearDDAClassifier
@@ -25,6 +26,8 @@ __all__ = [
     "TemporalPromptRegressor",
     "compare",
     "forecast_table",
+    "read_series",
+    "read_table",
     "register_backbone",
     "split_by_period",
 ]
@@ -40,6 +43,8 @@ _MODULES = {
     "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
     "compare": "darts_tdg.evaluation.comparison",
     "forecast_table": "darts_tdg.evaluation.table",
+    "read_series": "darts_tdg.reading.reader",
+    "read_table": "darts_tdg.reading.reader",
     "register_backbone": "darts_tdg.forecasting.backbones.table",
     "split_by_period": "darts_tdg.periods",
 }

@@ -16,6 +16,8 @@ from darts import TimeSeries
 Period: TypeAlias = str | int | Sequence[Any] | pd.Index | np.ndarray
 Time: TypeAlias = pd.Timestamp | int
 
+# In a series' metadata: its index is in UTC, and its periods follow the calendar of this zone.
+TIME_ZONE = "calendar_tz"
 # Spellings of a unit -> (NumPy's unit, how many of those it holds).
 _UNITS = {
     ("day", "d"): ("D", 1),
@@ -98,6 +100,25 @@ class _Boundaries(Calendar):
 
 
 @dataclass(frozen=True)
+class _Local(Calendar):
+    """A calendar on the wall clock of `tz`, for times in UTC."""
+
+    wall: Calendar
+    tz: str
+
+    def number(self, times: pd.Index) -> np.ndarray:
+        return self.wall.number(on_wall_clock(times, self.tz))
+
+    def start(self, number: int) -> Time:
+        start = pd.Timestamp(self.wall.start(number))
+        return start.tz_localize(self.tz, ambiguous=True, nonexistent="shift_forward").tz_convert(None)
+
+    @property
+    def per_year(self) -> int | None:
+        return self.wall.per_year
+
+
+@dataclass(frozen=True)
 class Timeline:
     """A model's calendar, on which the period of its first training window, at `first_origin`, is 0."""
 
@@ -105,10 +126,11 @@ class Timeline:
     start: Time
     freq: Any
     first_origin: Time
+    tz: str | None = None
 
     @cached_property
     def calendar(self) -> Calendar:
-        return make_calendar(self.period, self.start, self.freq)
+        return make_calendar(self.period, self.start, self.freq, self.tz)
 
     @cached_property
     def _first(self) -> int:
@@ -146,12 +168,23 @@ def normalise_period(period: Period) -> str | int | list[Time]:
     return boundaries
 
 
-def make_calendar(period: Period, first: Time, freq: Any) -> Calendar:
+def time_zone(series: TimeSeries) -> str | None:
+    return (series.metadata or {}).get(TIME_ZONE)
+
+
+def on_wall_clock(times: Any, tz: str | None) -> Any:
+    """A time or an index, from UTC to what the clocks in `tz` show."""
+    return times if tz is None else times.tz_localize("UTC").tz_convert(tz).tz_localize(None)
+
+
+def make_calendar(period: Period, first: Time, freq: Any, tz: str | None = None) -> Calendar:
     """The calendar that `period` describes, for data that starts at `first` and moves by `freq`."""
     period = normalise_period(period)
     dated = isinstance(first, pd.Timestamp)
     if isinstance(period, int):
         return _Steps(first, period * freq)
+    if tz is not None:
+        return _Local(make_calendar(period, on_wall_clock(first, tz), freq), tz)
     if isinstance(period, list):
         if isinstance(period[0], pd.Timestamp) != dated:
             raise ValueError(
@@ -173,7 +206,7 @@ def split_by_period(series: TimeSeries, period: Period = "month") -> list[TimeSe
     Parameters
     ----------
     series
-        The series to cut.
+        The series to cut. One that `read_series` gave a time zone is cut by the local calendar.
     period
         "day", "week" (from Monday), "month", "quarter" or "year"; a multiple such as "2 months"; a number of
         steps, counted from the start of the series; or the times at which new periods start.
@@ -189,7 +222,7 @@ def split_by_period(series: TimeSeries, period: Period = "month") -> list[TimeSe
         raise TypeError(f"`series` must be one TimeSeries, received {type(series).__name__}.")
     if len(series) == 0:
         return []
-    numbers = make_calendar(period, series.start_time(), series.freq).number(series.time_index)
+    numbers = make_calendar(period, series.start_time(), series.freq, time_zone(series)).number(series.time_index)
     cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(series)]
     return [series[start:stop] for start, stop in pairwise(cuts)]
 

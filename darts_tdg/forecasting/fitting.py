@@ -70,7 +70,7 @@ def _prepare(plan: Plan, inputs: Inputs, validation: Inputs | None, precision: A
     scaling, missing = _fit_scaling(base, model, inputs, shape, static)
 
     dtype = base.dtype(precision)
-    timeline = Timeline(plan.period, inputs.start, schema.freq, inputs.start)
+    timeline = Timeline(plan.period, inputs.start, schema.freq, inputs.start, inputs.time_zone)
     windows = Windows.cut(inputs, shape, scaling, list(range(len(inputs.series))), timeline, dtype)
     candidates = windows.rows(plan.stride, plan.max_samples_per_ts)
     rows = _usable_rows("series", windows, candidates)

@@ -9,7 +9,7 @@ from darts import TimeSeries
 from darts.utils.data.utils import _process_sample_weight
 
 from darts_tdg.forecasting.pieces import SeriesInput, gather, in_order_of, overlay
-from darts_tdg.periods import Period, Time
+from darts_tdg.periods import Period, Time, time_zone
 
 ENCODED_PREFIX = "darts_enc_"
 _ROLES = ("series", "past_covariates", "future_covariates")
@@ -53,6 +53,14 @@ class Inputs:
     @property
     def end(self) -> Time:
         return max(series.end_time() for series in self.series)
+
+    @property
+    def time_zone(self) -> str | None:
+        if len(zones := set(map(time_zone, self.series))) > 1:
+            raise ValueError(
+                f"One model has one calendar, but the series have the time zones {sorted(map(str, zones))}."
+            )
+        return zones.pop()
 
     @property
     def history(self) -> list[TimeSeries | None]:

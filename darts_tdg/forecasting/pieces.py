@@ -8,7 +8,7 @@ import numpy as np
 from darts import TimeSeries
 from darts.utils.utils import generate_index, n_steps_between
 
-from darts_tdg.periods import Period, make_calendar
+from darts_tdg.periods import Period, make_calendar, time_zone
 
 Pieces: TypeAlias = Sequence[TimeSeries] | Mapping[Any, TimeSeries]
 SeriesInput: TypeAlias = TimeSeries | Pieces | Sequence[Pieces] | Mapping[Any, Pieces]
@@ -85,7 +85,7 @@ def _are_pieces(items: list[TimeSeries], period: Period) -> bool:
     if not gaps:
         return True
     for unit in [period, "month"] if first.has_datetime_index else [period]:
-        number = make_calendar(unit, first.start_time(), first.freq).number_at
+        number = make_calendar(unit, first.start_time(), first.freq, time_zone(first)).number_at
         within = all(number(item.start_time()) == number(item.end_time()) for item in items)
         edges = [edge for end, start in gaps for edge in (end + first.freq, start)]
         if within or all(number(edge - first.freq) != number(edge) for edge in edges):

@@ -1,0 +1,1 @@
+"""From tables, as people save them, to Darts series."""

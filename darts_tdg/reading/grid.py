@@ -1,0 +1,148 @@
+"""From times to the steps of a regular grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas import offsets
+from pandas.tseries.frequencies import to_offset
+
+from darts_tdg.reading import wording
+from darts_tdg.reading.layout import Layout
+
+MAX_STEPS = 30_000_000
+_DAY = pd.Timedelta(days=1)
+_MONTH = 28 * _DAY
+_MONDAY = pd.Timestamp("2001-01-01")
+_STRAY_SHARE, _STRAY_STEPS = 0.01, 100
+
+
+@dataclass(frozen=True)
+class Grid:
+    """All the `times`, and for each row that is kept its position among them."""
+
+    times: pd.DatetimeIndex
+    positions: pd.Series
+
+
+def step(times: pd.Series, groups: pd.Series, layout: Layout) -> pd.Timedelta:
+    """About how long a step is."""
+    return step_length(to_offset(layout.freq)) if layout.freq else _gaps(times, groups).mode().iloc[0]
+
+
+def regularity(times: pd.Series, length: pd.Timedelta) -> int:
+    """How many of `times` share one place within the step, or the day."""
+    return int(((times - _MONDAY) % min(length, _DAY)).value_counts().iloc[0])
+
+
+def place(times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout, notes: list[str]) -> Grid:
+    """Messages quote `cells`, which hold the times as they were written."""
+    freq = to_offset(layout.freq) if layout.freq else _frequency(times, groups)
+    length = step_length(freq)
+    _check_span(times, cells, length)
+    if layout.off_grid != "mean" and _is_monthly(freq):
+        times = _one_a_month(times, freq, notes)
+    grid = pd.date_range(_origin(times, freq, layout), times.max() + freq, freq=freq, unit="us")
+    positions = pd.Series(grid.searchsorted(times, side="right") - 1, index=times.index)
+    if not (off := times != grid[positions]).any():
+        return Grid(grid, positions)
+    where = f"off the grid of one step every {freq.freqstr!r}"
+    if layout.off_grid is None:
+        raise ValueError(
+            f"The time is {where} in {wording.rows(cells[off])}. Give the right step, as in `freq='15min'`, or say "
+            "what to do with such rows: `off_grid='nearest'`, `off_grid='mean'` or `off_grid='drop'`."
+        )
+    done = {"drop": "Dropped", "nearest": "Moved to the nearest step", "mean": "Averaged into the step they fall in"}
+    notes.append(f"{done[layout.off_grid]}: {wording.count(off.sum(), 'row')} {where}.")
+    if layout.off_grid == "drop":
+        if off.all():
+            raise ValueError(f"Every time is {where}. Give another `freq`, or `off_grid='nearest'`.")
+        return Grid(grid, positions[~off])
+    if layout.off_grid == "nearest":
+        positions[:] = grid.get_indexer(pd.Index(times), method="nearest")
+    return Grid(grid, positions)
+
+
+def _gaps(times: pd.Series, groups: pd.Series) -> pd.Series:
+    table = pd.DataFrame({"group": groups, "time": times}).drop_duplicates().sort_values(["group", "time"])
+    if (gaps := table.groupby("group")["time"].diff().dropna()).empty:
+        raise ValueError("No series has two different times, so the step is not known. Give it, as in `freq='D'`.")
+    return gaps
+
+
+def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
+    gaps = _gaps(times, groups)
+    length = gaps.mode().iloc[0]
+    in_weeks = length % (7 * _DAY) == pd.Timedelta(0) and (gaps % length == pd.Timedelta(0)).mean() > 0.8
+    if in_weeks:
+        return offsets.Week(length.days // 7, weekday=int(times.dt.weekday.mode().iloc[0]))
+    months = round(length / (30.44 * _DAY))
+    by_days = len(gaps) > 4 and (gaps % length == pd.Timedelta(0)).all()  # every 30 days, say
+    if length >= _MONTH and not by_days and abs(length / _DAY - 30.44 * months) < 5:
+        month, at_end = int(times.dt.month.mode().iloc[0]), (times.dt.day > 24).mean() > 0.5
+        if months == 3:
+            return (offsets.QuarterEnd if at_end else offsets.QuarterBegin)(startingMonth=month)
+        if months == 12:
+            return (offsets.YearEnd if at_end else offsets.YearBegin)(month=month)
+        return (offsets.MonthEnd if at_end else offsets.MonthBegin)(months)
+    if length == _DAY and times.dt.weekday.max() < 5 and times.max() - times.min() > 14 * _DAY:
+        return offsets.BusinessDay()
+    return offsets.Day(length.days) if length % _DAY == pd.Timedelta(0) else to_offset(length)
+
+
+def step_length(freq: offsets.BaseOffset) -> pd.Timedelta:
+    first, second = pd.date_range(_MONDAY, periods=2, freq=freq)
+    return second - first
+
+
+def _is_fixed(freq: offsets.BaseOffset) -> bool:
+    return isinstance(freq, offsets.Tick | offsets.Day)
+
+
+def _is_monthly(freq: offsets.BaseOffset) -> bool:
+    return step_length(freq) >= _MONTH and not _is_fixed(freq) and not isinstance(freq, offsets.Week)
+
+
+def _check_span(times: pd.Series, cells: pd.Series, length: pd.Timedelta) -> None:
+    """A few times that lie farther from the rest than the rest is long are typing errors."""
+    distinct = pd.DatetimeIndex(times.unique()).sort_values()
+    few = max(int(_STRAY_SHARE * len(distinct)), min(3, len(distinct) // 4))
+    low, high = distinct[few], distinct[-1 - few]
+    reach = max(high - low, _STRAY_STEPS * min(length, _MONTH))
+    breaks = np.flatnonzero(distinct[1:] - distinct[:-1] > reach)
+    first = distinct[max((at + 1 for at in breaks if at < few), default=0)]
+    last = distinct[min((at for at in breaks if at >= len(distinct) - 1 - few), default=-1)]
+    if len(stray := cells[~times.between(first, last)]):
+        raise ValueError(
+            f"The date in {wording.rows(stray)} lies far from all others, which run from {first} to {last}. Correct "
+            f"it, or give {wording.skipping(stray)}."
+        )
+    if (steps := (last - first) // length) > MAX_STEPS:
+        ends = cells[[times.idxmin(), times.idxmax()]]
+        raise ValueError(
+            f"The times in {wording.rows(ends)} are {steps:,} steps of {length} apart; the limit is {MAX_STEPS:,}. "
+            "Look for stray dates, or give a longer step, as in `freq='h'` with `off_grid='mean'`."
+        )
+
+
+def _one_a_month(times: pd.Series, freq: offsets.BaseOffset, notes: list[str]) -> pd.Series:
+    """Monthly values are often stamped on the 15th or the last working day, which no Darts series can be."""
+    at_end = pd.date_range(_MONDAY, periods=1, freq=freq)[0].day > 15
+    moved = times.dt.normalize() + offsets.MonthEnd(0)
+    moved = moved if at_end else moved - offsets.MonthBegin()
+    if freq.name.startswith("B") or (moved == times.dt.normalize()).mean() >= 0.9:
+        return times
+    notes.append(f"Moved the dates to the {'last' if at_end else 'first'} day of their month.")
+    return moved
+
+
+def _origin(times: pd.Series, freq: offsets.BaseOffset, layout: Layout) -> pd.Timestamp:
+    """The grid's last time at or before the first row. It shares the phase of most rows, or else starts at midnight."""
+    first, cycle = times.min(), step_length(freq) if _is_fixed(freq) else _DAY
+    phases = ((times - _MONDAY) % cycle).value_counts(normalize=True)
+    if layout.off_grid != "mean" and (layout.off_grid is None or phases.iloc[0] > 0.5):
+        anchor = _MONDAY + phases.index[0]
+    else:
+        anchor = _MONDAY - (layout.shown(first).utcoffset() or pd.Timedelta(0))
+    start = first - (first - anchor) % cycle
+    return start if _is_fixed(freq) else freq.rollback(start)

@@ -1,0 +1,152 @@
+"""`read_series`: the steps from a table to Darts series."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import pandas as pd
+from darts import TimeSeries
+
+from darts_tdg.reading import grid, wording
+from darts_tdg.reading.cells import Source, fold, read_cells
+from darts_tdg.reading.groups import number_groups
+from darts_tdg.reading.layout import Layout
+from darts_tdg.reading.numbers import read_numbers
+from darts_tdg.reading.repeats import merge_repeats
+from darts_tdg.reading.stamps import Stamps, read_stamps
+from darts_tdg.reading.table import Table, build_table
+from darts_tdg.reading.zones import index_times
+
+logger = logging.getLogger(__name__)
+
+Columns: TypeAlias = str | Sequence[str] | None
+MARGIN = 10  # rows below the header, or at the end, that may hold units, totals or remarks
+
+
+def read_series(
+    source: Source,
+    time: Columns = None,
+    target: Columns = None,
+    group: Columns = None,
+    past_covariates: Columns = None,
+    future_covariates: Columns = None,
+    *,
+    wide: bool = False,
+    freq: str | None = None,
+    tz: str | None = None,
+    utc: bool = False,
+    date_order: str | None = None,
+    time_format: str | None = None,
+    decimal: str | None = None,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    missing: str | float | Sequence[str | float] = (),
+    duplicates: str | None = None,
+    off_grid: str | None = None,
+    skip_rows: int | Sequence[int] = (),
+) -> TimeSeries | list[TimeSeries] | dict[str, Any]:
+    """Read a table as Darts series. What is dropped or merged is logged, and what is ambiguous is an error.
+
+    Parameters
+    ----------
+    source
+        A CSV file, compressed or not, a Parquet file or a DataFrame.
+    time
+        The column of times, or a date column and a time-of-day column. By default, a DataFrame's index.
+    target
+        The columns to forecast. By default, all those with numbers that have no other role.
+    group
+        In a long table, the columns that say which series a row belongs to.
+    past_covariates, future_covariates
+        Columns that are known up to the present, and ahead of it.
+    wide
+        Whether each target column is a series of its own, and not a component of one.
+    freq
+        The step, such as "15min", "D", "B" or "MS". By default, the commonest distance between rows.
+    tz
+        The local time zone, such as "Europe/Berlin", whose calendar the months follow. Stamps without an offset are
+        taken to be in it.
+    utc
+        Whether stamps without an offset are in UTC instead.
+    date_order
+        "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+    time_format
+        A `strptime` pattern, "excel" for serial days, or "unix_s", "unix_ms", "unix_us" or "unix_ns".
+    decimal, separator, encoding
+        The decimal mark, the character between columns, and the text encoding.
+    missing
+        Further cells that mean no value, such as "?" or -999.
+    duplicates
+        What to keep where one time has different values: "first", "last", "mean" or "sum".
+    off_grid
+        What to do with a time between two steps: "drop" it, move it to the "nearest", or take each step's "mean".
+    skip_rows
+        Rows to leave out, by the numbers that messages give.
+
+    Returns
+    -------
+    TimeSeries, list or dict
+        One series or, with `group` or `wide`, a list. With covariates, a dictionary that holds the same under
+        "series", "past_covariates" and "future_covariates", for `model.fit(**data)`.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"Day": ["14.03.2024", "13.03.2024", "16.03.2024"], "MW": ["1.020,5", "998,0", "7,25"]})
+    >>> read_series(frame, time="day", target="mw").values().ravel().tolist()
+    [998.0, 1020.5, nan, 7.25]
+    """
+    table = read_table(**locals())
+    for note in table.notes:
+        logger.warning(note)
+    inputs = {role: group if table.names[0] else group[0] for role, group in table.inputs.items()}
+    return inputs if len(inputs) > 1 else inputs["series"]
+
+
+def read_table(source: Source, **options: Any) -> Table:
+    """Like `read_series`, whose options it takes by name, but gives the names of the series and the notes too."""
+    layout = Layout(**options)
+    if not layout.time:
+        if not isinstance(source, pd.DataFrame) or not isinstance(source.index, pd.DatetimeIndex | pd.PeriodIndex):
+            raise ValueError("Name the column of times with `time`.")
+        layout = replace(layout, time=(str(source.index.name or ""),))
+    cells = read_cells(source, layout)
+    notes = [f"Skipped {wording.count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
+    frame, written, stamps = _dated_rows(cells.frame, layout, notes)
+    values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), layout, cells.separator, notes)
+    if not (target := layout.target or tuple(name for name in values if name not in layout.numbers)):
+        raise ValueError("No column is left to forecast. Name one with `target`.")
+    layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
+    groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)
+    times, layout = index_times(stamps, groups, values, written, layout, notes)
+    times = times.dropna()  # empty rows in the hour that the clocks skip
+    placed = grid.place(times, groups[times.index], written[times.index], layout, notes)
+    kept = placed.positions.index
+    keys = pd.DataFrame({"group": groups[kept], "position": placed.positions, "time": times[kept]})
+    values = merge_repeats(values.loc[kept], keys, written, layout, notes)
+    index = placed.times.rename(layout.time[0] or None)
+    return build_table(values, index, names, replace(layout, freq=index.freqstr), notes)
+
+
+def _dated_rows(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, pd.Series, Stamps]:
+    """The rows that hold data, their times as written, and as read."""
+    written, *clock = (frame[name] for name in layout.time)
+    for part in clock:
+        written = written.astype("string") + " " + part.astype("string")
+    stamps = read_stamps(written, layout)
+    if not (undated := stamps.times.isna()).any():
+        return frame, written, stamps
+    texts = written[undated].astype("string").fillna("")
+    at_edge = (~undated).cumsum().eq(0) | (~undated)[::-1].cumsum().eq(0)
+    remark = ~texts.str.contains(r"\d") | frame[undated].drop(columns=list(layout.time)).isna().all(axis=1)
+    harmless = remark & at_edge[undated] & (at_edge.sum() <= 2 * MARGIN) & ~undated.all()
+    harmless |= texts.map(fold) == fold(" ".join(layout.time)) if layout.time[0] else False  # files laid end to end
+    if len(bad := texts[~harmless]):
+        order = f" in the order {stamps.date_order!r} of the others" if stamps.date_order else ""
+        raise ValueError(
+            f"The column {layout.time[0]!r} holds no date{order} in {wording.rows(bad)}. Give its pattern, as in "
+            f"`time_format='%d.%m.%Y %H:%M'`, or give {wording.skipping(bad)}."
+        )
+    notes.append(f"Left out {wording.rows(texts)}, without a date.")
+    offsets = None if stamps.offsets is None else stamps.offsets[~undated]
+    return frame[~undated], written[~undated], replace(stamps, times=stamps.times[~undated], offsets=offsets)

@@ -1,0 +1,45 @@
+"""One row for each series and step."""
+
+import pandas as pd
+
+from darts_tdg.reading import wording
+from darts_tdg.reading.layout import Layout
+
+
+def merge_repeats(
+    values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout, notes: list[str]
+) -> pd.DataFrame:
+    """`values`, sorted and indexed by the `group` and `position` in `keys`. Messages quote `cells`."""
+    indexed = values.set_axis(pd.MultiIndex.from_frame(keys[["group", "position"]]))
+    if not (repeated := indexed.index.duplicated(keep=False)).any():
+        return indexed.sort_index()
+    rows, extra = indexed[repeated], int(indexed.index.duplicated().sum())
+    if layout.duplicates == "sum":  # two equal sales on one day are both real
+        notes.append(f"Added {wording.count(extra, 'row')} to an earlier one with the same time.")
+        return pd.concat([indexed[~repeated], rows.groupby(level=[0, 1]).sum(min_count=1)]).sort_index()
+    own = keys[repeated].reset_index(drop=True)
+    exact = pd.concat([own, rows.reset_index(drop=True)], axis=1, ignore_index=True).duplicated().to_numpy()
+    if exact.any():
+        notes.append(f"Dropped {wording.count(exact.sum(), 'exact duplicate row')}.")
+    steps = rows[~exact].groupby(level=[0, 1])
+    rule = layout.duplicates or ("mean" if layout.off_grid == "mean" else None)
+    if rule is None and (conflicts := (steps.transform("nunique") > 1).any(axis=1).to_numpy()).any():
+        at_odds = keys[repeated][~exact][conflicts].sort_values(["position", "group"], kind="stable")
+        raise ValueError(_conflict(cells[at_odds.index], len(values), layout))
+    if (merged := extra - exact.sum()) and layout.off_grid != "mean":
+        how = "which filled its empty cells" if rule is None else f"keeping the {rule}"
+        notes.append(f"Merged {wording.count(merged, 'row')} into another with the same time, {how}.")
+    return pd.concat([indexed[~repeated], steps.agg(rule or "first")]).sort_index()
+
+
+def _conflict(cells: pd.Series, total: int, layout: Layout) -> str:
+    if len(cells) > total / 2:
+        cause = "If the table holds several series, name the column that tells them apart with `group`. "
+    elif layout.tz is None:
+        cause = "If the clocks went back then, give the time zone, as in `tz='Europe/Berlin'`. "
+    else:
+        cause = ""
+    return (
+        f"The same time has different values in {wording.rows(cells)}. {cause}To keep one value, give "
+        "`duplicates='last'`, or 'first', 'mean' or 'sum'."
+    )

@@ -1,0 +1,127 @@
+"""A table that has been read."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+
+from darts_tdg.periods import TIME_ZONE
+from darts_tdg.reading import wording
+from darts_tdg.reading.groups import Name
+from darts_tdg.reading.layout import Layout
+
+MAX_VALUES = 300_000_000  # steps x columns, over all series
+
+
+@dataclass(frozen=True)
+class Table:
+    """What `read_table` found.
+
+    Attributes
+    ----------
+    names
+        For each series, its values of the `group` columns and, in a wide table, its column.
+    series, past_covariates, future_covariates
+        One Darts series for each name. The covariates are None where no column is one.
+    layout
+        The options, with what reading has settled: the step, the time zone and the order of day and month.
+    notes
+        What was dropped, merged or assumed, in sentences.
+    """
+
+    layout: Layout
+    names: list[Name]
+    series: list[TimeSeries]
+    past_covariates: list[TimeSeries] | None = None
+    future_covariates: list[TimeSeries] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The arguments for `fit`, `update` and `compare`."""
+        roles = ("series", "past_covariates", "future_covariates")
+        return {role: group for role in roles if (group := getattr(self, role)) is not None}
+
+    def describe(self) -> str:
+        first = self.layout.shown(min(series.start_time() for series in self.series))
+        last = self.layout.shown(max(series.end_time() for series in self.series))
+        steps = wording.count(sum(map(len, self.series)), "step")
+        what = wording.names(list(self.layout.target), 4) + f" in {len(self.series):,} series" * (len(self.series) > 1)
+        return f"{what}, {steps} of {self.layout.freq!r} from {first} to {last}"
+
+    def take(self, positions: list[int]) -> Self:
+        groups: dict[str, Any] = {role: [group[at] for at in positions] for role, group in self.inputs.items()}
+        return replace(self, names=[self.names[at] for at in positions], **groups)
+
+
+def label(name: Name) -> str:
+    return " / ".join(name)
+
+
+def metadata(name: Name, layout: Layout) -> dict[str, str] | None:
+    """By this a model tells the series apart, and knows their calendar."""
+    columns = [*layout.group, *["column"] * layout.wide]
+    zone = {TIME_ZONE: layout.tz} if layout.clock == "utc" and layout.tz not in (None, "UTC") else {}
+    return dict(zip(columns, name, strict=True)) | zone or None  # type: ignore[operator]
+
+
+def build_table(
+    values: pd.DataFrame, times: pd.DatetimeIndex, groups: list[Name], layout: Layout, notes: list[str]
+) -> Table:
+    """`values` are indexed by the number of their group, and their position in `times`."""
+    spans = values.index.to_frame(index=False).groupby("group")["position"].agg(np.ptp) + 1
+    if (size := int(spans.sum()) * values.shape[1]) > MAX_VALUES:
+        raise ValueError(
+            f"On their grid the series would hold {size:,} values; the limit is {MAX_VALUES:,}. Read fewer, or give a "
+            "longer step, as in `freq='h'` with `off_grid='mean'`."
+        )
+    found: dict[Name, list[TimeSeries | None]] = {}
+    empty = []
+    for number, rows in values.groupby(level="group"):
+        rows = rows.droplevel("group")
+        for targets in [(column,) for column in layout.target] if layout.wide else [layout.target]:
+            name = groups[number] + targets * layout.wide  # type: ignore[call-overload]
+            # Rows after the last target are there for their future covariates.
+            if (known := rows.index[rows[list(targets)].notna().any(axis=1)]).empty:
+                empty.append(label(name))
+                continue
+            ahead = rows.index[rows[list(layout.future_covariates)].notna().any(axis=1)]
+            found[name] = [
+                _series(rows, targets, times, known, metadata(name, layout)),
+                _series(rows, layout.past_covariates, times, known, None),
+                _series(rows, layout.future_covariates, times, known.union(ahead), None),
+            ]
+    if not found:
+        raise ValueError(f"There is no number in {wording.names(list(layout.target))}.")
+    if empty:
+        notes.append(f"Left out the series without any value: {wording.names(empty)}.")
+    series, past, future = ([one for one in role if one is not None] for role in zip(*found.values(), strict=True))
+    notes.extend(_gaps(series, layout))
+    return Table(layout, list(found), series, past or None, future or None, notes)
+
+
+def _series(
+    rows: pd.DataFrame, columns: tuple[str, ...], times: pd.DatetimeIndex, span: pd.Index, labels: dict | None
+) -> TimeSeries | None:
+    if not columns:
+        return None
+    first, stop = span[0], span[-1] + 1
+    values = rows[list(columns)].reindex(range(first, stop)).to_numpy()
+    return TimeSeries.from_times_and_values(times[first:stop], values, columns=list(columns), metadata=labels)
+
+
+def _gaps(group: list[TimeSeries], layout: Layout) -> list[str]:
+    missing, longest, since = 0, 0, None
+    for series in group:
+        gaps = np.isnan(series.values(copy=False))
+        missing += int(gaps.sum())
+        real = np.flatnonzero(~gaps.all(axis=1))
+        if len(real) > 1 and (lengths := np.diff(real) - 1).max() > longest:
+            longest, since = int(lengths.max()), series.time_index[real[lengths.argmax()] + 1]
+    if not missing:
+        return []
+    total = sum(len(series) * series.width for series in group)
+    gap = f" The longest gap is {wording.count(longest, 'step')}, from {layout.shown(since)}." if longest else ""
+    return [f"Missing from the target: {missing:,} of {total:,} values.{gap}"]

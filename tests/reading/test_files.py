@@ -1,0 +1,200 @@
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from darts_tdg import read_series, read_table
+from tests.reading.tables import CLEAN, FRAME, TIMES, VALUES, assert_same, with_line
+
+GERMAN = FRAME.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M")
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": FRAME.to_csv(index=False, sep=";"),
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "bars": FRAME.to_csv(index=False, sep="|"),
+    "german": GERMAN,
+    "german with a title": "Last, stündlich, in MW\nStand: 1.2.2021, 10:00\n\n" + GERMAN,
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "title": "Load by date, in mw\n\n" + CLEAN,
+    "title with a quote": 'Load on the 5" line\n' + CLEAN,
+    "wide title": "exported,by,the,grid,operator\n" + CLEAN,
+    "details": "Date,2021-05-01\nUser,ops\n\n" + CLEAN,
+    "empty first lines": "\n\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "empty rows": CLEAN.replace("\n", "\n\n") + ",\n,\n  \n",
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "letter case": with_line(1, " DATE ,Mw"),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "unsorted": FRAME.sample(frac=1, random_state=0),
+    "other columns": FRAME.assign(remark='a, "b"\nc')[["remark", "mw", "date"]],
+    "pandas' index": FRAME.to_csv(),
+    "thousands": FRAME.assign(mw=[f"{value:,.2f}" for value in VALUES]),
+    "swiss thousands": FRAME.assign(mw=[f"{value:,.2f}".replace(",", "'") for value in VALUES]),
+    "french thousands": FRAME.assign(mw=[f"{v:,.2f}".replace(",", "\u202f").replace(".", ",") for v in VALUES]),
+    "accounts": FRAME.assign(mw=[f"({-value})" if value < 0 else value for value in VALUES]),
+    "typeset minus": CLEAN.replace(",-", ",\u2212"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(read, name):
+    table = read(SAVED[name])
+    assert_same(table.series[0])
+    assert table.notes == []
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        (CLEAN + "Total,74400\n", "row 62 ('Total')"),
+        (CLEAN + "\nSource: the 2021 yearbook\n", "row 63 ('Source: the 2021 yearbook')"),
+        (with_line(1, "date,mw\n,MW"), "row 2 ('')"),
+        (CLEAN + CLEAN, "row 62 ('date')"),
+    ],
+)
+def test_rows_around_the_data_are_left_out_and_named(read, text, note):
+    table = read(text)
+    assert_same(table.series[0])
+    assert note in table.notes[0]
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a [1].zip", "A.CSV.GZ", "a.parquet"])
+def test_compressed_and_parquet_files(tmp_path, name):
+    getattr(FRAME, "to_parquet" if "parquet" in name else "to_csv")(tmp_path / name, index=False)
+    assert_same(read_series(tmp_path / name, time="date", target="mw"))
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:150])
+    with pytest.raises(ValueError, match="cannot be read"):
+        read_series(tmp_path / name, time="date", target="mw")
+
+
+@pytest.mark.parametrize(
+    ("frame", "options"),
+    [
+        (FRAME, {"time": "date"}),
+        (FRAME.set_index("date"), {}),
+        (FRAME.set_index("date").rename_axis(None), {}),
+        (FRAME.set_index("date", drop=False), {"target": "mw"}),
+        (FRAME.set_index("date").to_period(), {}),
+        (FRAME.astype(str), {"time": "date"}),
+        (FRAME.astype(object).set_axis([0] * 60), {"time": "date"}),
+        (FRAME.astype({"mw": "Float64", "date": "category"}), {"time": "date"}),
+        (FRAME.convert_dtypes(dtype_backend="pyarrow"), {"time": "date"}),
+        (FRAME.assign(day=TIMES.date, clock=TIMES.time).drop(columns="date"), {"time": ["day", "clock"]}),
+        (FRAME.assign(day=TIMES.normalize(), clock=TIMES.time).drop(columns="date"), {"time": ["day", "clock"]}),
+    ],
+)
+def test_data_frames(frame, options):
+    before = frame.copy()
+    assert_same(read_series(frame, **options))
+    pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("date,mw\n", {}, "no rows below"),
+        (CLEAN, {"target": "load"}, "no column 'load'. The table has 'date', 'mw'"),
+        ("Title\n" + CLEAN, {"time": "a", "target": "b"}, "The table has 'date', 'mw'"),
+        (CLEAN, {"time": None}, "Name the column of times"),
+        (CLEAN, {"past_covariates": "MW"}, "the same column"),
+        (FRAME[["date", "mw", "mw"]], {}, "columns 2 and 3 are both called 'mw'"),
+        (with_line(5, f"{TIMES[3]},108,14"), {}, r"more cells than column names in row 5 \('14'\)"),
+        (with_line(5, f'{TIMES[3]},"108'), {}, "stray separator or quote"),
+        (with_line(5, f"{TIMES[3]},n.v."), {}, r"'mw' must hold finite numbers.* row 5 \('n.v.'\).*missing=\['n.v.'\]"),
+        (with_line(5, f"{TIMES[3]},inf"), {}, r"row 5 \('inf'\)"),
+        (with_line(5, f'{TIMES[3]},"108,14"'), {}, r"row 5 \('108,14'\)"),
+        (FRAME.assign(mw=np.nan), {}, "no number in 'mw'"),
+        (("Zähler\n" + CLEAN).encode("cp1252"), {}, "not utf-8 text.*encoding='cp1252'"),
+        (CLEAN, {"tz": "Berlin"}, "Unknown `tz`"),
+        (CLEAN, {"freq": "hourly"}, "Unknown `freq`"),
+        (CLEAN, {"duplicates": "max"}, "`duplicates` must be one of"),
+        (CLEAN, {"skip_rows": 99}, "names row 99"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_message_names_the_cause(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("", {}),
+        ("N/A", {}),
+        ("-", {}),
+        ("n.v.", {"missing": "n.v."}),
+        ("-999.0", {"missing": -999}),
+        ("?", {"skip_rows": 5}),
+        ("1,2,3,4", {"skip_rows": 5}),
+    ],
+)
+def test_a_cell_without_a_value_is_missing_and_counted(read, cell, options):
+    table = read(with_line(5, f"{TIMES[3]},{cell}"), **options)
+    np.testing.assert_array_equal(table.series[0].values().ravel(), np.where(np.arange(60) == 3, np.nan, VALUES))
+    assert "1 of 60 values" in table.notes[-1]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_option_settles_an_encoding(read, encoding):
+    assert_same(read(("Zähler\n" + GERMAN).encode(encoding), encoding=encoding).series[0])
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "expected"),
+    [
+        ("{},1.234,0", {}, 1.234),
+        ("{};1,234;0", {}, 1.234),
+        ("{};1.234;0,5", {"past_covariates": "x"}, 1234),
+        ("{};1.234;0", {"decimal": ","}, 1234),
+        ('{},"1,234",0', {"decimal": "."}, 1234),
+        ("{};1.234;0", {}, None),
+        ('{},"1,234",0', {}, None),
+    ],
+)
+def test_a_mark_that_may_set_off_thousands(read, row, options, expected):
+    text = "\n".join([(";" if ";" in row else ",").join(["date", "mw", "x"]), *map(row.format, TIMES)])
+    if expected is None:
+        with pytest.raises(ValueError, match=r"rows 2 .* decimals or thousands.*`decimal="):
+            read(text, **options)
+    else:
+        assert read(text, **options).series[0].first_value() == expected
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=20), st.sampled_from(".,"))
+def test_any_number_comes_back_exactly(values, mark):
+    frame = pd.DataFrame({"date": TIMES[: len(values)], "mw": [repr(value).replace(".", mark) for value in values]})
+    assert read_series(frame, "date", "mw", decimal=mark).values().ravel().tolist() == values
+
+
+@pytest.mark.skipif("DARTS_TDG_DATA" not in os.environ, reason="DARTS_TDG_DATA names no data folder")
+@pytest.mark.parametrize(
+    ("name", "time", "freq"),
+    [
+        ("nyc_load", "date_time", "h"),
+        ("vic_electricity", "Time", "30min"),
+        ("bike_sharing", "date_time", "h"),
+        ("ETTh1", "date", "h"),
+        ("valencia_air", "datetime", "h"),
+    ],
+)
+def test_the_public_series_are_read_as_they_are(name, time, freq):
+    path = Path(os.environ["DARTS_TDG_DATA"], "series", f"{name}.csv.gz")
+    [series] = read_table(path, time=time).series
+    expected = (
+        pd.read_csv(path, float_precision="round_trip", na_values="MISSING")
+        .select_dtypes(["number", "bool"])
+        .astype(float)
+    )
+    assert series.freq_str == freq
+    assert series.components.tolist() == expected.columns.tolist()
+    np.testing.assert_array_equal(series.values(), expected)

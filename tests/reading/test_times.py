@@ -1,0 +1,202 @@
+import numpy as np
+import pandas as pd
+import pytest
+from darts import TimeSeries
+from hypothesis import given
+from hypothesis import strategies as st
+
+from darts_tdg import read_series, split_by_period
+from tests.reading.tables import CLEAN, FRAME, TIMES, VALUES, assert_same, with_line
+
+PATTERNS = [
+    "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S.000Z", "%Y-%m-%d %H:%M UTC", "%Y-%m-%dT%H", "%Y-%m-%d %H", "%Y%m%dT%H%M%SZ",
+    "%Y/%m/%d %H:%M", "%Y.%m.%d %H:%M", "%Y-%m-%d_%H:%M", "%Y%m%d %H:%M", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S",
+    "%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%d.%m.%Y, %H:%M", "%d-%m-%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%m/%d/%y %H:%M",
+    "%d %b %Y %H:%M", "%d-%b-%Y %H:%M", "%d-%b-%y %H:%M", "%b %d, %Y %I %p", "%A, %B %d, %Y %I:%M:%S %p",
+    "%a %d/%m/%Y %H:%M", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y",
+]  # fmt: skip
+SECONDS = (TIMES - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
+SPELLINGS = {pattern: TIMES.strftime(pattern) for pattern in PATTERNS} | {
+    "unix": SECONDS,
+    "unix as floats": SECONDS.astype(float),
+    "unix ms": SECONDS * 10**3,
+    "unix ns": SECONDS * 10**9,
+    "serial days": (SECONDS / 86_400 + 25_569).round(5),
+    "no zeros": [f"{time.month}/{time.day}/{time.year} {time.hour}:00" for time in TIMES],
+    "bare midnight": TIMES.astype(str).str.removesuffix(" 00:00:00"),
+    "24:00": [f"{time - pd.Timedelta(days=1):%F} 24:00" if time.hour == 0 else str(time) for time in TIMES],
+    "two spellings": [*TIMES[:20].astype(str), *TIMES[20:].strftime("%d.%m.%Y %H:%M")],
+}
+
+
+def dated(times):
+    return pd.DataFrame({"date": times, "mw": np.arange(len(times), dtype=float)})
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_the_usual_spellings(read, name):
+    assert_same(read(FRAME.assign(date=SPELLINGS[name])).series[0])
+
+
+@pytest.mark.parametrize(
+    ("freq", "pattern"),
+    [
+        *[(freq, "%F") for freq in ("D", "2D", "30D", "B", "W-WED", "2W-SUN", "MS", "ME", "2MS", "QS-JAN", "YE-DEC")],
+        *[("MS", pattern) for pattern in ("%Y-%m", "%Y%m", "%m/%Y", "%b %Y", "%B %Y")],
+        *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%y-%m-%d", "%F 06:00")],
+        ("YS-JAN", "%Y"),
+        ("250ms", "%F %T.%f"),
+    ],
+)
+def test_the_step_is_found_in_spite_of_gaps(read, freq, pattern):
+    times = pd.date_range("2001-01-01 06:00" if "06" in pattern else "2001-01-01", periods=40, freq=freq)
+    [series] = read(dated(times.strftime(pattern)).drop(index=[1, 7, 8])).series
+    assert series.time_index.tolist() == times.tolist()
+    assert np.flatnonzero(np.isnan(series.values())).tolist() == [1, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("times", "freq"),
+    [
+        (pd.date_range("2020", periods=30, freq="MS") + pd.Timedelta(days=14), "MS"),
+        (pd.date_range("2020", periods=30, freq="BME"), "ME"),
+        (pd.period_range("2020", periods=30, freq="Q").astype(str), "QS"),
+    ],
+)
+def test_monthly_values_get_one_step_each(read, times, freq):
+    [series] = read(dated(times)).series
+    assert series.time_index.tolist() == pd.date_range("2020", periods=30, freq=freq).tolist()
+
+
+def test_day_and_month_that_cannot_be_told_apart(read):
+    table = dated([f"01/{month:02}/2024" for month in range(1, 13)])
+    with pytest.raises(ValueError, match=r"rows 3 \('01/02/2024'\).*`date_order='dmy'` or `date_order='mdy'`"):
+        read(table)
+    assert [read(table, date_order=order).series[0].freq_str for order in ("dmy", "mdy")] == ["MS", "D"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (with_line(5, "2021-13-01 01:00,1"), r"no date in row 5 \('2021-13-01 01:00'\).*skip_rows=\[5\]"),
+        (with_line(5, "2021-02-30 01:00,1"), "no date in row 5"),
+        (with_line(5, "2021-01-12 25:00,1"), "no date in row 5"),
+        (with_line(5, "today,1"), "no date in row 5"),
+        (with_line(5, "12 Jan 01:00,1"), "no date in row 5"),
+        (with_line(5, ",1"), "no date in row 5"),
+        (with_line(5, "2021-01-12 01:00+01:00,1"), "offset from UTC in row 5"),
+        (with_line(5, "2021-01-12 01:07,1"), r"off the grid .* row 5 \('2021-01-12 01:07'\).*`off_grid="),
+        (with_line(2, "2021-01-11 21:53,1"), r"off the grid .* in row 2 "),
+        (with_line(5, "9999-12-31 00:00,1"), r"row 5 \('9999-12-31 00:00'\) lies far.*skip_rows=\[5\]"),
+        (with_line(5, "0021-01-12 01:00,1"), "row 5"),
+        (with_line(5, "1970-01-01 00:00,1"), "row 5 .* lies far"),
+        (with_line(5, "01/13/2021 01:00,1", FRAME.to_csv(index=False, date_format="%d/%m/%Y %H:%M")), "'dmy'.* row 5"),
+        (dated(range(60)), "do not look like dates"),
+        (dated(["1.61041E+12"] * 9), "spreadsheet has rounded"),
+        (dated(["x", "y"]), "no date in rows 2"),
+        (dated(["2021-01-01"]), "the step is not known"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_message_names_the_rows(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_a_grid_of_billions_is_refused_before_it_is_built(read):
+    seconds = pd.date_range("2021", periods=50, freq="s")
+    with pytest.raises(ValueError, match="the limit is 30,000,000"):
+        read(dated([*seconds, *seconds + pd.DateOffset(years=100)]))
+
+
+def test_a_pattern_settles_any_other_spelling(read):
+    pattern = "%Hh on day %j of %Y"
+    assert_same(read(FRAME.assign(date=TIMES.strftime(pattern)), time_format=pattern).series[0])
+
+
+def test_the_options_settle_times_off_the_grid(read):
+    late = pd.to_timedelta(np.random.default_rng(0).integers(-90, 90, 60), unit="s")
+    assert_same(read(FRAME.assign(date=TIMES + late), freq="h", off_grid="nearest").series[0])
+    extra = CLEAN + "2021-01-11 22:30,100"
+    table = read(extra, off_grid="drop")
+    assert_same(table.series[0])
+    assert table.notes == ["Dropped: 1 row off the grid of one step every 'h'."]
+    assert read(extra, off_grid="mean").series[0].first_value() == 40
+    daily = read(CLEAN, freq="D", off_grid="mean").series[0]
+    np.testing.assert_allclose(daily.values().ravel(), FRAME.set_index("date").resample("D").mean()["mw"])
+
+
+def test_exact_duplicates_are_dropped_and_counted(read, caplog):
+    assert_same(read_series(pd.concat([FRAME, FRAME[:7]]), "date", "mw"))
+    assert caplog.messages == ["Dropped 7 exact duplicate rows."]
+
+
+def test_conflicting_duplicates(read):
+    text = CLEAN + f"{TIMES[0]},100\n{TIMES[0]},100"
+    with pytest.raises(ValueError, match=r"different values in rows 2 \(.*\) and 62 .*`duplicates="):
+        read(text)
+    kept = {rule: read(text, duplicates=rule).series[0].first_value() for rule in ("first", "last", "mean", "sum")}
+    assert kept == {"first": -20, "last": 100, "mean": 40, "sum": 180}
+    assert_same(read(CLEAN + f"{TIMES[0]},").series[0])
+
+
+def local_year(zone, freq="h"):
+    return pd.date_range("2021-01-01", "2022-01-01", freq=freq, tz=zone, inclusive="left")
+
+
+def assert_is_local_year(series, times):
+    np.testing.assert_array_equal(series.values().ravel(), np.arange(len(times)))
+    assert series.time_index.tolist() == times.tz_convert(None).tolist()
+    assert [len(month) for month in split_by_period(series, "month")] == np.bincount(times.month)[1:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("zone", "freq"),
+    [
+        ("Europe/Berlin", "h"),
+        ("Australia/Melbourne", "30min"),
+        ("America/Havana", "h"),
+        ("Europe/Dublin", "h"),
+        ("Asia/Kolkata", "h"),
+    ],
+)
+def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq):
+    times = local_year(zone, freq)
+    wall = dated(times.tz_localize(None))
+    for table in (wall, wall[::-1], wall.sort_values("date", kind="stable"), pd.concat([wall, wall])):
+        assert_is_local_year(read_series(table, "date", "mw", tz=zone), times)
+    assert_is_local_year(read(dated(times)).series[0], times)  # with offsets
+    assert_is_local_year(read_series(dated(times).sample(frac=1), "date", "mw"), times)
+    assert_is_local_year(read_series(dated(times.tz_convert(None)), "date", "mw", tz=zone, utc=True), times)
+    assert_is_local_year(read_series(dated(times.as_unit("s").asi8), "date", "mw", tz=zone), times)
+
+
+def test_equal_values_in_the_repeated_hour_are_both_kept():
+    wall = dated(local_year("Europe/Berlin").tz_localize(None)).assign(mw=1.0)
+    assert read_series(wall.sample(frac=1), "date", "mw", tz="Europe/Berlin").values().sum() == len(wall)
+
+
+def test_what_local_times_leave_open(read):
+    wall = dated(local_year("Europe/Berlin").tz_localize(None))
+    with pytest.raises(ValueError, match=r"2021-10-31 02:00:00.*`tz="):
+        read(wall)
+    with pytest.raises(ValueError, match=r"2021-10-31 02:00:00.* twice, and the rows are not in order"):
+        read(wall.sample(frac=1), tz="Europe/Berlin")
+    assert "1 of 8,760" in read(wall.sample(frac=1), tz="Europe/Berlin", duplicates="mean").notes[-1]
+    with pytest.raises(ValueError, match=r"skipped the time in row 2068 \('2021-03-28 02:00:00'\).*`utc=True`"):
+        read(dated(local_year(None)), tz="Europe/Berlin")
+
+
+@pytest.mark.parametrize("freq", ["D", "6h", "MS"])
+def test_longer_steps_follow_the_wall_clock(read, freq):
+    wall = local_year(None, freq)
+    for times in (wall, wall.tz_localize("Europe/Berlin"), wall.tz_localize("Europe/Berlin").tz_convert("UTC")):
+        assert read(dated(times), tz="Europe/Berlin").series[0].time_index.tolist() == wall.tolist()
+    assert read(dated(local_year("UTC", "6h")), tz="Europe/Berlin").series[0].freq_str == "6h"
+
+
+@given(st.permutations(range(60)), st.sets(st.integers(1, 58), max_size=15), st.sampled_from(PATTERNS[:13]))
+def test_order_and_gaps_change_nothing_else(order, gaps, pattern):
+    table = FRAME.assign(date=TIMES.strftime(pattern)).iloc[order].drop(index=list(gaps))
+    values = np.where(np.isin(np.arange(60), list(gaps)), np.nan, VALUES)
+    assert_same(read_series(table, "date", "mw"), TimeSeries.from_times_and_values(TIMES, values, columns=["mw"]))
