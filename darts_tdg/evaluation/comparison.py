@@ -3,12 +3,12 @@
 import logging
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
 
+from darts_tdg.checks import check_positive
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.rows import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Contest
 from darts_tdg.evaluation.scores import check_metric
@@ -65,9 +65,7 @@ def compare(
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
-    for name, value in {"stride": stride, "forecast_horizon": forecast_horizon}.items():
-        if value is not None and not (isinstance(value, Integral) and int(value) > 0):
-            raise ValueError(f"`{name}` must be a positive integer, received {value!r}.")
+    check_positive(stride=stride, forecast_horizon=forecast_horizon)
     check_metric(metric)
     names, others = _row_names(skip), _named(models)
     if model._base.backbone.pretrained:  # nobody trains a foundation model every month

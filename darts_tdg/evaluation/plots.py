@@ -14,7 +14,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 _STYLES: dict[str, dict[str, Any]] = {
     "actual": {"color": "black", "linewidth": 1.2},
     "updated": {"color": "tab:blue", "linewidth": 2.4, "zorder": 3},
-    "without_prompts": {"color": "tab:gray", "linewidth": 1.6, "linestyle": "--"},
+    "without_prompts": {"color": "tab:gray", "linewidth": 1.4, "linestyle": "--", "zorder": 4},
 }
 _COLOURS = ["tab:cyan", "tab:green", "tab:olive", "tab:brown", "tab:pink", "tab:red", "tab:orange", "tab:purple"]
 
@@ -59,7 +59,7 @@ def prompt_path(prompts: pd.DataFrame, first_scored: Any, ax: Axes | None) -> Ax
     left, sizes, _ = np.linalg.svd(prompts - prompts.mean(), full_matrices=False)
     for direction, share in enumerate((sizes**2 / (sizes**2).sum())[:3]):
         if share >= 0.01:
-            label = f"direction {direction + 1} ({share:.0%} of the movement)"
+            label = f"direction {direction + 1} ({share:.0%})"
             ax.plot(prompts.index, left[:, direction] * sizes[direction], marker=".", label=label)
     ax.axvspan(first_scored, prompts.index[-1], color="0.92", zorder=0, label="scored periods")
     ax.legend(fontsize="small", frameon=False)
@@ -86,9 +86,13 @@ def _axes(ax: Axes | None, title: str) -> Axes:
     return ax
 
 
+def moves(prompts: pd.DataFrame) -> bool:
+    return len(prompts) > 1 and bool(np.ptp(prompts.to_numpy(), axis=0).any())
+
+
 def _moves(prompts: pd.DataFrame, ax: Axes) -> bool:
-    if moves := len(prompts) > 1 and bool(np.ptp(prompts.to_numpy(), axis=0).any()):
-        return moves
+    if moves(prompts):
+        return True
     ax.text(0.5, 0.5, "The prompt is the same in every period.", ha="center", transform=ax.transAxes)
     ax.set_axis_off()
     return False
@@ -96,8 +100,11 @@ def _moves(prompts: pd.DataFrame, ax: Axes) -> bool:
 
 def _with_time_axis(ax: Axes, times: pd.Index) -> Axes:
     if isinstance(times, pd.DatetimeIndex):
-        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=6))
+        formatter = ConciseDateFormatter(ax.xaxis.get_major_locator())
+        # Days name their own month: the corner would name that of the last tick.
+        formatter.formats[2], formatter.zero_formats[2], formatter.offset_formats[2] = "%d %b", "%d %b", ""
+        ax.xaxis.set_major_formatter(formatter)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax

@@ -1,26 +1,17 @@
-"""What a comparison gives back."""
+"""What a comparison gives back, and how it shows itself."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+import os
+from collections.abc import Sequence
 
-import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from darts_tdg.evaluation import plots
-from darts_tdg.evaluation.rows import Contest
-from darts_tdg.evaluation.scores import Scores
-from darts_tdg.evaluation.verdict import verdict
-from darts_tdg.evaluation.walk import Walk
-
-FORECASTS_SHOWN = 5
+from darts_tdg.evaluation import plots, report
+from darts_tdg.evaluation.findings import Findings
+from darts_tdg.files import replacing
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Findings):
     """What `compare` found.
 
     Attributes
@@ -42,50 +33,19 @@ class Comparison:
         For each period, the part of the updated model's prompt that changes with time.
     """
 
-    verdict: str
-    metric: str
-    overall: pd.DataFrame
-    by_period: pd.DataFrame
-    by_series: pd.DataFrame
-    origins: pd.DataFrame
-    actuals: np.ndarray
-    forecasts: dict[str, np.ndarray]
-    prompts: pd.DataFrame
-    _walk: Walk
+    def to_html(self, path: str | os.PathLike, title: str | None = None, notes: Sequence[str] = ()) -> None:
+        """Write the report: one page with the verdict, the tables and the plots, which needs no other file.
 
-    @classmethod
-    def of(cls, contest: Contest, metric: Callable) -> Self:
-        walk, rows = contest.walk, contest.rows
-        forecasts = {name: row.forecasts for name, row in rows.items()}
-        scores = Scores(walk, forecasts, metric)
-        errors = scores.overall()
-        overall = errors.to_frame(metric.__name__).assign(
-            ratio=errors / errors["without_prompts"],
-            difference=errors - errors["updated"],
-            **scores.intervals("updated"),
-            fits=[row.fits for row in rows.values()],
-            fit_seconds=[row.seconds for row in rows.values()],
-            coverage=scores.covered.mean(),
-        )
-        periods = range(walk.origins["period"].max() + 1)
-        starts = pd.Series([walk.timeline.period_start(period) for period in periods])
-        origins = walk.origins[["series", "time"]].assign(
-            period=walk.origins["period"].map(starts), scored=scores.counts > 0
-        )
-        prompts = contest.updated._fitted.prompts
-        vectors = np.zeros((len(periods), 1)) if prompts is None else prompts.vectors(np.array(periods))
-        return cls(
-            verdict=verdict(overall, metric.__name__),
-            metric=metric.__name__,
-            overall=overall,
-            by_period=scores.by(origins["period"]),
-            by_series=scores.by(origins["series"]),
-            origins=origins,
-            actuals=walk.actuals,
-            forecasts=forecasts,
-            prompts=pd.DataFrame(vectors, index=starts).iloc[1:],  # nothing is forecast for the first period
-            _walk=walk,
-        )
+        Parameters
+        ----------
+        title
+            The line above the verdict. By default, the target's columns.
+        notes
+            What was skipped before the comparison, such as the `notes` of `read_table`.
+        """
+        page = report.render(self, title, notes)
+        with replacing(path) as file:
+            file.write(page.encode(errors="replace"))
 
     def plot_errors(self, ax: Axes | None = None) -> Axes:
         """Each row's error in each period, relative to the base without prompts."""
@@ -93,14 +53,7 @@ class Comparison:
 
     def plot_forecasts(self, series: int = 0, component: int = 0, ax: Axes | None = None) -> Axes:
         """The last forecasts, laid end to end, against the actual values."""
-        own = self.origins[self.origins["series"] == series]
-        if own.empty:
-            raise ValueError(f"Series {series} has no origins. Those that do: {self.by_series.index.tolist()}.")
-        apart = math.ceil(self._walk.horizon / self._walk.stride)
-        rows = own.index[::-apart][:FORECASTS_SHOWN]
-        shown = {"actual": self.actuals} | {name: self.forecasts[name] for name in ("without_prompts", "updated")}
-        values = {name: array[rows, :, component] for name, array in shown.items()}
-        return plots.forecasts([self._walk.times(row) for row in rows], values, ax)
+        return plots.forecasts(*self._last_forecasts(series, component), ax)
 
     def plot_prompt_path(self, ax: Axes | None = None) -> Axes:
         """The main directions in which the prompt moves, over time."""

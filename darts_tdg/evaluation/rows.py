@@ -13,6 +13,7 @@ from darts import TimeSeries
 from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
 from darts.models.forecasting.forecasting_model import ForecastingModel
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
 from darts_tdg.evaluation.walk import Walk, before, covariates_for, fits_once
@@ -56,6 +57,8 @@ class Contest:
         spent = sum(model.report_.seconds.values())
         for name in self.rows.keys() & {*ESSENTIAL, "generic_only", "last_prompt"}:
             self.rows[name].fits, self.rows[name].seconds = 1, spent
+        stages = model.report_.seconds.items()
+        self.rows["without_prompts"].seconds = sum(time for stage, time in stages if stage.startswith("Base model"))
 
     def planned_fits(self) -> dict[str, int]:
         """How many fits and updates are still to come, for each row that needs its own."""
@@ -69,8 +72,10 @@ class Contest:
 
     def run(self, n_jobs: int | None, verbose: bool) -> None:
         """Fill the rows, in jobs that share nothing and so can run anywhere."""
-        jobs = tqdm(self._jobs(), desc="Comparing", disable=not verbose)
-        for rows, updated in Parallel(n_jobs, pre_dispatch="n_jobs")(delayed(_run_job)(self, *job) for job in jobs):
+        jobs = [delayed(_run_job)(self, *job) for job in self._jobs()]
+        as_they_end = "generator" if get_active_backend()[0].supports_return_generator else "list"
+        done = Parallel(n_jobs, return_as=as_they_end, pre_dispatch="n_jobs")(jobs)
+        for rows, updated in tqdm(done, "Comparing", len(jobs), disable=not verbose):
             self.updated = updated or self.updated
             for name, (origins, part) in rows.items():
                 row = self.rows[name]
@@ -94,7 +99,7 @@ class Contest:
             "without_prompts": self.model.without_prompts,
             "generic_only": lambda: variants.ablated(self.model, "generic"),
             "seasonal_naive": self._seasonal_naive,
-            "linear": lambda: self._fit_once("linear", self._linear()),
+            "linear": self._linear,
         }
         model = makers[name]() if name in makers else self._fit_once(name, self.others[name].untrained_model())
         self._forecast(name, model, self.walk.origins)
@@ -149,7 +154,7 @@ class Contest:
     def _walk_for(self, model: Any) -> Walk:
         return self.walk if isinstance(model, TemporalPromptForecaster) else self.walk.filled
 
-    def _fit_once(self, name: str, model: Any) -> Any:
+    def _fit_once(self, name: str, model: Any, **arguments: Any) -> Any:
         """Fit a global model on the data that `self.model` had. A local one is refitted at every origin."""
         if not fits_once(model):
             self.rows[name].fits, self.rows[name].seconds = len(self.walk.origins), np.nan
@@ -160,12 +165,8 @@ class Contest:
         if model.supports_sample_weight and any(np.isnan(series.values(copy=False)).any() for series in raw.series):
             groups["sample_weight"] = [_real_labels(series, model.min_train_series_length) for series in raw.series]
         options = {role: group[0] if len(group) == 1 else group for role, group in groups.items()}
-        if name == "linear":
-            options["max_samples_per_ts"] = max(
-                MAX_LINEAR_VALUES // (len(model.lags["target"]) * len(known.series)), 100
-            )
         with self._timed(name):
-            model.fit(**options, verbose=False)
+            model.fit(**options, **arguments, verbose=False)
         return model
 
     def _seasonal_naive(self) -> GlobalNaiveSeasonal:
@@ -180,7 +181,10 @@ class Contest:
         length = min(map(len, series))
         look_back = window_lengths(series[0].freq, length // 2, MAX_LINEAR_LAGS // 2, {})["input_chunk_length"]
         steps = self.walk.horizon + self.walk.shift
-        return LinearRegressionModel(lags=2 * look_back, output_chunk_length=steps, use_static_covariates=False)
+        model = LinearRegressionModel(lags=2 * look_back, output_chunk_length=steps, use_static_covariates=False)
+        trained = sum(len(one) >= model.min_train_series_length for one in series) or 1
+        rows = max(MAX_LINEAR_VALUES // (2 * look_back * trained), 100)
+        return self._fit_once("linear", model, max_samples_per_ts=rows)
 
 
 def _run_job(

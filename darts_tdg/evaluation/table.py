@@ -1,11 +1,11 @@
 """`forecast_table`: forecasts from very many origins, as one DataFrame."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from darts_tdg.checks import check_positive
 from darts_tdg.evaluation.walk import Walk, first_origin, read_time
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs
@@ -38,8 +38,7 @@ def forecast_table(
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
-    if not (isinstance(stride, Integral) and stride > 0):
-        raise ValueError(f"`stride` must be a positive integer, received {stride!r}.")
+    check_positive(stride=stride)
     inputs, fitted = Inputs.gather(model._period, series, past_covariates, future_covariates), model._fitted
     fitted.schema.check(inputs)
     lengths = (model.output_chunk_length, model.output_chunk_shift, stride, fitted.timeline, model.input_chunk_length)

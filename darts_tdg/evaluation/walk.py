@@ -151,9 +151,11 @@ def read_time(name: str, time: Any, inputs: Inputs) -> Time | None:
         kind = "a time" if first.has_datetime_index else "an integer"
         raise ValueError(f"`{name}` must be {kind}, like the index of the series, or a fraction, received {time!r}.")
     time = pd.Timestamp(time) if first.has_datetime_index else int(time)
-    if getattr(time, "tz", None) is not None:
-        raise ValueError(f"`{name}` is {time}, but Darts series have no time zone. Give it as the series does.")
-    return time
+    if getattr(time, "tz", None) is None:
+        return time
+    if inputs.time_zone is None:
+        raise ValueError(f"`{name}` is {time}, but the series has no time zone. Give it as the series does.")
+    return pd.Timestamp(time).tz_convert(None)
 
 
 def before(inputs: Inputs, time: Time, min_length: int, since: Time | None = None) -> Inputs:

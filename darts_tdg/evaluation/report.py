@@ -1,0 +1,138 @@
+"""A comparison as one HTML page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.resources import files
+from itertools import islice, product
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from darts_tdg.evaluation import plots
+from darts_tdg.evaluation.findings import Findings
+from darts_tdg.periods import TIME_ZONE, on_wall_clock
+
+LABELS = {
+    "updated": "Prompts, updated each period",
+    "left_alone": "Prompts, never updated",
+    "generic_only": "One prompt for all periods",
+    "last_prompt": "The last period's prompt",
+    "without_prompts": "No prompts",
+    "base": "The same network, trained once",
+    "fine_tuned": "Fine-tuned each period",
+    "retrained": "Retrained each period",
+    "seasonal_naive": "The value a season earlier",
+    "linear": "Linear regression on lags",
+}
+_ABLATIONS = ["left_alone", "generic_only", "last_prompt", "base"]  # in the tables only, to keep the plot legible
+_SIZES = {"wide": ((8.4, 3.3), 3), "narrow": ((3.9, 3.3), 2)}  # inches, and the legend's columns
+FORECAST_PLOTS = 4
+SERIES_LISTED = 200
+
+
+def render(result: Findings, title: str | None, notes: Sequence[str]) -> str:
+    walk = result._walk
+    series, tz = walk.inputs.series, walk.timeline.tz
+    names = [_name(one, number) for number, one in enumerate(series)]
+    shown = islice(product(result.by_series.dropna().index, range(series[0].width)), FORECAST_PLOTS)
+    headline, _, finding = result.verdict.partition(": ")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"figure": _figure, "percent": _percent}
+    page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    first, last = (on_wall_clock(time, tz) for time in result.origins["time"].agg(["min", "max"]))
+    by_series = result.by_series.head(SERIES_LISTED if len(series) > 1 else 0).rename(index=names.__getitem__)
+    prompt_path = partial(plots.prompt_path, result.prompts, result.by_period.index[0])
+    return page.render(
+        title=title or ", ".join(map(str, series[0].components[:FORECAST_PLOTS])),
+        headline=headline,
+        finding=finding[:1].upper() + finding[1:],
+        metric=result.metric.upper(),
+        horizon=walk.horizon,
+        scored=int(result.origins["scored"].sum()),
+        span=pd.Index([first, last]).astype(str).tolist(),
+        tz=tz,
+        rows=_rows(result),
+        errors=_plot(partial(plots.errors, result.by_period.drop(columns=_ABLATIONS, errors="ignore"), result.metric)),
+        by_period=result.by_period.set_axis(result.by_period.index.astype(str)),
+        by_series=by_series,
+        series_count=len(result.by_series),
+        forecasts=[
+            (
+                ": ".join([names[number]] * (len(series) > 1) + [series[number].components[component]]),
+                _plot(partial(plots.forecasts, *result._last_forecasts(number, component))),
+            )
+            for number, component in shown
+        ],
+        prompt_path=_plot(prompt_path) if plots.moves(result.prompts) else None,
+        notes=[*notes, *_skipped(result)],
+        summary=[line.split(":", 1) for line in result._model.summary().splitlines()],
+    )
+
+
+def _name(series: TimeSeries, number: int) -> str:
+    labels = [value for key, value in (series.metadata or {}).items() if key != TIME_ZONE]
+    if not labels and series.static_covariates is not None:
+        labels = series.static_covariates.iloc[0].tolist()
+    return " / ".join(map(str, labels)) or f"Series {number}"
+
+
+def _rows(result: Findings) -> list[dict[str, Any]]:
+    """The best first, with differences as shares of the error of "updated"."""
+    table = result.overall.rename(columns={result.metric: "error"}).sort_values("error", kind="stable")
+    table[["difference", "low", "high"]] /= table["error"]["updated"] or np.nan
+    side = np.select([table["low"] > 0, table["high"] < 0], ["worse", "better"], "")
+    table = table.assign(name=table.index, label=[LABELS.get(name) for name in table.index], side=side)
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def _skipped(result: Findings) -> list[str]:
+    report, origins = result._model.report_, result.origins
+    counts = {
+        "training windows had nothing real to read or to forecast": report.skipped_windows,
+        "periods had no data": report.empty_periods,
+        "origins were not scored, for lack of a real value or of some row's forecast": (~origins["scored"]).sum(),
+    }
+    lines = [f"{count:,} {what}." for what, count in counts.items() if count]
+    if missing := sum(report.missing.values()):
+        lines.append(f"{missing:,} missing values were filled from the past as inputs, and never learned or scored.")
+    return lines
+
+
+def _plot(draw: Callable[..., Axes]) -> dict[str, str]:
+    """One image for each width of screen. Users' names are left to the page, whose fonts have their letters."""
+    images = {}
+    for width, (size, columns) in _SIZES.items():
+        figure = Figure(size, layout="constrained")
+        ax = draw(ax=figure.subplots())
+        ax.set_title("", loc="left")
+        ax.spines[["top", "right"]].set_visible(False)
+        if legend := ax.get_legend():
+            texts = [text.get_text().replace("$", r"\$") for text in legend.get_texts()]
+            handles: Any = legend.legend_handles
+            legend.remove()
+            figure.legend(handles, texts, loc="outside lower center", ncols=columns, frameon=False, fontsize="small")
+        image = io.BytesIO()
+        with matplotlib.rc_context({"svg.fonttype": "path", "svg.hashsalt": "report"}):
+            figure.savefig(image, format="svg", metadata={"Date": None})
+        images[width] = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return images
+
+
+def _figure(value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value:#.4g}"
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return "\N{EN DASH}"
+    return f"{share:+,.{1 if abs(share) < 1 else 0}%}".replace("-", "\N{MINUS SIGN}")
