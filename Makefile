@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs install
 
 demo: install
-	$(BIN)/python -m darts_tdg.demo
+	$(BIN)/darts-tdg demo
 
 test: install
 	$(BIN)/pytest -q -n 2
@@ -13,6 +13,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 install: .venv/installed
 

@@ -4,7 +4,6 @@ import copy
 import datetime
 import os
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
@@ -14,6 +13,7 @@ from darts import TimeSeries
 from darts.utils.serialization import add_safe_globals
 from sklearn.utils import check_random_state
 
+from darts_tdg.checks import check_positive
 from darts_tdg.forecasting import fitting, saving, updating
 from darts_tdg.forecasting.adapter import DartsAdapter
 from darts_tdg.forecasting.base import Base
@@ -95,6 +95,7 @@ class TemporalPromptForecaster(DartsAdapter):
         own = {name: value for name, value in self.model_params.items() if name not in kwargs}
         keywords = copy.deepcopy(recipe.params if isinstance(base, type) else keywords)
         super().__init__(recipe, own | {"base": base, "period": self._period} | keywords)
+        self._table: dict[str, Any] | None = None  # what `TableModel` keeps in the same file
 
     def fit(
         self,
@@ -128,9 +129,7 @@ class TemporalPromptForecaster(DartsAdapter):
         trainer, epochs, load_best
             Apply to the training of the base. `load_best` needs no checkpoints.
         """
-        for name, value in {"stride": stride, "max_samples_per_ts": max_samples_per_ts}.items():
-            if value is not None and not (isinstance(value, Integral) and int(value) > 0):
-                raise ValueError(f"`{name}` must be a positive integer, received {value!r}.")
+        check_positive(stride=stride, max_samples_per_ts=max_samples_per_ts)
         inputs = Inputs.gather(self._period, series, past_covariates, future_covariates, sample_weight)
         validation = None
         if val_series is not None:
@@ -152,6 +151,7 @@ class TemporalPromptForecaster(DartsAdapter):
             torch.manual_seed(random.randint(2**31))
             fitted = fitting.fit(plan, inputs, validation, self._runner(verbose, loader_kwargs))
         self._adopt(fitted, inputs.history)
+        self._table = None
         self._random_instance = check_random_state(random.randint(2**31))  # for sampled forecasts
         return self
 
@@ -246,6 +246,7 @@ class TemporalPromptForecaster(DartsAdapter):
         if self._base.trained is not None:
             self._base = self._model_params["base"] = replace(self._base, trained=saved._base.trained)
         self._adopt(saved._fitted, [None] * 3)
+        self._table = None
 
     def _derived(self, fitted: Fitted, **params: Any) -> Self:
         """Another model, with this one's settings and history and its own copy of the network."""
@@ -275,7 +276,7 @@ class TemporalPromptForecaster(DartsAdapter):
         params = self.model_params | {"pl_trainer_kwargs": {}}
         if isinstance(params["base"], Base):
             params["base"] = params["base"].with_params({"pl_trainer_kwargs": {}})
-        model.__setstate__(state | {"params": saving.pack_params(params), "history": [None] * 3})
+        model.__setstate__(state | {"params": saving.pack_params(params), "history": [None] * 3, "table": None})
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -285,12 +286,13 @@ class TemporalPromptForecaster(DartsAdapter):
             "fitted": None if self.model is None else saving.pack_fitted(self._fitted),
             "history": [saving.pack_series(series) for series in self._history],
             "random_state": self._random_instance,
+            "table": self._table,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        saving.check_version(state)
+        state = saving.migrated(state)
         self.__dict__ = type(self)(**saving.unpack_params(state["params"])).__dict__
-        self._random_instance = state["random_state"]
+        self._random_instance, self._table = state["random_state"], state["table"]
         if state["fitted"] is not None:
             history = [saving.unpack_series(series) for series in state["history"]]
             self._adopt(saving.unpack_fitted(state["fitted"], self._base), history)

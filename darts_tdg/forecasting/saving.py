@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import uuid
 import zipfile
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -14,6 +13,7 @@ from darts import TimeSeries
 from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
+from darts_tdg.files import replacing
 from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Schema
@@ -23,15 +23,20 @@ from darts_tdg.periods import Timeline
 from darts_tdg.prompting.methods import pack_prompts, unpack_prompts
 from darts_tdg.prompting.weights import weights_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def check_version(state: dict[str, Any]) -> None:
+def migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """A saved dictionary of any version, in the current one."""
     if state["format_version"] > FORMAT_VERSION:
         raise ValueError(
             f"This model was saved in format version {state['format_version']} by a newer darts_tdg; this one "
             f"reads versions up to {FORMAT_VERSION}. Upgrade darts_tdg to load it."
         )
+    if state["format_version"] < 2:  # it has no time zone, and remembers no table
+        fitted = state["fitted"] and state["fitted"] | {"timeline": state["fitted"]["timeline"] | {"tz": None}}
+        state = state | {"fitted": fitted, "table": None}
+    return state
 
 
 def pack_params(params: dict[str, Any]) -> dict[str, Any]:
@@ -111,20 +116,8 @@ def unpack_series(state: dict[str, Any] | None) -> TimeSeries | None:
 
 def write(model: object, path: str | os.PathLike) -> None:
     """Replace the file at `path` in one step, so that an interruption leaves the earlier one whole."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            torch.save(model, file)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        torch.save(model, file)
     # Darts' own loaders, which ensembles and conformal models call, take a model without this file for untrained.
     Path(f"{os.fspath(path)}.ckpt").touch()
 

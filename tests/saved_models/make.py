@@ -5,15 +5,18 @@ import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from darts.models import Chronos2Model, TiDEModel, TransformerModel
 from darts.utils.likelihood_models import QuantileRegression
 from neuralforecast.models import PatchTST
 from pytorch_forecasting.models import TimeXer
 
-from darts_tdg import TemporalPromptForecaster
+from darts_tdg import TemporalPromptForecaster, read_table
 from darts_tdg.forecasting.saving import FORMAT_VERSION
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
+from darts_tdg.routine.recipe import Recipe
+from darts_tdg.routine.table_model import TableModel
 from tests.bases import write_tiny_chronos
 from tests.helpers import QUIET, base_params, daily, tiny
 from tests.models.test_pytorch_forecasting import CASES, shops
@@ -36,6 +39,31 @@ def table_series(model, steps):
     table = shops().query("region == 'south'")
     table["sales"] = table["sales"].where(table["step"] < steps)
     return model.to_series(table, "date")
+
+
+def meters(first, last):
+    """Two series in local time, with dates that only the remembered order explains, and a covariate."""
+    times = pd.date_range(first, last, freq="h", tz="Europe/Berlin")
+    table = pd.DataFrame(
+        {"date": times.strftime("%d/%m/%Y %H:%M"), "mw": 9 + np.sin(times.hour), "open": times.hour > 7}
+    )
+    table.loc[len(table) - 2 :, "mw"] = np.nan
+    return pd.concat([table.assign(zone="a"), table.assign(zone="b", mw=table["mw"] ** 2)])
+
+
+def table_forecasts(model):
+    """The next steps, and those after an update that begins a local month."""
+    updated = model.update(model.read(meters("2021-10-31 20:00", "2021-11-01 02:00")), verbose=False)
+    return [one.forecast()[0].astype({"date": str}).to_dict("list") for one in (model, updated)]
+
+
+def write_table_model(folder):
+    columns = {"time": "date", "target": "mw", "group": "zone", "future_covariates": "open", "tz": "Europe/Berlin"}
+    table = read_table(meters("2021-10-29", "2021-10-31 21:00"), **columns)
+    model = TableModel.fit(table, Recipe(horizon=2, period="day", base="DLinearModel"))
+    model.save(folder / "table.model")
+    (folder / "table.model.ckpt").unlink()
+    (folder / "table.json").write_text(json.dumps(table_forecasts(model)))
 
 
 def main():
@@ -64,6 +92,7 @@ def main():
         model.fit(**data).save(folder / f"{name}.pt")
         (folder / f"{name}.pt.ckpt").unlink()
     (folder / "forecasts.json").write_text(json.dumps({name: forecasts(model) for name, model in models.items()}))
+    write_table_model(folder)
 
 
 if __name__ == "__main__":

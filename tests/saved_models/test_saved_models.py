@@ -5,8 +5,9 @@ import pytest
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting.saving import FORMAT_VERSION
+from darts_tdg.routine.table_model import TableModel
 from tests.helpers import assert_close
-from tests.saved_models.make import forecasts
+from tests.saved_models.make import forecasts, table_forecasts
 
 HERE = Path(__file__).parent
 
@@ -15,6 +16,13 @@ HERE = Path(__file__).parent
 def test_a_released_model_opens_whole(path):
     expected = json.loads((path.parent / "forecasts.json").read_text())[path.stem]
     assert_close(forecasts(TemporalPromptForecaster.load(path)), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("v*/table.model")), ids=lambda path: path.parent.name)
+def test_a_released_model_remembers_its_table(path):
+    saved = json.loads(path.with_suffix(".json").read_text())
+    for found, expected in zip(table_forecasts(TableModel.load(path)), saved, strict=True):
+        assert found == expected | {"mw": pytest.approx(expected["mw"], rel=1e-4)}
 
 
 def test_every_format_version_has_models():

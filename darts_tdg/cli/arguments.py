@@ -1,0 +1,141 @@
+"""The commands' options and help. Nothing here is slow to import."""
+
+import argparse
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+COLUMNS: dict[str, dict[str, Any]] = {
+    "time": {"required": True, "help": "the column of times, or a date column and a time-of-day column"},
+    "target": {"help": "the column or columns to forecast (default: all that hold numbers)"},
+    "group": {"help": "in a long table, the columns that say which series a row belongs to"},
+    "past_covariates": {"help": "columns that are known up to the present"},
+    "future_covariates": {"help": "columns that are known ahead, such as holidays"},
+}
+# Every later file must share these with the first.
+GRID: dict[str, dict[str, Any]] = {
+    "wide": {"action": "store_true", "help": "each target column is a series of its own"},
+    "freq": {"help": "the step, such as 15min, h, D, B or MS (default: the commonest distance between rows)"},
+    "tz": {"metavar": "ZONE", "help": "the local time zone, such as Europe/Berlin"},
+}
+SPELLING: dict[str, dict[str, Any]] = {
+    "utc": {"action": argparse.BooleanOptionalAction, "help": "stamps without an offset are in UTC, not local"},
+    "date_order": {"choices": ["dmy", "mdy", "ymd"], "help": "for dates such as 01/02/03"},
+    "time_format": {"metavar": "FORMAT", "help": "a strptime pattern, excel, unix_s, unix_ms, unix_us or unix_ns"},
+    "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark, a point or a comma"},
+    "separator": {"metavar": "CHAR", "help": "the character between columns"},
+    "encoding": {"help": "such as cp1252 (default: utf-8)"},
+    "missing": {"nargs": "+", "action": "extend", "metavar": "TEXT", "help": "further cells that mean no value"},
+    "duplicates": {"choices": ["first", "last", "mean", "sum"], "help": "what to keep of one time's differing values"},
+    "off_grid": {"choices": ["drop", "nearest", "mean"], "help": "what to do with a time between two steps"},
+    "skip_rows": {"nargs": "+", "action": "extend", "type": int, "metavar": "ROW", "help": "rows to leave out"},
+}
+_EXIT_CODES = "exit codes: 0 done, 1 a problem with the data, the model or a file, 2 a wrong command, 130 interrupted"
+_EXAMPLES = {
+    "compare": "load.csv --time date --target mw --horizon 24 --report report.html",
+    "fit": "load.csv --time date --target mw --horizon 24 --out model.pt",
+    "update": "model.pt new.csv",
+    "forecast": "model.pt recent.csv --out forecast.csv",
+    "demo": "",
+}
+_TABLE = "a CSV file, compressed or not, or a Parquet file"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See {self.prog} --help.\n")
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    examples = "\n".join(f"  darts-tdg {name} {rest}".rstrip() for name, rest in _EXAMPLES.items())
+    parser = _Parser(
+        prog="darts-tdg",
+        description="Keep a forecasting model current without retraining it, and see if that pays.",
+        epilog=f"examples:\n{examples}\n\n{_EXIT_CODES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('darts-tdg')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", title="commands")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            usage=f"darts-tdg {name} {_EXAMPLES[name]}".rstrip() + " [options]",
+            epilog=_EXIT_CODES,
+            allow_abbrev=False,
+        )
+        own.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+        return own
+
+    compare = command("compare", "test prompts on the last months, beside retraining and simple baselines")
+    compare.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
+    _add_first_table(compare)
+    test = compare.add_argument_group("the test")
+    test.add_argument("--test-periods", type=_positive, metavar="N", help="default: 6, or a quarter of the data")
+    test.add_argument(
+        "--stride", type=_positive, metavar="N", help="steps between forecasts (default: for 5,000 forecasts at most)"
+    )
+    test.add_argument("--metric", choices=["mse", "rmse", "mae", "mape", "smape"], default="mse", help="default: mse")
+    test.add_argument("--skip", nargs="+", default=[], metavar="ROW", help="methods to leave out, such as retrained")
+
+    fit = command("fit", "train a model, which remembers the columns and options")
+    fit.add_argument("--out", type=Path, required=True, metavar="MODEL", help="where to save the model")
+    _add_first_table(fit)
+
+    update = command("update", "learn from new data in seconds; a failure leaves the model as it was")
+    update.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
+    update.add_argument("data", type=Path, help=f"{_TABLE}; rows that the model has seen are passed over")
+    update.add_argument("--out", type=Path, metavar="MODEL", help="where to save it (default: in its place)")
+    _add_later_table(update)
+
+    forecast = command("forecast", "forecast the steps after each series' last value")
+    forecast.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
+    forecast.add_argument("data", type=Path, nargs="?", help=f"{_TABLE} (default: what the model saw last)")
+    forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (default: standard output)")
+    _add_later_table(forecast)
+
+    demo = command("demo", "run a comparison on a generated drifting series")
+    demo.add_argument("--months", type=_positive, default=20, metavar="N", help="months to train on (default: 20)")
+    demo.add_argument("--plot", type=Path, default=Path("demo.png"), metavar="FILE", help="default: demo.png")
+    demo.add_argument("--report", type=Path, default=Path("demo.html"), metavar="FILE", help="default: demo.html")
+    return parser
+
+
+def _add_first_table(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, help=_TABLE)
+    listed = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+    _add_group(parser, "the columns", {name: listed | options for name, options in COLUMNS.items()} | GRID)
+    model = parser.add_argument_group("the model")
+    model.add_argument("--horizon", type=_positive, metavar="N", help="steps to forecast (default: 24 if hourly)")
+    model.add_argument("--period", help="how often it is updated, such as week or '2 months' (default: month)")
+    model.add_argument("--base", default="TiDEModel", metavar="CLASS", help="a Darts model (default: TiDEModel)")
+    model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    _add_accelerator(model)
+    _add_group(parser, "if a message asks for it", SPELLING)
+
+
+def _add_later_table(parser: argparse.ArgumentParser) -> None:
+    _add_accelerator(parser)
+    _add_group(parser, "if this file is spelled unlike the first", SPELLING)
+
+
+def _add_accelerator(parser: Any) -> None:
+    parser.add_argument("--accelerator", choices=["cpu", "gpu"], default="cpu", help="default: cpu")
+
+
+def _add_group(parser: argparse.ArgumentParser, title: str, options: dict[str, dict[str, Any]]) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in options.items():
+        group.add_argument(flag(name), **settings)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, received {text!r}")
+    return int(text)

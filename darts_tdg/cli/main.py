@@ -1,0 +1,49 @@
+"""Parse, run, and turn what goes wrong into one line and an exit code."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from darts_tdg.cli.arguments import build_parser
+from darts_tdg.cli.messages import with_flags
+from darts_tdg.files import check_writable
+
+_EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError, pickle.UnpicklingError)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    # Darts logs each error before raising it, and the commands' own notes say what the forecaster's warnings do.
+    quiet = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left behind
+    try:
+        _check_outputs(vars(options))
+        getattr(import_module("darts_tdg.cli.commands"), options.command)(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except _EXPECTED as error:
+        print(f"error: {with_flags(str(error) or type(error).__name__)}", file=sys.stderr)
+        return 1
+    except (KeyboardInterrupt, SystemExit):  # Lightning turns an interruption into an exit
+        print("\ninterrupted", file=sys.stderr)
+        return 130
+    finally:
+        logging.disable(quiet)
+        signal.signal(signal.SIGTERM, terminate)
+    return 0
+
+
+def _check_outputs(options: dict) -> None:
+    """Before any long work, and so that no output takes the place of an input."""
+    outputs = [options[name] for name in ("out", "report", "plot") if options.get(name)]
+    inputs = [options.get("data"), options.get("model") if options["command"] != "update" else None]
+    for path in outputs:
+        check_writable(path)
+        if path.is_file() and any(given and given.exists() and path.samefile(given) for given in inputs):
+            raise ValueError(f"Writing to {path} would overwrite an input. Choose another name.")

@@ -1,0 +1,42 @@
+"""Forecasts as a table in the user's own layout."""
+
+import re
+
+import pandas as pd
+from darts import TimeSeries
+
+from darts_tdg.reading.groups import Name
+from darts_tdg.reading.layout import Layout
+
+_FORMULA = re.compile(r"\s*[=+\-@\t\r\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH COMMERCIAL AT}]")
+
+
+def as_frame(forecasts: list[TimeSeries], names: list[Name], layout: Layout) -> pd.DataFrame:
+    """The columns of time, groups and targets."""
+    time = layout.time[0] or "time"
+    by_group: dict[Name, list[pd.DataFrame]] = {}
+    for name, forecast in zip(names, forecasts, strict=True):
+        by_group.setdefault(name[: len(layout.group)], []).append(forecast.to_dataframe())
+    tables = []
+    for group, columns in by_group.items():
+        values = pd.concat(columns, axis=1, sort=True)
+        keys = {time: layout.shown(values.index), **dict(zip(layout.group, group, strict=True))}
+        tables.append(pd.concat([pd.DataFrame(keys), values.reset_index(drop=True)], axis=1))
+    return pd.concat(tables, ignore_index=True).rename_axis(columns=None)
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """A name that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    >>> print(as_csv(pd.DataFrame({"shop": ["=1+1", "North"], "-x": [-1.5, 2.0]})), end="")
+    shop,'-x
+    '=1+1,-1.5
+    North,2
+    """
+    texts = {name: column.map(_as_text) for name, column in frame.items() if pd.api.types.is_string_dtype(column)}
+    safe = frame.assign(**texts).rename(columns=_as_text)
+    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+
+
+def _as_text(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text

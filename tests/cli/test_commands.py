@@ -1,0 +1,207 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from darts_tdg import TemporalPromptForecaster, demo, read_series
+from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING
+from darts_tdg.reading.layout import CHOICES
+from tests.helpers import daily, tiny
+
+FIT = "fit load.csv --time date --target mw --horizon 4 --out model.pt -q"
+
+
+def load(days=244, seed=0, **columns):
+    """January to August 2020, or more."""
+    series = daily(days, seed)
+    return pd.DataFrame({"date": series.time_index, "mw": series.values().ravel(), **columns})
+
+
+def save(name, table, **options):
+    table.to_csv(name, index=False, **options)
+
+
+def table_in(outcome):
+    return pd.read_csv(io.StringIO(outcome.out))
+
+
+def test_the_monthly_routine_equals_the_library(run):
+    table = load()
+    save("load.csv", table[:182]), save("new.csv", table[182:213]), save("recent.csv", table[213:216])
+    assert "Data cutoff:    2020-06-30" in run(FIT).out
+    model = TemporalPromptForecaster.load("model.pt")
+    assert model.model_params["add_encoders"] == {"cyclic": {"future": ["dayofweek"]}}
+    assert "Learned from 31 new windows" in run("update model.pt new.csv").out
+    assert "Nothing new" in run("update model.pt new.csv").out
+    run("forecast model.pt recent.csv --out forecast.csv")
+    series = read_series(table, "date", "mw")
+    expected = model.update(series[182:213], verbose=False).predict(4, series[:216], verbose=False)
+    assert expected.start_time() == pd.Timestamp("2020-08-04")
+    written = read_series("forecast.csv", "date", "mw")
+    assert written.time_index.equals(expected.time_index)
+    np.testing.assert_allclose(written.values(), expected.values(), rtol=1e-6)
+    assert table_in(run("forecast model.pt"))["date"][0] == "2020-08-01"
+
+    model.update(series, verbose=False).save("model.pt")  # from Python
+    assert table_in(run("forecast model.pt"))["date"][0] == "2020-09-01"
+
+
+def test_the_model_remembers_how_its_file_is_spelled(run):
+    table, german = load(), {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y"}
+    save("load.csv", table[:182], **german), save("one.csv", table[182:183].rename(columns=str.upper), **german)
+    run(FIT)
+    assert "up to 2020-07-01" in run("update model.pt one.csv").out
+    save("us.csv", table[183:185], date_format="%m/%d/%Y")
+    assert "up to 2020-07-03" in run("update model.pt us.csv --date-order mdy").out
+
+
+def test_many_series_with_covariates(run):
+    def shops(names, days):
+        tables = [load(days, seed, shop=name, open=np.arange(days) % 7 < 5) for seed, name in enumerate(names)]
+        return pd.concat(tables)
+
+    save("load.csv", pd.concat([shops(["North", "=cmd|x"], 182), shops(["Kiosk"], 182)[-5:]]))
+    assert "'Kiosk'" in run(FIT, "--group", "shop", "--future-covariates", "open").err
+    new = shops(["NORTH", "=cmd|x", "West"], 217).query("date >= '2020-07-01'")
+    save("new.csv", new.query("date < '2020-08-01'"))
+    updated = run("update model.pt new.csv")
+    assert "New series: 'West'." in updated.err
+    assert "Learned from 62 new windows" in updated.out
+    assert "needs 'open' from 2020-08-01" in run("forecast model.pt new.csv", code=1).err
+    save("recent.csv", new.assign(mw=new["mw"].where(new["date"] < "2020-08-01")))
+    forecast = run("forecast model.pt recent.csv")
+    assert "No forecast, for lack of the 45 steps before it: 'West'" in forecast.err
+    assert table_in(forecast).groupby("shop")["date"].min().to_dict() == dict.fromkeys(
+        ["'=cmd|x", "North"], "2020-08-01"
+    )
+
+
+def test_a_second_series_is_not_taken_for_the_first(run):
+    save("load.csv", load(182, shop="a")), save("new.csv", load(244, 1, shop="b")[182:].eval("mw = mw + 20"))
+    run(FIT, "--group", "shop")
+    before = table_in(run("forecast model.pt"))
+    run("update model.pt new.csv")
+    after = table_in(run("forecast model.pt")).set_index("shop")
+    assert after.groupby("shop")["date"].min().to_dict() == {"a": "2020-07-01", "b": "2020-09-01"}
+    np.testing.assert_allclose(after["mw"]["a"], before["mw"], rtol=0.1)
+
+
+def test_a_wide_table_comes_back_wide(run):
+    save("load.csv", load(182).assign(**{"@east": lambda table: 100 * table["mw"]}))
+    run("fit load.csv --time date --wide --out model.pt -q")
+    forecast = table_in(run("forecast model.pt load.csv"))
+    assert forecast.columns.tolist() == ["date", "mw", "'@east"]
+    np.testing.assert_allclose(forecast["'@east"], 100 * forecast["mw"], rtol=1e-4)
+
+
+def test_local_times_go_in_and_come_out(run):
+    times = pd.date_range("2021-08-01", "2021-10-30 23:00", freq="h", tz="Europe/Berlin")
+    save("load.csv", pd.DataFrame({"date": times.tz_localize(None), "mw": times.hour}))
+    assert "3 from 2021-08-01 00:00:00" in run(FIT, "--tz", "Europe/Berlin").out
+    assert TemporalPromptForecaster.load("model.pt").model_params["add_encoders"]["tz"] == "Europe/Berlin"
+    hours = table_in(run("forecast model.pt"))["date"].str[11:].tolist()
+    assert hours == ["00:00:00+02:00", "01:00:00+02:00", "02:00:00+02:00", "02:00:00+01:00"]
+
+
+def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
+    table = load()
+    save("load.csv", table[:182])
+    run(FIT)
+    saved, new = Path("model.pt").read_bytes(), table[182:]
+    faults = {
+        "no column 'mw'": new.rename(columns={"mw": "kw"}),
+        "must hold finite numbers": new.assign(mw="n.v."),
+        "far outside": new.assign(mw=1000 * new["mw"]),
+        "their units": new.assign(mw=new["mw"] / 1000),
+        "off the grid": new.assign(date=pd.date_range("2020-07-01", periods=len(new), freq="h")),
+        "a gap longer than all": new.assign(date=new["date"] + pd.DateOffset(years=10)),
+    }
+    for message, faulty in faults.items():
+        save("new.csv", faulty)
+        assert message in run("update model.pt new.csv -q", code=1).err
+    save("new.csv", new)
+    for error, code in [(OSError("No space left on device"), 1), (KeyboardInterrupt(), 130)]:
+
+        def fail(model, file, error=error):
+            file.write(b"half")
+            raise error
+
+        monkeypatch.setattr(torch, "save", fail)
+        run("update model.pt new.csv", code=code)
+    assert Path("model.pt").read_bytes() == saved
+    assert not list(Path().glob(".*"))
+
+
+def test_compare_tests_on_the_last_months_and_writes_the_report(run):
+    save("load.csv", pd.concat([load(247), load(3)]))
+    outcome = run("compare load.csv --time date --target mw --horizon 4 --report report.html")
+    assert "retrained" in outcome.out
+    assert "62 of 62 origins" in outcome.out  # July and August, and the stub of September
+    assert "Comparing: 100%" in outcome.err
+    page = Path("report.html").read_text("utf-8")
+    assert "from 2020-07-01 to 2020-08-31" in page
+    assert "Dropped 3 exact duplicate rows." in page
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "message"),
+    [
+        ("", 2, "required: COMMAND"),
+        ("fit load.csv --out m.pt", 2, "required: --time"),
+        ("fit load.csv --time date --horizon 0 --out m.pt", 2, "whole number above 0"),
+        ("fit none.csv --time date --out m.pt", 1, "no file at none.csv"),
+        ("fit load.csv --time date --out no/m.pt", 1, "does not exist"),
+        ("fit load.csv --time date --out .", 1, "is a folder"),
+        ("fit load.csv --time date --out ./load.csv", 1, "would overwrite an input"),
+        ("fit load.csv --time date --out m.pt --base Nothing", 1, "Unknown `--base`"),
+        ("fit load.csv --time date --out m.pt --period fortnight", 1, "Unknown `--period`"),
+        ("fit load.csv --time date --out m.pt --horizon 500", 1, "too short"),
+        ("fit load.csv --time date --out m.pt --freq 2D", 1, "`--off-grid nearest`"),
+        ("compare load.csv --time date --test-periods 2", 1, "fewer `--test-periods`"),
+        ("compare load.csv --time date --skip updated", 1, "Cannot skip"),
+        ("update load.csv load.csv", 1, "not a saved model"),
+        ("forecast none.pt", 1, "no saved model"),
+        ("forecast none.pt load.csv --out load.csv", 1, "would overwrite an input"),
+    ],
+)
+def test_an_error_is_one_line(run, command, code, message):
+    save("load.csv", load(60))
+    [line] = run(command, *["-q"] * bool(command), code=code).err.splitlines()
+    assert line.startswith("error: ")
+    assert message in line
+    assert [path.name for path in Path().iterdir()] == ["load.csv"]
+
+
+def test_a_model_from_python_is_refused_clearly(run, train):
+    tiny().fit(train).save("model.pt")
+    assert "knows no columns" in run("forecast model.pt", code=1).err
+
+
+def test_a_forecast_needs_its_look_back(run):
+    save("load.csv", load(182)), save("late.csv", load(300)[-3:])
+    run(FIT)
+    assert "Pass at least 45 steps" in run("forecast model.pt late.csv", code=1).err
+
+
+def test_the_options_are_those_of_the_library():
+    assert [*COLUMNS, *GRID, *SPELLING] == list(read_series.__annotations__)[1:-1]
+    assert {name: tuple(SPELLING[name]["choices"]) for name in CHOICES} == CHOICES
+
+
+def test_help_loads_no_large_library():
+    command = [sys.executable, "-X", "importtime", "-m", "darts_tdg", "fit", "--help"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--horizon" in shown.stdout
+    assert "pandas" not in shown.stderr
+
+
+def test_the_demo_prints_a_table_and_saves_a_plot_and_a_report(run, monkeypatch):
+    monkeypatch.setattr(demo, "TEST_MONTHS", 1)
+    assert "without_prompts" in run("demo --months 3 --quiet").out
+    assert sorted(path.name for path in Path().iterdir()) == ["demo.html", "demo.png"]
+    assert Path("demo.png").read_bytes().startswith(b"\x89PNG")
