@@ -15,7 +15,7 @@ lint: install
 	$(BIN)/mypy
 
 docs: install
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 install: .venv/installed
 

@@ -1,20 +1,66 @@
+"""Runs each page's Python and `darts-tdg` examples, in their order, beside the files that they name."""
+
 import re
+import shlex
 from pathlib import Path
 
 import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
 
+import darts_tdg
+from darts_tdg import models, split_by_period
+from darts_tdg.cli.main import main
+from darts_tdg.forecasting import pretraining
+from tests.helpers import daily
+
 matplotlib.use("Agg")
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
 
 
-PAGES = dict.fromkeys(["forecaster.md", "updating.md", "backbones.md", "crypto.md"], "Data cutoff")
+def examples(page):
+    for language, block in re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            yield block
+        else:
+            yield from (shlex.split(line)[1:] for line in block.splitlines() if line.startswith("darts-tdg"))
 
 
-@pytest.mark.parametrize(("page", "summary"), [*PAGES.items(), ("classification.md", "uses linear DDA")])
-def test_the_examples_run(page, summary, tmp_path, monkeypatch):
+def write_tables():
+    load = daily(280).to_series().rename("mw").rename_axis("date")
+    for name, rows in {"load": load[:244], "new": load[244:274], "recent": load[274:]}.items():
+        rows.to_csv(f"{name}.csv")
+    sales = pd.DataFrame({"sold": load.mask(np.arange(280) > 270), "open": load.index.dayofweek < 6})
+    pd.concat([sales.assign(shop="North"), sales.assign(shop="South")]).to_csv("sales.csv")
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if any(examples(page))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pretraining, "MAX_PASSES", 4)
+    write_tables()
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
-        exec(block, names)
-    assert summary in names["model"].summary()
+    if page.name == "README.md":  # it leaves the data to the reader
+        X = np.random.default_rng(0).normal(size=(120, 2))
+        names = {"X": X, "y": X[:, 0] > 0, "timestamps": pd.date_range("2020", periods=120), "X_next_month": X}
+        names["series_by_month"] = split_by_period(daily(60))
+    for example in examples(page):
+        if isinstance(example, str):
+            exec(example, names)
+        else:
+            assert main(example) == 0
+    assert "model" not in names or names["model"].summary()  # an unfitted one raises
+
+
+def test_the_reference_lists_every_export():
+    listed = re.findall(r"^::: \S*\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)
+    assert {*darts_tdg.__all__, *models.__all__} <= set(listed)
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/(\S+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
+    assert linked == {page.name for page in (ROOT / "docs").glob("*.md")} - {"index.md"}

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
+import matplotlib
+
 from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING
 from darts_tdg.cli.messages import with_flags
-from darts_tdg.demo import run_demo
+from darts_tdg.demo import TITLE, run_demo
 from darts_tdg.files import replacing
 from darts_tdg.reading import wording
 from darts_tdg.reading.reader import read_table
@@ -66,7 +68,10 @@ def forecast(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    result = run_demo(options.months, options.plot, options.report, verbose=not options.quiet)
+    result = run_demo(options.months, verbose=not options.quiet)
+    matplotlib.use("Agg")
+    result.plot().savefig(options.plot, dpi=110)
+    result.to_html(options.report, TITLE)
     print(f"{result}\nThe plot is in {options.plot}, and the report in {options.report}.")
 
 

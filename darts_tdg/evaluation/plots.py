@@ -100,7 +100,7 @@ def _moves(prompts: pd.DataFrame, ax: Axes) -> bool:
 
 def _with_time_axis(ax: Axes, times: pd.Index) -> Axes:
     if isinstance(times, pd.DatetimeIndex):
-        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=6))
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
         formatter = ConciseDateFormatter(ax.xaxis.get_major_locator())
         # Days name their own month: the corner would name that of the last tick.
         formatter.formats[2], formatter.zero_formats[2], formatter.offset_formats[2] = "%d %b", "%d %b", ""

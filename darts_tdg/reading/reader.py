@@ -58,8 +58,10 @@ def read_series(
         The columns to forecast. By default, all those with numbers that have no other role.
     group
         In a long table, the columns that say which series a row belongs to.
-    past_covariates, future_covariates
-        Columns that are known up to the present, and ahead of it.
+    past_covariates
+        Columns that are known up to the present.
+    future_covariates
+        Columns that are known ahead, such as holidays.
     wide
         Whether each target column is a series of its own, and not a component of one.
     freq
@@ -73,8 +75,12 @@ def read_series(
         "dmy", "mdy" or "ymd", for dates such as 01/02/03.
     time_format
         A `strptime` pattern, "excel" for serial days, or "unix_s", "unix_ms", "unix_us" or "unix_ns".
-    decimal, separator, encoding
-        The decimal mark, the character between columns, and the text encoding.
+    decimal
+        The decimal mark, "." or ",".
+    separator
+        The character between columns.
+    encoding
+        That of a text file.
     missing
         Further cells that mean no value, such as "?" or -999.
     duplicates
