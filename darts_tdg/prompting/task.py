@@ -59,9 +59,8 @@ class Promptable(nn.Module, ABC):
     def mean_loss(self, samples: "Samples", prompt: Callable[[Tensor], Prompt]) -> float:
         """The loss over `samples`, where `prompt` gives the prompt for their periods."""
         batches = (self.on_device(samples[positions]) for positions in samples.chunks())
-        return sum(len(batch.period) * float(self.loss(batch, prompt(batch.period))) for batch in batches) / len(
-            samples
-        )
+        total = sum(len(batch.period) * float(self.loss(batch, prompt(batch.period))) for batch in batches)
+        return total / len(samples)
 
     def loss_unit(self, typical_loss: float) -> float:
         """The change in loss that counts as 100%, against which penalties are weighed."""

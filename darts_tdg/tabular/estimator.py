@@ -260,7 +260,7 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
             raise ValueError("Boundaries can be drawn for exactly two numeric features.")
         y, periods = self._labels(y, len(table)), self._fitted.domains.number(labels, len(table))
 
-        def predict(points: np.ndarray, period: int) -> np.ndarray:
+        def predict(period: int, points: np.ndarray) -> np.ndarray:
             x = features.dense(features.encode(pd.DataFrame(points)))
             return self._fitted.model.outputs(x, np.full(len(x), period)).argmax(axis=1)
 

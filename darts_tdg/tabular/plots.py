@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
+from darts_tdg.tabular.dda.adaptation import logits
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -40,14 +42,14 @@ def plot_regions(
     periods: np.ndarray,
     labels: pd.Series,
     classes: np.ndarray,
-    predict: Callable[[np.ndarray, int], np.ndarray],
+    predict: Callable[[int, np.ndarray], np.ndarray],
 ) -> "Figure":
     """One panel for each domain, with its rows on the classes that `predict` gives there."""
     shown, points = np.unique(periods)[-MAX_PANELS:], table.to_numpy(float, na_value=np.nan)
     figure, axes = _figure(len(shown), shared=False)
     for axis, period in zip(axes, shown, strict=True):
         own = periods == period
-        _regions(axis, points[own], lambda grid: predict(grid, period), len(classes))  # noqa: B023
+        _regions(axis, points[own], partial(predict, period), len(classes))
         _points(axis, points[own], y[own], classes, f"Domain {labels[own].min()}".removesuffix(" 00:00:00"))
     for label, name in zip((figure.supxlabel, figure.supylabel), table.columns, strict=True):
         label(name if isinstance(name, str) else f"Column {name}", fontsize="medium", parse_math=False)
@@ -55,7 +57,7 @@ def plot_regions(
 
 
 def _best_class(head: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return (points @ head[:-1] + head[-1]).argmax(axis=1)
+    return logits(points, head).argmax(axis=1)
 
 
 def _parting_directions(z: np.ndarray, head: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def network_class(name: str) -> Any:
 
 
 def check_arguments(name: str, arguments: dict[str, Any]) -> None:
-    for argument in sorted(arguments.keys() & _REPLACED.keys()):
+    if argument := min(arguments.keys() & _REPLACED.keys(), default=None):
         raise ValueError(f"Inside Darts, {name} does not take `{argument}`. Use `{_REPLACED[argument]}`.")
     if unknown := sorted(arguments.keys() - inspect.signature(network_class(name)).parameters.keys()):
         raise ValueError(f"Neither Darts nor {name} takes the argument(s) {unknown}.")

@@ -85,12 +85,8 @@ class LinearDDAClassifier(SimulatingClassifier):
             check_scalar(self.memory, "memory", Real, min_val=0, max_val=1)
 
     def _fit_model(self, problem: Problem) -> Heads:
-        samples, sources, n_classes, size = (
-            problem.samples,
-            problem.sources,
-            problem.n_outputs,
-            math.prod(problem.shape),
-        )
+        samples, sources, n_classes = problem.samples, problem.sources, problem.n_outputs
+        size = math.prod(problem.shape)
         if (len(sources) + 10) * size**2 > MAX_MOMENTS:
             raise ValueError(
                 f"{size:,} features in {len(sources)} domains are too many for linear DDA: (domains + 10) x "
