@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from pytorch_lightning.utilities.seed import isolate_rng
@@ -23,11 +22,24 @@ class _Wrapped(Backbone):
         return super().completed(given, general) | {"model_kwargs": inner}
 
 
+@contextmanager
+def _keeping_seed_variables() -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in ("PL_GLOBAL_SEED", "PL_SEED_WORKERS")}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
 class NeuralForecast(_Wrapped):
     def network(self, model: Any, weights_follow: bool) -> Any:
         """Building one of these networks seeds every global generator, and notes the seed in the environment."""
         model.nf_model_params["random_seed"] = int(torch.randint(2**31, ()))
-        with isolate_rng(), patch.dict(os.environ), quiet_lightning():
+        with isolate_rng(), _keeping_seed_variables(), quiet_lightning():
             return super().network(model, weights_follow)
 
     @contextmanager
