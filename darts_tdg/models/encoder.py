@@ -60,7 +60,8 @@ class _EncoderModule(TransformerModule):
             x = torch.cat([x, self.future_embedding(future)], dim=1)
         if visible is not None:
             visible = nn.functional.pad(visible, (0, x.shape[1] - visible.shape[1]), value=True)
-        x = self.encoder(x + sinusoids(torch.arange(x.shape[1]).to(x), x.shape[2]), visible)
+        positions = torch.arange(x.shape[1]).to(past)  # under mixed precision, the type of `x` would round them
+        x = self.encoder(x + sinusoids(positions, x.shape[2]), visible)
         if visible is not None:
             x = x * visible[..., None]
         # The factor keeps one step of the optimiser from moving the forecast further as the look-back grows.

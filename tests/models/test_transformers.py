@@ -131,3 +131,13 @@ def test_the_prompted_model_pads_a_short_series_as_its_base_does(train):
         tiny(original).fit(train / 50).without_prompts().predict(4, train[-8:] / 50),
         original.predict(4, train[-8:] / 50),
     )
+
+
+def test_mixed_precision_does_not_round_the_encoders_positions():
+    module = darts_model(TransformerEncoderModel, input_chunk_length=300).fit(daily(310).astype("float32")).model.eval()
+    seen, window = [], PLModuleInput(torch.zeros(1, 300, 1))
+    module.encoder.register_forward_pre_hook(lambda _, args: seen.append(args[0].float()))
+    for mixed in (False, True):
+        with torch.autocast("cpu", enabled=mixed):
+            module(window)
+    torch.testing.assert_close(*seen, atol=0.02, rtol=0)

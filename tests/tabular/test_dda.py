@@ -164,3 +164,12 @@ def test_images(own_module):
 def test_a_module_that_does_not_fit_the_rows():
     with pytest.raises(ValueError, match=r"batch of the shape \(rows, 2\)"):
         quick("dda", feature_extractor=nn.Linear(5, 3)).fit(X, Y, DOMAINS)
+
+
+@pytest.mark.parametrize("extractor", [None, nn.Linear(3, 8)], ids=["mlp", "own"])
+@pytest.mark.parametrize("precision", ["bf16-mixed", "64-true"])
+def test_it_trains_in_other_precisions(precision, extractor):
+    rows, classes, domains = steady()
+    model = quick("dda", feature_extractor=extractor, pl_trainer_kwargs={"precision": precision})
+    assert model.fit(rows, classes, domains).score(rows, classes) > 0.7
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(rows), model.predict_proba(rows))

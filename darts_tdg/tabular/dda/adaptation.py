@@ -41,6 +41,6 @@ class Adaptation(nn.Module):
             errors = student.softmax(dim=-1) - wanted
             if teacher is not None:
                 softened = (student / TEMPERATURE).softmax(dim=-1) - (teacher / TEMPERATURE).softmax(dim=-1)
-                errors = errors.lerp(TEMPERATURE * softened, self.distillation)
+                errors = errors.lerp(TEMPERATURE * softened.to(errors), self.distillation)
             heads = heads - self.log_step.exp() / z.shape[1] * (inputs.mT @ errors)
         return heads

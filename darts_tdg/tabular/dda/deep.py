@@ -130,5 +130,6 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
             # It simulates no further ahead than the data lets it practise.
             learner = MetaLearner(extractor, adaptation, min(self.horizon, len(domains) - 1))
             learner.fit(domains, self._schedule(sum(map(len, domains))), self._runner())
+        learner.float().requires_grad_(False)  # whichever precision it trained in
         extractor.frozen()
-        return learner.requires_grad_(False)
+        return learner

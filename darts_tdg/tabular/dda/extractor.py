@@ -63,7 +63,7 @@ class Extractor(nn.Module):
 
     def frozen(self) -> Self:
         """The MLP turns to double precision, in which a row's features do not depend on its batch."""
-        return (self.double() if isinstance(self.body, _Mlp) else self).eval().requires_grad_(False)
+        return (self.double() if isinstance(self.body, _Mlp) else self.float()).eval().requires_grad_(False)
 
     def pack(self) -> dict[str, Any]:
         module = None if isinstance(self.body, _Mlp) else self.body
