@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from typing import Any, NoReturn
@@ -83,6 +84,15 @@ class DartsAdapter(TorchForecastingModel):
     @property
     def extreme_lags(self) -> tuple:
         return self._template.extreme_lags
+
+    def to_cpu(self) -> None:
+        """Use the CPU from now on, as will copies of this model, and the rivals that `compare` makes from it."""
+        super().to_cpu()
+        kept = {k: v for k, v in (self._base.params.get("pl_trainer_kwargs") or {}).items() if k != "devices"}
+        params = {"pl_trainer_kwargs": kept | {"accelerator": "cpu"}}
+        self._base, self._model_params = self._base.with_params(params), self._model_params | params
+        if self.model is not None:
+            self.model.fitted = replace(self._fitted, base=self._fitted.base.with_params(params))
 
     @wraps(TorchForecastingModel.historical_forecasts)
     def historical_forecasts(self, *args: Any, **kwargs: Any) -> Any:

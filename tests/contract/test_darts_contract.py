@@ -1,5 +1,6 @@
 """What a Darts user expects of a torch model, for every backbone."""
 
+import copy
 import inspect
 import logging
 import os
@@ -30,6 +31,8 @@ from pytorch_lightning.callbacks import EarlyStopping
 from torchmetrics import MeanAbsoluteError
 
 from darts_tdg import TemporalPromptForecaster
+from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.variants import base_from_scratch
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
 from tests.helpers import (
     CUTOFF,
@@ -333,3 +336,13 @@ def test_a_bare_class_settles_its_lengths_before_a_backtest(series):
     )
     options = {"future_covariates": series[:200], "stride": 3, "predict_likelihood_parameters": True}
     assert backtest_values(model, series[:200], retrain=True, **options).shape == (2, HORIZON, 3)
+
+
+def test_to_cpu_reaches_copies_and_rivals(series, train, tmp_path):
+    model = tiny().fit(train)
+    model.save(tmp_path / "model.pt")
+    elsewhere = QUIET | {"accelerator": "gpu", "devices": [99]}
+    loaded = TemporalPromptForecaster.load(tmp_path / "model.pt", pl_trainer_kwargs=elsewhere)
+    loaded.to_cpu()
+    assert copy.deepcopy(loaded).predict(3) == model.predict(3)
+    assert_close(*(base_from_scratch(one, Inputs([series[:60]])).predict(3) for one in (loaded, model)))
