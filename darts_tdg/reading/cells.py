@@ -4,69 +4,81 @@ import csv
 import lzma
 import os
 import tarfile
-import unicodedata
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from numbers import Number
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow
 
-from darts_tdg.reading import wording
 from darts_tdg.reading.layout import Layout
+from darts_tdg.reading.names import fold, positions
+from darts_tdg.reading.text import HEAD_LINES, read_text
 
 Source: TypeAlias = str | os.PathLike | pd.DataFrame
 
-HEAD_LINES = 200  # the header must be among them
-_SEPARATORS = [",", ";", "\t", "|"]
-_DIALECT_SAMPLE = 50_000  # characters
 _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, pyarrow.ArrowException, OSError)
+_OTHERS_KEPT = 20
 
 
 @dataclass(frozen=True)
 class Cells:
-    """`frame` has the row numbers as its index: a spreadsheet's for a text file, else positions from 0."""
+    """Every index holds row numbers: a spreadsheet's for a text file, else positions from 0.
+
+    Attributes
+    ----------
+    frame
+        The columns that are read, under the names that they were asked for by.
+    time
+        The columns that hold the times.
+    others
+        The first cells of some other columns.
+    spare
+        For each row that is longer than the header, its first cell too many.
+    """
 
     frame: pd.DataFrame
+    time: tuple[str, ...]
     separator: str | None = None
+    spare: pd.Series = field(default_factory=pd.Series)
+    others: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def read_cells(source: Source, layout: Layout) -> Cells:
-    """The columns that `layout` names, under those names, and all others too if it names no target."""
     if isinstance(source, pd.DataFrame):
         cells = _of_frame(source, layout)
-    elif not isinstance(source, str | os.PathLike):
-        raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
-    else:
+    elif isinstance(source, str | os.PathLike):
         cells = _of_file(Path(source).expanduser(), layout)
-    frame = cells.frame
-    if unknown := sorted(set(layout.skip_rows).difference(frame.index)) if layout.skip_rows else []:
+    else:
+        raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
+    if unknown := [row for row in layout.skip_rows if row not in cells.frame.index]:
         raise ValueError(f"`skip_rows` names row {unknown[0]}, which is not a row of the table.")
-    frame = _named(frame.drop(index=list(layout.skip_rows)), layout)
-    frame = frame.apply(_tidied) if len(frame) else frame
-    frame = frame.dropna(how="all")
+    whole = cells.frame.drop(index=list(layout.skip_rows))
+    found = positions(list(whole.columns), replace(layout, time=cells.time))
+    frame = pd.DataFrame({name: _tidied(whole.iloc[:, at]) for name, at in found.items()}).dropna(how="all")
     if frame.empty:
         raise ValueError("The table has no rows below its header.")
-    return Cells(frame, cells.separator)
-
-
-def fold(text: str) -> str:
-    """What is left of a name without its letter case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    rest = sorted(set(range(whole.shape[1])) - set(found.values()))[:_OTHERS_KEPT]
+    return replace(cells, frame=frame, others=pd.DataFrame({at: _tidied(whole.iloc[:HEAD_LINES, at]) for at in rest}))
 
 
 def _of_frame(frame: pd.DataFrame, layout: Layout) -> Cells:
+    dated = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex)
+    time = layout.time or ((str(frame.index.name or ""),) if dated else _no_time())
     columns = [str(name) for name in frame.columns]
-    levels = {
-        str(name or ""): frame.index.get_level_values(level)
-        for level, name in enumerate(frame.index.names)
-        if name not in columns and (str(name or "") in layout.columns or (name and fold(str(name)) in _folded(layout)))
-    }
+    wanted = set(map(fold, [*time, *layout.columns])) - set(map(fold, columns))
+    names = [str(name or "") for name in frame.index.names]
+    levels = {name: frame.index.get_level_values(level) for level, name in enumerate(names) if fold(name) in wanted}
     frame = frame.set_axis(columns, axis=1).reset_index(drop=True)
-    return Cells(pd.concat([pd.DataFrame(levels, index=frame.index), frame], axis=1))
+    return Cells(pd.concat([pd.DataFrame(levels, index=frame.index), frame], axis=1), time)
+
+
+def _no_time() -> tuple[str, ...]:
+    raise ValueError("Name the column of times with `time`.")
 
 
 def _of_file(path: Path, layout: Layout) -> Cells:
@@ -77,7 +89,9 @@ def _of_file(path: Path, layout: Layout) -> Cells:
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             return _of_frame(pd.read_parquet(path), layout)
-        return _of_text(path, layout)
+        time = layout.time or _no_time()
+        frame, spare, separator = read_text(path, layout)
+        return Cells(frame, time, separator, spare)
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {layout.encoding} text. Save it as CSV in UTF-8, or name its encoding: Excel on Windows "
@@ -85,84 +99,23 @@ def _of_file(path: Path, layout: Layout) -> Cells:
         ) from error
     except pd.errors.EmptyDataError:
         raise ValueError(f"{path} is empty.") from None
-    except pd.errors.ParserError as error:
+    except (pd.errors.ParserError, csv.Error) as error:
         cause = str(error).partition("C error: ")[2].strip() or error
         raise ValueError(f"{path} is not one table: {cause}. Look there for a stray separator or quote.") from error
     except _DAMAGED as error:
         raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
 
 
-def _of_text(path: Path, layout: Layout) -> Cells:
-    def read(**options: Any) -> pd.DataFrame:
-        verbatim: dict[str, Any] = {"header": None, "dtype": str, "na_filter": False, "skip_blank_lines": False}
-        return pd.read_csv(path, encoding=layout.encoding, **verbatim, **options)
-
-    lines = read(sep="\x1f", quoting=csv.QUOTE_NONE, names=[0], nrows=HEAD_LINES)[0].tolist()
-    if not any(map(str.strip, lines)):
-        raise pd.errors.EmptyDataError
-    separator = layout.separator or _separator(lines)
-    head = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    wanted = _folded(layout)
-    fits = [(len(wanted.intersection(map(fold, row))), sum(map(bool, row))) for row in head]
-    above = fits.index(max(fits)) if max(fits)[0] else [len(row) for row in head].index(max(map(len, head)))
-    header = head[above]
-    _positions(header, layout)  # a wrong name is the likelier cause of whatever else would fail
-    width = max(map(len, head)) + 1
-    frame = read(sep=separator, skipinitialspace=True, names=range(width)).iloc[above + 1 :]
-    frame.index += 1
-    named = max(position for position, name in enumerate(header) if name.strip() or not position) + 1
-    spare = frame.iloc[:, named:].apply(_tidied).stack().dropna().droplevel(1) if len(frame) else pd.Series()
-    if len(spare := spare[~spare.index.duplicated() & ~spare.index.isin(layout.skip_rows)]):
-        raise ValueError(
-            f"There are more cells than column names in {wording.rows(spare)}. Look there for a {separator!r} in a "
-            f"value that has no quotes, or give {wording.skipping(spare)}."
-        )
-    return Cells(frame.iloc[:, :named].set_axis(header[:named], axis=1), separator)
-
-
-def _separator(lines: list[str]) -> str:
-    dialect = clevercsv.Detector().detect("\n".join(lines)[:_DIALECT_SAMPLE], delimiters=_SEPARATORS)
-    if dialect is None:
-        raise ValueError("Cannot tell what separates the columns. Give it, as in `separator=';'`.")
-    return dialect.delimiter or ","
-
-
-def _folded(layout: Layout) -> set[str]:
-    return set(map(fold, layout.columns))
-
-
-def _named(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    header = list(frame.columns)
-    positions = _positions(header, layout)
-    if not layout.target:
-        rest = [name.strip() for at, name in enumerate(header) if name.strip() and at not in positions.values()]
-        positions |= {name: _position(name, header) for name in rest}
-    return frame.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
-
-
-def _positions(header: list[str], layout: Layout) -> dict[str, int]:
-    positions = {name: _position(name, header) for name in layout.columns}
-    if twice := [name for name, at in positions.items() if list(positions.values()).count(at) > 1]:
-        raise ValueError(f"{wording.names(twice)} are the same column, which can have only one role.")
-    return positions
-
-
-def _position(name: str, header: list[str]) -> int:
-    found = [at for at, column in enumerate(header) if column.strip() == name]
-    found = found or [at for at, column in enumerate(header) if fold(column) == fold(name)]
-    if not found:
-        hint = " If that is several columns, give their `separator`." if len(header) == 1 else ""
-        raise ValueError(f"There is no column {name!r}. The table has {wording.names(header)}.{hint}")
-    if len(found) > 1 and name:
-        raise ValueError(f"The columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. Rename one.")
-    return found[0]
-
-
 def _tidied(column: pd.Series) -> pd.Series:
-    """Text without the space around it, and missing where that leaves nothing. Other types stay."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object).infer_objects()
-    if not pd.api.types.is_string_dtype(column.dtype):
+    """Text without the space around it, and missing where that leaves nothing. Numbers and times keep their type."""
+    if column.dtype.kind in "biufM" or isinstance(column.dtype, pd.PeriodDtype):
         return column
-    text = column.astype("string").str.strip()
-    return text.mask(text == "")
+    if isinstance(column.dtype, pd.StringDtype) or pd.api.types.infer_dtype(column) == "string":
+        text = column.astype("string").str.strip()
+        return text.mask(text == "")
+    return column.astype(object).map(_tidied_cell, na_action="ignore")
+
+
+def _tidied_cell(cell: Any) -> Any:
+    typed = isinstance(cell, Number | np.bool_ | pd.Timestamp) and not isinstance(cell, complex)
+    return cell if typed else str(cell).strip() or None

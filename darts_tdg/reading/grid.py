@@ -12,8 +12,12 @@ from darts_tdg.reading.layout import Layout
 
 MAX_STEPS = 30_000_000
 _DAY = pd.Timedelta(days=1)
+_HOUR = pd.Timedelta(hours=1)
 _MONTH = 28 * _DAY
 _MONDAY = pd.Timestamp("2001-01-01")
+_ROUND_STEPS = pd.to_timedelta(
+    [*(f"{n}{unit}" for n in (1, 2, 5, 10, 15, 30) for unit in ("s", "min")), "1h", "6h", "1D"]
+)
 _STRAY_SHARE, _STRAY_STEPS = 0.01, 100
 
 
@@ -44,13 +48,17 @@ def place(times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout,
         times = _one_a_month(times, freq, notes)
     grid = pd.date_range(_origin(times, freq, layout), times.max() + freq, freq=freq, unit="us")
     positions = pd.Series(grid.searchsorted(times, side="right") - 1, index=times.index)
+    if layout.off_grid == "mean" and _is_labelled_by_end(freq):
+        positions[:] = grid.searchsorted(times.dt.normalize())
     if not (off := times != grid[positions]).any():
         return Grid(grid, positions)
     where = f"off the grid of one step every {freq.freqstr!r}"
     if layout.off_grid is None:
+        by_an_hour = (times - grid[positions])[off].isin([_HOUR, length - _HOUR]).all() and length > 2 * _HOUR
+        zone = " If summer time moves them, give the zone with `tz`." * bool(by_an_hour and layout.tz in (None, "UTC"))
         raise ValueError(
-            f"The time is {where} in {wording.rows(cells[off])}. Give the right step, as in `freq='15min'`, or say "
-            "what to do with such rows: `off_grid='nearest'`, `off_grid='mean'` or `off_grid='drop'`."
+            f"The time is {where} in {wording.rows(cells[off])}.{zone} Give the right step, as in `freq='15min'`, or "
+            "say what to do with such rows: `off_grid='nearest'`, `off_grid='mean'` or `off_grid='drop'`."
         )
     done = {"drop": "Dropped", "nearest": "Moved to the nearest step", "mean": "Averaged into the step they fall in"}
     notes.append(f"{done[layout.off_grid]}: {wording.count(off.sum(), 'row')} {where}.")
@@ -73,18 +81,21 @@ def _gaps(times: pd.Series, groups: pd.Series) -> pd.Series:
 def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
     gaps = _gaps(times, groups)
     length = gaps.mode().iloc[0]
-    in_weeks = length % (7 * _DAY) == pd.Timedelta(0) and (gaps % length == pd.Timedelta(0)).mean() > 0.8
-    if in_weeks:
-        return offsets.Week(length.days // 7, weekday=int(times.dt.weekday.mode().iloc[0]))
+    multiples = (gaps % length == pd.Timedelta(0)).mean()
     months = round(length / (30.44 * _DAY))
-    by_days = len(gaps) > 4 and (gaps % length == pd.Timedelta(0)).all()  # every 30 days, say
-    if length >= _MONTH and not by_days and abs(length / _DAY - 30.44 * months) < 5:
+    on_one_day = max(times.dt.day.value_counts(normalize=True).iloc[0], times.dt.is_month_end.mean()) > 0.9
+    if length >= _MONTH and abs(length / _DAY - 30.44 * months) < 5 and (on_one_day or multiples <= 0.8):
         month, at_end = int(times.dt.month.mode().iloc[0]), (times.dt.day > 24).mean() > 0.5
         if months == 3:
             return (offsets.QuarterEnd if at_end else offsets.QuarterBegin)(startingMonth=month)
         if months == 12:
             return (offsets.YearEnd if at_end else offsets.YearBegin)(month=month)
         return (offsets.MonthEnd if at_end else offsets.MonthBegin)(months)
+    if multiples < 0.5:  # the stamps jitter, and their commonest distance is an accident
+        nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / gaps.median())).argmin()]
+        length = nearest if 0.5 < nearest / gaps.median() < 2 else length
+    if length % (7 * _DAY) == pd.Timedelta(0):
+        return offsets.Week(length.days // 7, weekday=int(times.dt.weekday.mode().iloc[0]))
     if length == _DAY and times.dt.weekday.max() < 5 and times.max() - times.min() > 14 * _DAY:
         return offsets.BusinessDay()
     return offsets.Day(length.days) if length % _DAY == pd.Timedelta(0) else to_offset(length)
@@ -103,10 +114,15 @@ def _is_monthly(freq: offsets.BaseOffset) -> bool:
     return step_length(freq) >= _MONTH and not _is_fixed(freq) and not isinstance(freq, offsets.Week)
 
 
+def _is_labelled_by_end(freq: offsets.BaseOffset) -> bool:
+    """As in pandas' `resample`."""
+    return isinstance(freq, offsets.Week) or (_is_monthly(freq) and freq.rollforward(_MONDAY).day > 15)
+
+
 def _check_span(times: pd.Series, cells: pd.Series, length: pd.Timedelta) -> None:
     """A few times that lie farther from the rest than the rest is long are typing errors."""
     distinct = pd.DatetimeIndex(times.unique()).sort_values()
-    few = max(int(_STRAY_SHARE * len(distinct)), min(3, len(distinct) // 4))
+    few = max(int(_STRAY_SHARE * len(distinct)), min(3, (len(distinct) + 1) // 4))
     low, high = distinct[few], distinct[-1 - few]
     reach = max(high - low, _STRAY_STEPS * min(length, _MONTH))
     breaks = np.flatnonzero(distinct[1:] - distinct[:-1] > reach)
@@ -127,7 +143,7 @@ def _check_span(times: pd.Series, cells: pd.Series, length: pd.Timedelta) -> Non
 
 def _one_a_month(times: pd.Series, freq: offsets.BaseOffset, notes: list[str]) -> pd.Series:
     """Monthly values are often stamped on the 15th or the last working day, which no Darts series can be."""
-    at_end = pd.date_range(_MONDAY, periods=1, freq=freq)[0].day > 15
+    at_end = _is_labelled_by_end(freq)
     moved = times.dt.normalize() + offsets.MonthEnd(0)
     moved = moved if at_end else moved - offsets.MonthBegin()
     if freq.name.startswith("B") or (moved == times.dt.normalize()).mean() >= 0.9:

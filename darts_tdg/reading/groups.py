@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from darts_tdg.reading import wording
-from darts_tdg.reading.cells import fold
+from darts_tdg.reading.names import fold
 
 Name = tuple[str, ...]
 

@@ -1,6 +1,7 @@
 """What the columns of a table mean, and how its cells are spelled."""
 
 import codecs
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -49,7 +50,7 @@ class Layout:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise ValueError(f"`{name}` must be one of {list(choices)}, received {value!r}.")
-        if twice := [name for name in self.columns if self.columns.count(name) > 1]:
+        if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
             raise ValueError(f"The column {twice[0]!r} is named twice, but can have only one role.")
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError(f"`separator` must be one character, received {self.separator!r}.")

@@ -9,19 +9,18 @@ import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg.reading import grid, wording
-from darts_tdg.reading.cells import Source, fold, read_cells
+from darts_tdg.reading.cells import Source, read_cells
 from darts_tdg.reading.groups import number_groups
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.numbers import read_numbers
-from darts_tdg.reading.repeats import merge_repeats
-from darts_tdg.reading.stamps import Stamps, read_stamps
+from darts_tdg.reading.repeats import one_row_a_step
+from darts_tdg.reading.rows import dated_rows
 from darts_tdg.reading.table import Table, build_table
 from darts_tdg.reading.zones import index_times
 
 logger = logging.getLogger(__name__)
 
 Columns: TypeAlias = str | Sequence[str] | None
-MARGIN = 10  # rows below the header, or at the end, that may hold units, totals or remarks
 
 
 def read_series(
@@ -112,47 +111,19 @@ def read_series(
 def read_table(source: Source, **options: Any) -> Table:
     """Like `read_series`, whose options it takes by name, but gives the names of the series and the notes too."""
     layout = Layout(**options)
-    if not layout.time:
-        if not isinstance(source, pd.DataFrame) or not isinstance(source.index, pd.DatetimeIndex | pd.PeriodIndex):
-            raise ValueError("Name the column of times with `time`.")
-        layout = replace(layout, time=(str(source.index.name or ""),))
     cells = read_cells(source, layout)
+    layout = replace(layout, time=cells.time)
     notes = [f"Skipped {wording.count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
-    frame, written, stamps = _dated_rows(cells.frame, layout, notes)
-    values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), layout, cells.separator, notes)
+    frame, written, stamps = dated_rows(cells, layout, notes)
+    values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
     if not (target := layout.target or tuple(name for name in values if name not in layout.numbers)):
         raise ValueError("No column is left to forecast. Name one with `target`.")
     layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
     groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)
     times, layout = index_times(stamps, groups, values, written, layout, notes)
-    times = times.dropna()  # empty rows in the hour that the clocks skip
-    placed = grid.place(times, groups[times.index], written[times.index], layout, notes)
+    placed = grid.place(times["time"], groups[times.index], written[times.index], layout, notes)
     kept = placed.positions.index
-    keys = pd.DataFrame({"group": groups[kept], "position": placed.positions, "time": times[kept]})
-    values = merge_repeats(values.loc[kept], keys, written, layout, notes)
+    keys = pd.DataFrame({"group": groups[kept], "position": placed.positions, "instant": times["instant"][kept]})
+    values = one_row_a_step(values.loc[kept], keys, written, layout, notes)
     index = placed.times.rename(layout.time[0] or None)
     return build_table(values, index, names, replace(layout, freq=index.freqstr), notes)
-
-
-def _dated_rows(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, pd.Series, Stamps]:
-    """The rows that hold data, their times as written, and as read."""
-    written, *clock = (frame[name] for name in layout.time)
-    for part in clock:
-        written = written.astype("string") + " " + part.astype("string")
-    stamps = read_stamps(written, layout)
-    if not (undated := stamps.times.isna()).any():
-        return frame, written, stamps
-    texts = written[undated].astype("string").fillna("")
-    at_edge = (~undated).cumsum().eq(0) | (~undated)[::-1].cumsum().eq(0)
-    remark = ~texts.str.contains(r"\d") | frame[undated].drop(columns=list(layout.time)).isna().all(axis=1)
-    harmless = remark & at_edge[undated] & (at_edge.sum() <= 2 * MARGIN) & ~undated.all()
-    harmless |= texts.map(fold) == fold(" ".join(layout.time)) if layout.time[0] else False  # files laid end to end
-    if len(bad := texts[~harmless]):
-        order = f" in the order {stamps.date_order!r} of the others" if stamps.date_order else ""
-        raise ValueError(
-            f"The column {layout.time[0]!r} holds no date{order} in {wording.rows(bad)}. Give its pattern, as in "
-            f"`time_format='%d.%m.%Y %H:%M'`, or give {wording.skipping(bad)}."
-        )
-    notes.append(f"Left out {wording.rows(texts)}, without a date.")
-    offsets = None if stamps.offsets is None else stamps.offsets[~undated]
-    return frame[~undated], written[~undated], replace(stamps, times=stamps.times[~undated], offsets=offsets)

@@ -6,27 +6,36 @@ from darts_tdg.reading import wording
 from darts_tdg.reading.layout import Layout
 
 
-def merge_repeats(
+def one_row_a_step(
     values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout, notes: list[str]
 ) -> pd.DataFrame:
     """`values`, sorted and indexed by the `group` and `position` in `keys`. Messages quote `cells`."""
-    indexed = values.set_axis(pd.MultiIndex.from_frame(keys[["group", "position"]]))
+    if layout.off_grid != "mean":
+        return _merged(values, keys[["group", "position"]], cells, layout, notes)
+    return _merged(values, keys[["group", "position", "instant"]], cells, layout, notes).groupby(level=[0, 1]).mean()
+
+
+def _merged(
+    values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout, notes: list[str]
+) -> pd.DataFrame:
+    indexed, levels = values.set_axis(pd.MultiIndex.from_frame(keys)), list(range(keys.shape[1]))
     if not (repeated := indexed.index.duplicated(keep=False)).any():
         return indexed.sort_index()
-    rows, extra = indexed[repeated], int(indexed.index.duplicated().sum())
-    if layout.duplicates == "sum":  # two equal sales on one day are both real
+    rows, extra, rule = indexed[repeated], int(indexed.index.duplicated().sum()), layout.duplicates
+    if rule == "sum":  # two equal sales on one day are both real
         notes.append(f"Added {wording.count(extra, 'row')} to an earlier one with the same time.")
-        return pd.concat([indexed[~repeated], rows.groupby(level=[0, 1]).sum(min_count=1)]).sort_index()
-    own = keys[repeated].reset_index(drop=True)
-    exact = pd.concat([own, rows.reset_index(drop=True)], axis=1, ignore_index=True).duplicated().to_numpy()
+        return pd.concat([indexed[~repeated], rows.groupby(level=levels).sum(min_count=1)]).sort_index()
+    exact = pd.concat([keys[repeated], values[repeated]], axis=1, ignore_index=True)
+    exact = exact.duplicated(keep="last" if rule == "last" else "first").to_numpy()
     if exact.any():
         notes.append(f"Dropped {wording.count(exact.sum(), 'exact duplicate row')}.")
-    steps = rows[~exact].groupby(level=[0, 1])
-    rule = layout.duplicates or ("mean" if layout.off_grid == "mean" else None)
+    steps = rows[~exact].groupby(level=levels)
     if rule is None and (conflicts := (steps.transform("nunique") > 1).any(axis=1).to_numpy()).any():
-        at_odds = keys[repeated][~exact][conflicts].sort_values(["position", "group"], kind="stable")
+        at_odds = keys[repeated][~exact][conflicts].sort_values(
+            ["position", *keys.columns.drop("position")], kind="stable"
+        )
         raise ValueError(_conflict(cells[at_odds.index], len(values), layout))
-    if (merged := extra - exact.sum()) and layout.off_grid != "mean":
+    if merged := extra - exact.sum():
         how = "which filled its empty cells" if rule is None else f"keeping the {rule}"
         notes.append(f"Merged {wording.count(merged, 'row')} into another with the same time, {how}.")
     return pd.concat([indexed[~repeated], steps.agg(rule or "first")]).sort_index()

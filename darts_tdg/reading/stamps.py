@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -16,9 +18,15 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?|\d\d? ?[ap]m"
 _ISO_CLOCK = r"(?<=\dt)\d{2,6}|(?<=\d{4}-\d\d-\d\d )\d\d"  # without colons
 _ZONE = r"z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?"
 _PARTS = rf"^(?P<date>.*?)(?:(?:t|,? +|_)(?P<clock>{_CLOCK}|{_ISO_CLOCK}) *(?P<zone>{_ZONE})?)?$"
+_RESPELLED = {
+    r"(:\d\d)(?: \(\w+\))? [-\N{EN DASH}] .*\d:\d\d.*$": r"\1",  # the start of an interval
+    rf" ({_CLOCK})( \S+)? (\d{{4}})$": r" \3 \1\2",  # the year after the time
+    r" \(?(?:[cew]es?t|[cemp][ds]t|ae[ds]t)\)?$": "",  # such names are not unique, so `tz` must give the zone
+}
 _DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNIX = {"ns": 1e17, "us": 1e14, "ms": 1e11, "s": 1e8}  # the least of each that is taken for a time: 1973
-_SERIALS = (20_000, 75_000)  # 1954 to 2105
+_SERIALS = (25_569, 75_000)  # 1970 to 2105
+_DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp(0).as_unit("us")
 NUMERIC_FORMATS = (*(f"unix_{unit}" for unit in _UNIX), "excel")
 
@@ -36,7 +44,7 @@ class Stamps:
     date_order: str | None = None
 
 
-def read_stamps(cells: pd.Series, layout: Layout) -> Stamps:
+def read_stamps(cells: pd.Series, layout: Layout, notes: list[str]) -> Stamps:
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
     if cells.dtype.kind == "M":
@@ -48,15 +56,21 @@ def read_stamps(cells: pd.Series, layout: Layout) -> Stamps:
     texts = cells.astype("string")
     if layout.time_format and layout.time_format not in NUMERIC_FORMATS:
         return _by_format(texts, layout.time_format)
-    numeric = texts.str.fullmatch(r"-?\d+([.,]\d*)?([eE]\+?\d+)?").fillna(False).astype(bool)
+    numeric = texts.str.fullmatch(r"-?\d+([.,]\d*)?([eE]\+?\d+)?", na=False)
+    numeric &= ~texts.str.fullmatch(r"\d\d?\.[12]\d{3}", na=False)  # a month and a year
     if layout.time_format or numeric.sum() > texts.count() / 2:
-        return _of_numbers(texts.where(numeric).str.replace(",", "."), layout.time_format)
+        return _of_numbers(texts.where(numeric).str.replace(",", "."), layout.time_format, notes)
     positions, distinct = pd.factorize(texts.fillna(""))
     plain = pd.Series([unicodedata.normalize("NFKC", text).lower() for text in distinct.tolist()], dtype=object)
+    for pattern, replacement in _RESPELLED.items():
+        plain = plain.str.replace(pattern, replacement, regex=True)
     parts = plain.str.extract(_PARTS, flags=re.DOTALL).iloc[positions].set_axis(cells.index)
     dates, order = read_dates(parts["date"], cells, layout.date_order)
-    times = dates + _each_once(parts["clock"].fillna("00:00"), _times_of_day)
-    if parts["zone"].isna().all():
+    clocks = _each_once(parts["clock"].fillna("00:00"), _times_of_day)
+    times, offsets = dates + clocks, _each_once(parts["zone"].fillna("z"), _offsets)
+    # In 13:00-14:00, what looks like an offset keeps its distance from the time.
+    intervals = clocks[times.notna()].nunique() > 2 and ((clocks + offsets)[times.notna()] % _DAY).nunique() == 1
+    if intervals or parts["zone"].isna().all():
         return Stamps(times, date_order=order)
     if len(bare := cells[parts["zone"].isna() & times.notna()]):
         stated = cells[parts["zone"].notna()]
@@ -64,7 +78,7 @@ def read_stamps(cells: pd.Series, layout: Layout) -> Stamps:
             f"There is an offset from UTC in {wording.rows(stated)}, but none in {wording.rows(bare)}. Write all "
             f"times alike, or give {wording.skipping(min(stated, bare, key=len))}."
         )
-    return Stamps(times, _each_once(parts["zone"].fillna("z"), _offsets), date_order=order)
+    return Stamps(times, offsets, date_order=order)
 
 
 def _each_once(texts: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -76,7 +90,7 @@ def _times_of_day(clocks: pd.Series) -> pd.Series:
     next_day = clocks.str.startswith("24:")  # as meters write the end of a day
     plain = clocks.str.replace("^24:", "00:", regex=True).str.replace(",", ".").str.replace(".m.", "m")
     stamps = "1970-01-01" + plain.str.isdigit().map({True: "T", False: " "}) + plain
-    return to_times(stamps, "mixed") - _EPOCH + next_day * pd.Timedelta(days=1)
+    return to_times(stamps, "mixed") - _EPOCH + next_day * _DAY
 
 
 def _offsets(zones: pd.Series) -> pd.Series:
@@ -86,16 +100,22 @@ def _offsets(zones: pd.Series) -> pd.Series:
 
 
 def _by_format(texts: pd.Series, pattern: str) -> Stamps:
-    if "%" not in pattern:
+    if not (fields := re.findall("%[^%]", pattern)) or len(set(fields)) < len(fields):
         raise ValueError(
-            f"`time_format` must be a pattern such as '%d.%m.%Y %H:%M' or one of {list(NUMERIC_FORMATS)}, received "
-            f"{pattern!r}."
+            f"`time_format` must be a pattern with each field once, such as '%d.%m.%Y %H:%M', or one of "
+            f"{list(NUMERIC_FORMATS)}, received {pattern!r}."
         )
-    instants = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_convert(None).dt.as_unit("us")
-    return Stamps(instants, instants - instants if "%z" in pattern.lower() else None)
+    if "%z" not in fields:
+        return Stamps(to_times(texts, pattern))
+    times, offsets = {}, {}
+    for text in texts.dropna().unique():  # one at a time, since a column of pandas has one offset
+        with suppress(ValueError):
+            time = datetime.strptime(text, pattern)
+            times[text], offsets[text] = time.replace(tzinfo=None), time.utcoffset()
+    return Stamps(pd.to_datetime(texts.map(times)).dt.as_unit("us"), pd.to_timedelta(texts.map(offsets)))
 
 
-def _of_numbers(texts: pd.Series, pattern: str | None) -> Stamps:
+def _of_numbers(texts: pd.Series, pattern: str | None, notes: list[str]) -> Stamps:
     if len(rounded := texts[texts.str.fullmatch(r"\d(\.\d{1,5})?E\+\d\d").fillna(False)]) > texts.count() / 2:
         raise ValueError(f"A spreadsheet has rounded the times in {wording.rows(rounded)}. Export them in full.")
     numbers = texts.astype(float)
@@ -105,7 +125,8 @@ def _of_numbers(texts: pd.Series, pattern: str | None) -> Stamps:
             times = to_times(digits.where(digits.str.len() == len(f"{typical:.0f}")), packed)
             if times.dt.year.between(1700, 2200).sum() > 0.9 * numbers.count():
                 return Stamps(times)
-        pattern = _numeric_format(texts, numbers)
+        if (pattern := _numeric_format(texts, numbers)) == "excel":
+            notes.append("Took the times to be a spreadsheet's serial days.")
     if pattern == "excel":  # days from 1899-12-30, of which a spreadsheet shows about five decimals
         return Stamps(_from_epoch((numbers - 25_569) * 86_400, "s"))
     unit = pattern.removeprefix("unix_")

@@ -1,6 +1,7 @@
 """A table that has been read."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -71,45 +72,62 @@ def build_table(
     values: pd.DataFrame, times: pd.DatetimeIndex, groups: list[Name], layout: Layout, notes: list[str]
 ) -> Table:
     """`values` are indexed by the number of their group, and their position in `times`."""
-    spans = values.index.to_frame(index=False).groupby("group")["position"].agg(np.ptp) + 1
-    if (size := int(spans.sum()) * values.shape[1]) > MAX_VALUES:
+    spans = values.index.to_frame(index=False).groupby("group")["position"].agg(["min", "max"])
+    if (size := int((spans["max"] - spans["min"] + 1).sum()) * values.shape[1]) > MAX_VALUES:
         raise ValueError(
             f"On their grid the series would hold {size:,} values; the limit is {MAX_VALUES:,}. Read fewer, or give a "
             "longer step, as in `freq='h'` with `off_grid='mean'`."
         )
     found: dict[Name, list[TimeSeries | None]] = {}
-    empty = []
-    for number, rows in values.groupby(level="group"):
-        rows = rows.droplevel("group")
+    empty, place = [], {column: at for at, column in enumerate(values.columns)}
+    numbers, positions = (values.index.get_level_values(level).to_numpy() for level in (0, 1))
+    cuts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    for number, steps, rows in zip(
+        numbers[cuts], np.split(positions, cuts[1:]), np.split(values.to_numpy(), cuts[1:]), strict=True
+    ):
+        part = partial(_Part, times, steps, rows, place)
+        past, future = part(layout.past_covariates), part(layout.future_covariates)
         for targets in [(column,) for column in layout.target] if layout.wide else [layout.target]:
-            name = groups[number] + targets * layout.wide  # type: ignore[call-overload]
-            # Rows after the last target are there for their future covariates.
-            if (known := rows.index[rows[list(targets)].notna().any(axis=1)]).empty:
+            name, target = groups[number] + targets * layout.wide, part(targets)
+            if not len(known := target.known()):
                 empty.append(label(name))
                 continue
-            ahead = rows.index[rows[list(layout.future_covariates)].notna().any(axis=1)]
-            found[name] = [
-                _series(rows, targets, times, known, metadata(name, layout)),
-                _series(rows, layout.past_covariates, times, known, None),
-                _series(rows, layout.future_covariates, times, known.union(ahead), None),
-            ]
+            # Rows after the last target are there for their future covariates.
+            ahead = np.union1d(known, future.known())
+            found[name] = [target.series(known, metadata(name, layout)), past.series(known), future.series(ahead)]
     if not found:
         raise ValueError(f"There is no number in {wording.names(list(layout.target))}.")
     if empty:
         notes.append(f"Left out the series without any value: {wording.names(empty)}.")
-    series, past, future = ([one for one in role if one is not None] for role in zip(*found.values(), strict=True))
+    series, *covariates = ([one for one in role if one is not None] for role in zip(*found.values(), strict=True))
     notes.extend(_gaps(series, layout))
-    return Table(layout, list(found), series, past or None, future or None, notes)
+    return Table(layout, list(found), series, covariates[0] or None, covariates[1] or None, notes)
 
 
-def _series(
-    rows: pd.DataFrame, columns: tuple[str, ...], times: pd.DatetimeIndex, span: pd.Index, labels: dict | None
-) -> TimeSeries | None:
-    if not columns:
-        return None
-    first, stop = span[0], span[-1] + 1
-    values = rows[list(columns)].reindex(range(first, stop)).to_numpy()
-    return TimeSeries.from_times_and_values(times[first:stop], values, columns=list(columns), metadata=labels)
+@dataclass(frozen=True)
+class _Part:
+    """Some `columns` of one group's `rows`, which lie at `steps` of the grid `times`."""
+
+    times: pd.DatetimeIndex
+    steps: np.ndarray
+    rows: np.ndarray
+    place: dict[str, int]
+    columns: tuple[str, ...]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.rows[:, [self.place[column] for column in self.columns]]
+
+    def known(self) -> np.ndarray:
+        return self.steps[~np.isnan(self.values).all(axis=1)]
+
+    def series(self, span: np.ndarray, labels: dict | None = None) -> TimeSeries | None:
+        if not self.columns:
+            return None
+        first, stop = span[0], span[-1] + 1
+        values, inside = np.full((stop - first, len(self.columns)), np.nan), (first <= self.steps) & (self.steps < stop)
+        values[self.steps[inside] - first] = self.values[inside]
+        return TimeSeries(self.times[first:stop], values, components=list(self.columns), metadata=labels)
 
 
 def _gaps(group: list[TimeSeries], layout: Layout) -> list[str]:

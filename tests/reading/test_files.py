@@ -1,5 +1,6 @@
 import csv
 import os
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,7 @@ SAVED = {
     "swiss thousands": FRAME.assign(mw=[f"{value:,.2f}".replace(",", "'") for value in VALUES]),
     "french thousands": FRAME.assign(mw=[f"{v:,.2f}".replace(",", "\u202f").replace(".", ",") for v in VALUES]),
     "accounts": FRAME.assign(mw=[f"({-value})" if value < 0 else value for value in VALUES]),
+    "currency": FRAME.assign(mw=[f"{'-' * (value < 0)}${abs(value):,.2f}" for value in VALUES.tolist()]),
     "typeset minus": CLEAN.replace(",-", ",\u2212"),
 }
 
@@ -57,6 +59,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, name):
         (CLEAN + "Total,74400\n", "row 62 ('Total')"),
         (CLEAN + "\nSource: the 2021 yearbook\n", "row 63 ('Source: the 2021 yearbook')"),
         (with_line(1, "date,mw\n,MW"), "row 2 ('')"),
+        (CLEAN + "\n" * 200 + "Source: a, b, c, and 2 more", "row 262 ('Source: a')"),
         (CLEAN + CLEAN, "row 62 ('date')"),
     ],
 )
@@ -112,6 +115,12 @@ def test_data_frames(frame, options):
         (with_line(5, f"{TIMES[3]},n.v."), {}, r"'mw' must hold finite numbers.* row 5 \('n.v.'\).*missing=\['n.v.'\]"),
         (with_line(5, f"{TIMES[3]},inf"), {}, r"row 5 \('inf'\)"),
         (with_line(5, f'{TIMES[3]},"108,14"'), {}, r"row 5 \('108,14'\)"),
+        (CLEAN + "\n" * 200 + f"{TIMES[0]},1,2,3,4", {}, r"more cells .* row 262 .*skip_rows=\[262\]"),
+        (FRAME.assign(x=["?", "?"] + [""] * 58).to_csv().replace("?", '"'), {}, "lone quote in row 2"),
+        ("date,mw,x\n2021-01-01,1,2\ndate,x,mw\n2021-01-02,2,1", {}, "no date in row 3"),
+        ("date\tmw\tx\n2021-01-01\t1.234\t2,5\n2021-01-02\t987\t3,5", {}, "decimals or thousands"),
+        (CLEAN, {"time_format": "%H - %H"}, "each field once"),
+        ("date,mw\n" + "x" * 200_000, {}, "not one table"),
         (FRAME.assign(mw=np.nan), {}, "no number in 'mw'"),
         (("Zähler\n" + CLEAN).encode("cp1252"), {}, "not utf-8 text.*encoding='cp1252'"),
         (CLEAN, {"tz": "Berlin"}, "Unknown `tz`"),
@@ -168,6 +177,19 @@ def test_a_mark_that_may_set_off_thousands(read, row, options, expected):
             read(text, **options)
     else:
         assert read(text, **options).series[0].first_value() == expected
+
+
+def test_cells_that_are_typed_already(tmp_path):
+    def values(cells, **options):
+        return read_series(pd.DataFrame({"mw": cells}, TIMES[:3]), **options).values().ravel().tolist()
+
+    assert values([1.234, "2,5", Decimal("3.125")]) == [1.234, 2.5, 3.125]
+    assert values(np.float32([1, 2, -999.9]), missing=-999.9) == [1, 2]
+    assert values(["1,5", "2", "-999,9"], missing=-999.9, decimal=",") == [1.5, 2]
+    with pytest.raises(ValueError, match="finite numbers"):
+        values([1j, 2, 3], target="mw")
+    FRAME.set_index("date").rename_axis(None).assign(blob=b"\xff").to_parquet(tmp_path / "a.parquet")
+    assert_same(read_series(tmp_path / "a.parquet"))
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=20), st.sampled_from(".,"))

@@ -25,6 +25,10 @@ SPELLINGS = {pattern: TIMES.strftime(pattern) for pattern in PATTERNS} | {
     "no zeros": [f"{time.month}/{time.day}/{time.year} {time.hour}:00" for time in TIMES],
     "bare midnight": TIMES.astype(str).str.removesuffix(" 00:00:00"),
     "24:00": [f"{time - pd.Timedelta(days=1):%F} 24:00" if time.hour == 0 else str(time) for time in TIMES],
+    "intervals": [f"{time:%d.%m.%Y %H:%M} - {time + TIMES.freq:%d.%m.%Y %H:%M}" for time in TIMES],
+    "hour ranges": [f"{time:%F %H}:00-{time.hour + 1:02}:00" for time in TIMES],
+    "a zone's name": TIMES.strftime("%F %T CET"),
+    "the year last": TIMES.strftime("%a %b %d %T +0000 %Y"),
     "two spellings": [*TIMES[:20].astype(str), *TIMES[20:].strftime("%d.%m.%Y %H:%M")],
 }
 
@@ -42,9 +46,10 @@ def test_the_usual_spellings(read, name):
     ("freq", "pattern"),
     [
         *[(freq, "%F") for freq in ("D", "2D", "30D", "B", "W-WED", "2W-SUN", "MS", "ME", "2MS", "QS-JAN", "YE-DEC")],
-        *[("MS", pattern) for pattern in ("%Y-%m", "%Y%m", "%m/%Y", "%b %Y", "%B %Y")],
-        *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%y-%m-%d", "%F 06:00")],
+        *[("MS", pattern) for pattern in ("%Y-%m", "%Y%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y")],
+        *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%F 06:00")],
         ("YS-JAN", "%Y"),
+        ("W-MON", "%G-W%V"),
         ("250ms", "%F %T.%f"),
     ],
 )
@@ -93,6 +98,12 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (with_line(5, "01/13/2021 01:00,1", FRAME.to_csv(index=False, date_format="%d/%m/%Y %H:%M")), "'dmy'.* row 5"),
         (dated(range(60)), "do not look like dates"),
         (dated(["1.61041E+12"] * 9), "spreadsheet has rounded"),
+        (dated([20201, 20202, 20203, 20204, 20211]), "do not look like dates"),
+        (dated(["2009/10", "2010/11", "2011/12"]), "no date in rows 2"),
+        (dated([f"01/01/{year}" for year in range(15, 25)]), "date_order='ymd'"),
+        (dated([*pd.date_range("2020", periods=36, freq="MS").strftime("%m/%d/%Y"), "13/01/2023"]), "told apart"),
+        (dated([*TIMES[:2], "2204-01-01"]), "row 4 .* lies far"),
+        (dated(pd.date_range("2021", periods=200, tz="CET").as_unit("s").asi8), "give the zone with `tz`"),
         (dated(["x", "y"]), "no date in rows 2"),
         (dated(["2021-01-01"]), "the step is not known"),
     ],
@@ -138,6 +149,60 @@ def test_conflicting_duplicates(read):
     kept = {rule: read(text, duplicates=rule).series[0].first_value() for rule in ("first", "last", "mean", "sum")}
     assert kept == {"first": -20, "last": 100, "mean": 40, "sum": 180}
     assert_same(read(CLEAN + f"{TIMES[0]},").series[0])
+
+
+@pytest.mark.parametrize("freq", ["ME", "MS", "W", "QE"])
+def test_means_are_those_of_pandas(freq):
+    table = dated(pd.date_range("2024", "2024-07-10", freq="6h"))
+    found = read_series(pd.concat([table, table[:3]]), "date", "mw", freq=freq, off_grid="mean", duplicates="last")
+    assert found.to_series().to_dict() == table.set_index("date")["mw"].resample(freq).mean().to_dict()
+
+
+def test_a_mean_hides_no_conflict(read):
+    with pytest.raises(ValueError, match="with `group`"):
+        read(pd.concat([FRAME, FRAME.assign(mw=0)]), freq="D", off_grid="mean")
+
+
+def test_jitter_does_not_invent_a_step():
+    times = pd.date_range("2024", periods=300, freq="min")
+    jitter = pd.to_timedelta(np.random.default_rng(0).integers(-2000, 2000, 300), unit="ms")
+    assert read_series(dated(times + jitter), "date", "mw", off_grid="nearest").time_index.tolist() == times.tolist()
+
+
+@pytest.mark.parametrize(("start", "freq"), [("2021", "YS"), ("2021-07", "MS"), ("2024", "QS"), ("2023-02", "MS")])
+def test_a_few_calendar_steps_are_not_taken_for_days(start, freq):
+    times = pd.date_range(start, periods=2 if start == "2023-02" else 3, freq=freq)
+    table = pd.concat([dated(times).assign(shop=shop) for shop in "abc"])
+    series = read_series(table, "date", "mw", "shop")[0]
+    assert series.end_time() + series.freq == times[-1] + times.freq
+
+
+@pytest.mark.parametrize("pattern", ["%m/%d/%y", "%d-%b-%y"])
+def test_short_years_before_1969(read, pattern):
+    times = pd.date_range("1960", "2020", freq="ME")
+    assert read(dated(times.strftime(pattern)), date_order="mdy").series[0].time_index.tolist() == times.tolist()
+
+
+def test_a_column_of_hours_from_1_to_24():
+    before = TIMES - TIMES.freq
+    table = FRAME.assign(date=before.strftime("%d.%m.%Y"), hour=before.hour + 1)
+    assert_same(read_series(table, ["date", "hour"], "mw"))
+
+
+def test_a_pattern_keeps_its_offsets(read):
+    days = pd.date_range("2021", periods=200, tz="Europe/Berlin")
+    table = read(dated(days.strftime("%z %F")), time_format="%z %Y-%m-%d")
+    assert table.series[0].time_index.tolist() == days.tz_localize(None).tolist()
+
+
+@given(st.integers(0, 10), st.sets(st.integers(1, 19), max_size=1), st.booleans(), st.booleans())
+def test_the_repeated_hour_with_gaps_and_edges(first, gaps, backwards, revised):
+    times = pd.date_range("2021-10-30 23:00", periods=21, freq="15min", tz="UTC")
+    table = dated(times.tz_convert("Europe/Berlin").tz_localize(None)).drop(index=list(gaps - {7, 8})).loc[first:]
+    table = table[::-1] if backwards else table
+    written = pd.concat([table.assign(mw=-1.0), table]) if revised and first < 4 else table
+    found = read_series(written, "date", "mw", tz="Europe/Berlin", duplicates="last").to_series().dropna()
+    assert found.to_dict() == {times[row].tz_convert(None): row for row in table.index}
 
 
 def local_year(zone, freq="h"):
@@ -192,6 +257,11 @@ def test_longer_steps_follow_the_wall_clock(read, freq):
     wall = local_year(None, freq)
     for times in (wall, wall.tz_localize("Europe/Berlin"), wall.tz_localize("Europe/Berlin").tz_convert("UTC")):
         assert read(dated(times), tz="Europe/Berlin").series[0].time_index.tolist() == wall.tolist()
+    elapsed = local_year("UTC", "3h").tz_convert("Europe/Berlin").tz_localize(None)
+    assert len(read(dated(elapsed), tz="Europe/Berlin").series[0]) == len(elapsed)
+    hours = dated(local_year("Europe/Berlin").tz_localize(None))
+    means = read_series(hours, "date", "mw", tz="Europe/Berlin", freq=freq, off_grid="mean")
+    assert means.values().ravel().tolist() == hours.set_index("date")["mw"].resample(freq).mean().tolist()
     assert read(dated(local_year("UTC", "6h")), tz="Europe/Berlin").series[0].freq_str == "6h"
 
 
