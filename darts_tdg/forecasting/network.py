@@ -1,13 +1,14 @@
 """A Darts network that takes prompts."""
 
 import copy
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput
 from darts.utils.likelihood_models import QuantileRegression
-from torch import Tensor
+from torch import Tensor, nn
 
 from darts_tdg.forecasting.backbones.backbone import Backbone
 from darts_tdg.forecasting.shortcut import Shortcut
@@ -44,6 +45,7 @@ class PromptedNetwork(Promptable):
             self.backbone.calling(self.base),
             self.sites.applied(self.base, prompt),
             nullcontext() if own_call else self.backbone.fast_path(self.base),
+            _differentiable_rnns(self.base) if x_in.past_target.is_cuda and torch.is_grad_enabled() else nullcontext(),
         ):
             output = self.base(x_in)
         if prompt.shortcut is None:
@@ -91,3 +93,16 @@ class PromptedNetwork(Promptable):
         if self.base.likelihood is None or isinstance(self.base.likelihood, QuantileRegression):
             return super().loss_unit(typical_loss)
         return 0.5  # a log-likelihood has no zero; 1% off a squared error is 0.005 off a Gaussian one
+
+
+@contextmanager
+def _differentiable_rnns(network: nn.Module) -> Iterator[None]:
+    """cuDNN gives gradients through an RNN only in training mode, which without dropout computes the same."""
+    dropouts = {rnn: rnn.dropout for rnn in network.modules() if isinstance(rnn, nn.RNNBase) and not rnn.training}
+    for rnn in dropouts:
+        rnn.training, rnn.dropout = True, 0.0
+    try:
+        yield
+    finally:
+        for rnn, dropout in dropouts.items():
+            rnn.training, rnn.dropout = False, dropout

@@ -18,6 +18,7 @@ CODE_RATE = 0.05
 BEND_PENALTY = 0.3
 BASIS_PENALTY = 0.005
 GENERIC_PENALTY = 0.05
+UNIT_SAMPLES = 512
 MEASURED_SAMPLES = 3072
 MIN_SAMPLES_PER_PERIOD = 32
 
@@ -25,14 +26,15 @@ MIN_SAMPLES_PER_PERIOD = 32
 def fit_code_prompts(task: Task, runner: Runner, budget: Budget, generic: bool, temporal: bool) -> CodePrompts:
     """Learn the prompts for a trained, frozen network."""
     network, every_window, task = task.network, task.train, task.thinned(budget.samples)
-    unit = network.loss_unit(network.mean_loss(task.train.thinned(512), lambda _: NO_PROMPT))
+    with runner.on_gpu(network):
+        unit = network.loss_unit(network.mean_loss(task.train.thinned(UNIT_SAMPLES), lambda _: NO_PROMPT))
     sizes = (network.sites.modulation_size, network.shortcut_size)
     prompts = CodePrompts(
         sizes, CODE_SIZE if temporal else 0, task.per_year, unit, generic, anchored=network.damping > 0
     )
     prompts.to(next(network.parameters()))
     if prompts.generic is not None:
-        with runner.step("Linear blend"):
+        with runner.step("Linear blend"), runner.on_gpu(network):
             held_out = task.held_out.thinned(MAX_VALIDATION_SAMPLES)
             prompts.generic.data[sizes[0] :] = network.initial_shortcut(every_window, held_out)
     path = _learn_path(prompts, task, runner, budget)
@@ -40,12 +42,13 @@ def fit_code_prompts(task: Task, runner: Runner, budget: Budget, generic: bool, 
     if temporal:
         # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
         limit = max(MEASURED_SAMPLES // task.n_periods, MIN_SAMPLES_PER_PERIOD)
-        with runner.timed("Period codes"):
+        with runner.timed("Period codes"), runner.on_gpu(network, prompts):
             periods = runner.progress("Period codes", task.by_period.split())
             found = (prompts.measure(network, own, path[own.periods[0]], unit, limit) for own in periods)
             prompts.set_evidence(sum(found, prompts.evidence))
     if task.held_out:
-        prompts.test(network, task.held_out)
+        with runner.on_gpu(network, prompts):
+            prompts.test(network, task.held_out)
     return prompts
 
 

@@ -113,9 +113,10 @@ class CodePrompts(Prompts):
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Two Gauss-Newton steps from each new period's forecast code. The basis stays as it is."""
         new = copy.deepcopy(self)
-        for own in runner.progress("New periods", samples.split()):
-            with network.remembering():
-                new._learn_period(network, own)
+        with runner.on_gpu(network, new):
+            for own in runner.progress("New periods", samples.split()):
+                with network.remembering():
+                    new._learn_period(network, own)
         return new
 
     def _learn_period(self, network: Promptable, own: Samples) -> None:

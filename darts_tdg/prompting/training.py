@@ -29,6 +29,7 @@ _CHATTY_LOGGERS = (
     "pytorch_lightning.utilities.rank_zero",
     "lightning.pytorch.utilities.rank_zero",
     "lightning_fabric.utilities.seed",
+    "pytorch_lightning.accelerators.cuda",
 )
 _NEEDLESS_ADVICE = (
     "in eval mode",
@@ -36,6 +37,7 @@ _NEEDLESS_ADVICE = (
     "no `val_dataloader`",
     "LeafSpec",
     "'pin_memory'",
+    "GPU available but not used",
     "overridden `transfer_batch_to_device`",
 )
 
@@ -118,6 +120,8 @@ class Runner:
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
         settings: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
         settings |= self.trainer_kwargs | overrides | {"use_distributed_sampler": False}
+        if (precision := settings.get("precision")) in ("16-true", "bf16-true"):
+            raise ValueError(f"`precision={precision!r}` is too coarse for the prompts. Use 'bf16-mixed'.")
         settings["strategy"] = _strategy(settings)
         callbacks = list(settings.pop("callbacks", None) or [])
         own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
@@ -167,6 +171,21 @@ class Runner:
         stage = Stage(objective, optimizers, prompts, network)
         trainer = self.trainer(name, max_epochs=epochs)
         self.run(name, trainer, stage, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
+
+    @contextmanager
+    def on_gpu(self, *modules: nn.Module) -> Iterator[None]:
+        """For work outside Lightning: `modules` visit the GPU that the stages train on, if there is one."""
+        device = self.trainer("").strategy.root_device if torch.cuda.is_available() else None
+        if device is None or device.type != "cuda":
+            yield
+            return
+        holder = pl.LightningModule()  # unlike a plain module, it updates the `device` of Darts' networks
+        holder.held = nn.ModuleList(modules)
+        try:
+            holder.to(device)
+            yield
+        finally:
+            holder.cpu()
 
     def progress(self, name: str, items: Any) -> Any:
         return tqdm(items, desc=name, disable=not self.verbose)

@@ -145,3 +145,9 @@ def test_a_base_that_no_regression_matches_keeps_its_forecast():
     options = {"n_epochs": 20, "dropout": 0.0, "optimizer_kwargs": {"lr": 0.01}, "use_reversible_instance_norm": False}
     model = tiny(**options).fit(driver[:-10], future_covariates=driver)
     assert "regression" not in model.summary()
+
+
+@pytest.mark.parametrize("precision", ["16-true", "bf16-true"])
+def test_half_precision_must_be_mixed(precision, train):
+    with pytest.raises(ValueError, match="Use 'bf16-mixed'"):
+        tiny(pl_trainer_kwargs=QUIET | {"precision": precision}).fit(train)
