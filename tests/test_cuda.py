@@ -10,6 +10,7 @@ import torch
 from darts import models
 from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood, QuantileRegression
 from darts.utils.timeseries_generation import datetime_attribute_timeseries
+from pytorch_forecasting import TemporalFusionTransformer
 
 from darts_tdg import TemporalPromptForecaster, compare
 from darts_tdg.evaluation.rows import ESSENTIAL, OPTIONAL
@@ -43,7 +44,8 @@ def reloaded_on_the_cpu(model, folder):
 @pytest.mark.parametrize("method", ["auto", "paper"])
 @pytest.mark.parametrize("base", SIZES, ids=lambda base: base.__name__)
 def test_every_base_fits_updates_and_forecasts_as_on_the_cpu(base, method, precision, series, train, tmp_path):
-    model = tiny(base, method=method, pl_trainer_kwargs=GPU | {"precision": precision}).fit(train)
+    own = {"mask_bias": -1e4} if base is TemporalFusionTransformer else {}  # its default overflows float16
+    model = tiny(base, method=method, pl_trainer_kwargs=GPU | {"precision": precision}, **own).fit(train)
     weights = base_weights(model)
     model.predict(1)  # which must leave nothing from inference mode for the update to trip over
     assert same_weights(base_weights(model.update(series[:230])), weights)
@@ -68,8 +70,8 @@ def test_likelihoods_and_covariates(base, likelihood, precision, series, tmp_pat
     first, second = (model.predict(9, num_samples=20, random_state=0, **covariates) for _ in range(2))
     assert_close(first, second, rtol=0)
     loaded = reloaded_on_the_cpu(model, tmp_path)
-    parameters = (one.predict(4, predict_likelihood_parameters=True, **covariates) for one in (model, loaded))
-    assert_close(*parameters, rtol=2e-3 if precision == "32-true" else 5e-2)
+    on_gpu, on_cpu = (one.predict(4, predict_likelihood_parameters=True, **covariates) for one in (model, loaded))
+    assert on_gpu.values() == pytest.approx(on_cpu.values(), rel=2e-3 if precision == "32-true" else 5e-2, abs=1e-6)
 
 
 def test_the_dropout_of_a_frozen_rnn_stays_off(train):

@@ -172,7 +172,8 @@ class Contest:
     def _seasonal_naive(self) -> GlobalNaiveSeasonal:
         series = self._known(self.trained_until).series[0]
         season = season_length(series.freq)
-        model = GlobalNaiveSeasonal(season if 2 * season <= len(series) else 1, 1, batch_size=1024, random_state=0)
+        lag = season if 2 * season <= len(series) else 1
+        model = GlobalNaiveSeasonal(lag, 1, batch_size=1024, random_state=0, pl_trainer_kwargs={"accelerator": "cpu"})
         return model.fit(series.astype(self.walk.filled.inputs.series[0].dtype), verbose=False)
 
     def _linear(self) -> LinearRegressionModel:

@@ -120,7 +120,8 @@ def _on_output(module: nn.Module, change: Callable[[Tensor], Tensor]) -> Abstrac
 
 
 def _modulate(site: Site, scale: Tensor, shift: Tensor, output: Tensor) -> Tensor:
-    return torch.addcmul(_spread(shift, site, output), output, _spread(scale, site, output))
+    with torch.autocast("cuda", enabled=False):  # with bf16, cuDNN's RNNs give float16, which autocast refuses here
+        return torch.addcmul(_spread(shift, site, output), output, _spread(scale, site, output))
 
 
 def _spread(vectors: Tensor, site: Site, like: Tensor) -> Tensor:
