@@ -94,6 +94,7 @@ def test_updates_use_the_gpu_until_the_model_is_sent_to_the_cpu(series, train):
     model.update(series[:213])
     assert allocations() > before
     model.to_cpu()
+    model.predict(1)  # Darts' instance norm holds on to the mean of its last batch
     before = allocations()
     compare(model, series[:274], stride=5, verbose=False)
     assert allocations() == before
