@@ -72,7 +72,7 @@ def render(result: Findings, title: str | None, notes: Sequence[str]) -> str:
             for number, component in shown
         ],
         prompt_path=_plot(prompt_path) if plots.moves(result.prompts) else None,
-        notes=[*notes, *_skipped(result)],
+        notes=[*notes, *_skipped(result, names)],
         summary=[line.split(":", 1) for line in result._model.summary().splitlines()],
     )
 
@@ -93,7 +93,7 @@ def _rows(result: Findings) -> list[dict[str, Any]]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def _skipped(result: Findings) -> list[str]:
+def _skipped(result: Findings, names: list[str]) -> list[str]:
     report, origins = result._model.report_, result.origins
     counts = {
         "training windows had nothing real to read or to forecast": report.skipped_windows,
@@ -103,6 +103,10 @@ def _skipped(result: Findings) -> list[str]:
     lines = [f"{count:,} {what}." for what, count in counts.items() if count]
     if missing := sum(report.missing.values()):
         lines.append(f"{missing:,} missing values were filled from the past as inputs, and never learned or scored.")
+    scored = result.by_series.dropna().index
+    if unscored := [name for number, name in enumerate(names) if number not in scored]:
+        listed = ", ".join(unscored[:SERIES_LISTED]) + ", ..." * (len(unscored) > SERIES_LISTED)
+        lines.append(f"No forecast was scored for {len(unscored):,} series: {listed}.")
     return lines
 
 

@@ -65,6 +65,13 @@ def test_names_stay_text(page):
     assert not page.tags & {"script", "b", "i", "u"}
 
 
+def test_a_series_that_ends_before_the_test_is_named(page, tmp_path):
+    series = [daily(length).with_metadata({"shop": name}) for name, length in {"Closed": 150, "Open": 213}.items()]
+    compare(tiny(), series, "2020-07-01", stride=5, skip=OPTIONAL, verbose=False).to_html(tmp_path / "report.html")
+    assert "No forecast was scored for 1 series: Closed." in Page(tmp_path / "report.html").text
+    assert "No forecast was scored" not in page.text
+
+
 def test_it_needs_no_other_file(page):
     assert len(page.links) >= 6
     assert all(link.startswith("data:image/svg+xml") for link in page.links)
