@@ -77,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
     _add_first_table(compare)
     test = compare.add_argument_group("the test")
-    test.add_argument("--test-periods", type=_positive, metavar="N", help="default: 6, or a quarter of the data")
+    test.add_argument("--test-periods", type=_positive, metavar="N", help="default: about 6, to suit the data")
     test.add_argument(
         "--stride", type=_positive, metavar="N", help="steps between forecasts (default: for 5,000 forecasts at most)"
     )
@@ -97,7 +97,7 @@ def build_parser() -> argparse.ArgumentParser:
     forecast = command("forecast", "forecast the steps after each series' last value")
     forecast.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
     forecast.add_argument("data", type=Path, nargs="?", help=f"{_TABLE} (default: what the model saw last)")
-    forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (default: standard output)")
+    forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV or Parquet file (default: standard output)")
     _add_later_table(forecast)
 
     demo = command("demo", "run a comparison on a generated drifting series")
@@ -114,7 +114,7 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("the model")
     model.add_argument("--horizon", type=_positive, metavar="N", help="steps to forecast (default: 24 if hourly)")
     model.add_argument("--period", help="how often it is updated, such as week or '2 months' (default: month)")
-    model.add_argument("--base", default="TiDEModel", metavar="CLASS", help="a Darts model (default: TiDEModel)")
+    model.add_argument("--base", default="TiDEModel", metavar="CLASS", help="a Darts torch model (default: TiDEModel)")
     model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_accelerator(model)
     _add_group(parser, "if a message asks for it", SPELLING)

@@ -11,11 +11,10 @@ import matplotlib
 from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING
 from darts_tdg.cli.messages import with_flags
 from darts_tdg.demo import TITLE, run_demo
-from darts_tdg.files import replacing
 from darts_tdg.reading import wording
 from darts_tdg.reading.reader import read_table
 from darts_tdg.reading.table import Table
-from darts_tdg.routine.output import as_csv
+from darts_tdg.routine.output import as_csv, write
 from darts_tdg.routine.recipe import Recipe
 from darts_tdg.routine.table_model import TableModel
 from darts_tdg.routine.trial import compare_table
@@ -48,7 +47,7 @@ def update(options: Namespace) -> None:
     updated.save(out := options.out or options.model)
     _note(updated.notes, table)
     before, after = model.forecaster.report_, updated.forecaster.report_
-    learned = f"Learned from {after.windows - before.windows:,} new windows"
+    learned = f"Learned from {wording.count(after.windows - before.windows, 'new window')}"
     print(f"{learned if after.windows > before.windows else 'Nothing new to learn'}.", end=" ")
     print(f"{out} has seen data up to {table.layout.shown(after.cutoff)}.")
 
@@ -61,8 +60,7 @@ def forecast(options: Namespace) -> None:
     if options.out is None:
         sys.stdout.write(as_csv(frame))
         return
-    with replacing(options.out) as file:
-        file.write(as_csv(frame).encode())
+    write(frame, options.out)
     times = frame.iloc[:, 0]
     _say(options, f"Wrote {len(frame):,} rows, from {times.min()} to {times.max()}, to {options.out}.")
 

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from darts_tdg.cli.arguments import build_parser
 from darts_tdg.cli.messages import with_flags
-from darts_tdg.files import check_writable
+from darts_tdg.cli.paths import check_paths
 
 _EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError, pickle.UnpicklingError)
 
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.disable(logging.ERROR)
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left behind
     try:
-        _check_outputs(vars(options))
+        check_paths(vars(options))
         getattr(import_module("darts_tdg.cli.commands"), options.command)(options)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -37,13 +37,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logging.disable(quiet)
         signal.signal(signal.SIGTERM, terminate)
     return 0
-
-
-def _check_outputs(options: dict) -> None:
-    """Before any long work, and so that no output takes the place of an input."""
-    outputs = [options[name] for name in ("out", "report", "plot") if options.get(name)]
-    inputs = [options.get("data"), options.get("model") if options["command"] != "update" else None]
-    for path in outputs:
-        check_writable(path)
-        if path.is_file() and any(given and given.exists() and path.samefile(given) for given in inputs):
-            raise ValueError(f"Writing to {path} would overwrite an input. Choose another name.")

@@ -6,7 +6,7 @@ import shlex
 
 from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING, flag
 
-_NAMES = "|".join([*COLUMNS, *GRID, *SPELLING, "horizon", "period", "base", "test_periods", "stride"])
+_NAMES = "|".join([*COLUMNS, *GRID, *SPELLING, "horizon", "period", "base", "accelerator", "test_periods", "stride"])
 _ARGUMENT = re.compile(rf"""`({_NAMES})(?:=(True|'[^'`]*'|\[[^`]*\]))?`""")
 
 

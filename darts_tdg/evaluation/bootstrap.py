@@ -24,6 +24,11 @@ def resampled_means(totals: np.ndarray, counts: np.ndarray, block: int) -> np.nd
     return drawn[:, :-1] / drawn[:, -1:]  # type: ignore[index]
 
 
+def suffices(times: int, horizon: int, season: int, stride: int) -> bool:
+    """Whether origins at so many times give intervals."""
+    return times >= MIN_BLOCKS * block_length(times, horizon, season, stride)
+
+
 def block_length(times: int, horizon: int, season: int, stride: int) -> int:
     """In origins. A block spans two horizons, whose errors overlap, and seven seasons where the data allows."""
     overlap = math.ceil(2 * horizon / stride)

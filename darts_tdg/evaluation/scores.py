@@ -1,5 +1,6 @@
 """From forecasts to errors, on the steps that every row can be scored on."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -67,5 +68,6 @@ class Scores:
 def _step_errors(per_step: Callable, actuals: np.ndarray, forecasts: np.ndarray, real: np.ndarray) -> np.ndarray:
     errors = np.zeros(real.shape)
     if real.any():
-        errors[real] = per_step(TimeSeries.from_values(actuals[real]), TimeSeries.from_values(forecasts[real]))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of percentages of zero
+            errors[real] = per_step(TimeSeries.from_values(actuals[real]), TimeSeries.from_values(forecasts[real]))
     return errors

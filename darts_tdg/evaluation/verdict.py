@@ -19,7 +19,7 @@ def verdict(overall: pd.DataFrame, metric: str) -> str:
 
     figure = f"updated each period, they give {metric.upper()} {against('without_prompts')} than the same base alone"
     if overall["low"].isna().all():
-        return f"There are too few origins to tell whether prompts help: {figure}."
+        return f"There are too few origins to tell whether prompts help: {figure}; a test needs about nine horizons."
     if not beats("without_prompts"):
         in_noise = overall["low"]["without_prompts"] <= 0 <= overall["high"]["without_prompts"]
         parts = [f"Prompts do not help here: {figure}{', which is within the noise' if in_noise else ''}"]

@@ -134,15 +134,15 @@ class Scaling:
                 return Units(zero, np.hypot(mean, spread), mean)
         return Units(zero, zero + 1, mean)
 
-    def is_foreign(self, series: int, values: np.ndarray) -> bool:
-        """Whether `values` are too far from a training series, or too small, to be in its units."""
+    def is_foreign(self, series: int, values: np.ndarray, lasting: int) -> bool:
+        """Whether `values` are too far from a training series to be in its units, or `lasting` many are too small."""
         mean, spread, low, high = self.stats["series"][series]
         if np.nanmedian(np.abs(values - mean) / spread) > FOREIGN:
             return True
         # Smaller units put them all near zero. So does an outage, but that is short or exactly constant.
         level, deviation = (moment[0] for moment in _moments(values[None]))
         flat = ((level < low) | (level > high)) & (1e-9 * np.abs(level) < deviation) & (deviation < spread / FOREIGN)
-        shrunk = flat & (np.abs(level) < np.abs(mean) / FOREIGN) & ((~np.isnan(values)).sum(axis=0) >= self.look_back)
+        shrunk = flat & (np.abs(level) < np.abs(mean) / FOREIGN) & ((~np.isnan(values)).sum(axis=0) >= lasting)
         return bool(shrunk.any())
 
     def scale_static(self, values: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg.forecasting.coverage import merged, real_spans, series_names, unseen
@@ -16,6 +17,8 @@ from darts_tdg.forecasting.windows import Shape, Windows, aligned_values
 from darts_tdg.prompting.training import Runner
 
 OWN_SCALING_WINDOWS = 10
+# Tiny values are no outage once they fill a look-back, or are this many and span this long.
+LASTING_VALUES, LASTING_TIME = 12, pd.Timedelta(weeks=3)
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,10 @@ def _check_new_values(
             f"{which} is too short: it has {len(series)} steps, and one window needs {shape.length}. Pass the "
             f"{shape.length - 1} steps before the new data with it."
         )
-    if fitted.scaling.is_foreign(identity, series.values(copy=False)[new]):
+    times, lasting = series.time_index[new], fitted.scaling.look_back
+    if series.has_datetime_index and times[-1] - times[0] >= LASTING_TIME:
+        lasting = min(lasting, LASTING_VALUES)
+    if fitted.scaling.is_foreign(identity, series.values(copy=False)[new], lasting):
         raise ValueError(
             f"The new values of {which} are far outside anything in the training data. Check their units, or call "
             "`fit` again if they are right."

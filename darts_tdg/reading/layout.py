@@ -20,7 +20,8 @@ _ROLES = ("time", "group", "target", "past_covariates", "future_covariates")
 class Layout:
     """The options of `read_series`. One that reading has settled makes later files give series on the same grid.
 
-    `clock` says whether the index of the series is in UTC or shows the local wall clock.
+    `clock` says whether the index of the series is in UTC or shows the local wall clock. `open_ended` is for a wide
+    table whose targets were not named, so that a later file may have others.
     """
 
     time: tuple[str, ...] = ()
@@ -42,6 +43,7 @@ class Layout:
     off_grid: str | None = None
     skip_rows: tuple[int, ...] = ()
     clock: Literal["utc", "local"] | None = None
+    open_ended: bool = False
 
     def __post_init__(self) -> None:
         for name in (*_ROLES, "missing"):

@@ -110,7 +110,11 @@ def read_series(
 
 def read_table(source: Source, **options: Any) -> Table:
     """Like `read_series`, whose options it takes by name, but gives the names of the series and the notes too."""
-    layout = Layout(**options)
+    return read_with_plans(source, Layout(**options)).without_plans()
+
+
+def read_with_plans(source: Source, layout: Layout) -> Table:
+    """A table that may have `plans`, and then even no series."""
     cells = read_cells(source, layout)
     layout = replace(layout, time=cells.time)
     notes = [f"Skipped {wording.count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
@@ -118,6 +122,7 @@ def read_table(source: Source, **options: Any) -> Table:
     values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
     if not (target := layout.target or tuple(name for name in values if name not in layout.numbers)):
         raise ValueError("No column is left to forecast. Name one with `target`.")
+    layout = replace(layout, open_ended=layout.open_ended or (layout.wide and not layout.target and len(target) > 1))
     layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
     groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)
     times, layout = index_times(stamps, groups, values, written, layout, notes)

@@ -30,6 +30,8 @@ class Table:
         The options, with what reading has settled: the step, the time zone and the order of day and month.
     notes
         What was dropped, merged or assumed, in sentences.
+    plans
+        The names that have no target value, and so no series, each with its future covariates if it has any.
     """
 
     layout: Layout
@@ -38,6 +40,7 @@ class Table:
     past_covariates: list[TimeSeries] | None = None
     future_covariates: list[TimeSeries] | None = None
     notes: list[str] = field(default_factory=list)
+    plans: dict[Name, TimeSeries | None] = field(default_factory=dict)
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -51,6 +54,12 @@ class Table:
         steps = wording.count(sum(map(len, self.series)), "step")
         what = wording.names(list(self.layout.target), 4) + f" in {len(self.series):,} series" * (len(self.series) > 1)
         return f"{what}, {steps} of {self.layout.freq!r} from {first} to {last}"
+
+    def without_plans(self) -> Self:
+        if not self.series:
+            raise ValueError(f"There is no number in {wording.names(list(self.layout.target))}.")
+        empty = f"Left out the series without any value: {wording.names(list(map(label, self.plans)))}."
+        return replace(self, notes=self.notes + [empty] * bool(self.plans), plans={})
 
     def take(self, positions: list[int]) -> Self:
         groups: dict[str, Any] = {role: [group[at] for at in positions] for role, group in self.inputs.items()}
@@ -79,7 +88,8 @@ def build_table(
             "longer step, as in `freq='h'` with `off_grid='mean'`."
         )
     found: dict[Name, list[TimeSeries | None]] = {}
-    empty, place = [], {column: at for at, column in enumerate(values.columns)}
+    plans: dict[Name, TimeSeries | None] = {}
+    place = {column: at for at, column in enumerate(values.columns)}
     numbers, positions = (values.index.get_level_values(level).to_numpy() for level in (0, 1))
     cuts = np.flatnonzero(np.diff(numbers, prepend=-1))
     for number, steps, rows in zip(
@@ -90,18 +100,14 @@ def build_table(
         for targets in [(column,) for column in layout.target] if layout.wide else [layout.target]:
             name, target = groups[number] + targets * layout.wide, part(targets)
             if not len(known := target.known()):
-                empty.append(label(name))
+                plans[name] = future.series(planned) if len(planned := future.known()) else None
                 continue
             # Rows after the last target are there for their future covariates.
             ahead = np.union1d(known, future.known())
             found[name] = [target.series(known, metadata(name, layout)), past.series(known), future.series(ahead)]
-    if not found:
-        raise ValueError(f"There is no number in {wording.names(list(layout.target))}.")
-    if empty:
-        notes.append(f"Left out the series without any value: {wording.names(empty)}.")
-    series, *covariates = ([one for one in role if one is not None] for role in zip(*found.values(), strict=True))
+    series, *covariates = ([one for roles in found.values() if (one := roles[at]) is not None] for at in range(3))
     notes.extend(_gaps(series, layout))
-    return Table(layout, list(found), series, covariates[0] or None, covariates[1] or None, notes)
+    return Table(layout, list(found), series, covariates[0] or None, covariates[1] or None, notes, plans)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 from darts import TimeSeries
 
 from darts_tdg.forecasting.pieces import overlay
@@ -24,9 +25,31 @@ def latest(table: Table, steps: int) -> Table:
 
 def renamed(new: Table, memory: Table) -> Table:
     """`new`, with the names and labels that its series are known by."""
-    names = respelled(new.names, memory.names)
-    series = [one.with_metadata(metadata(name, memory.layout)) for name, one in zip(names, new.series, strict=True)]
-    return replace(new, names=names, series=series, layout=memory.layout)
+    names, layout = respelled(new.names, memory.names), replace(memory.layout, target=new.layout.target)
+    series = [one.with_metadata(metadata(name, layout)) for name, one in zip(names, new.series, strict=True)]
+    if layout.wide:
+        series = [one.with_columns_renamed(one.columns[0], name[-1]) for name, one in zip(names, series, strict=True)]
+    plans = dict(zip(respelled(list(new.plans), memory.names), new.plans.values(), strict=True))
+    return replace(new, names=names, series=series, layout=layout, plans=plans)
+
+
+def continued(new: Table, memory: Table) -> Table:
+    """`new`, in which a known series that has only future covariates takes the rest from `memory`."""
+    planned = memory.take([at for at, name in enumerate(memory.names) if new.plans.get(name) is not None])
+    ahead: list[Any] = [new.plans[name] for name in planned.names]
+    added = replace(planned, future_covariates=ahead if memory.future_covariates else None).inputs
+    groups: dict[str, Any] = {role: new.inputs.get(role, []) + group for role, group in added.items()}
+    others = dict.fromkeys(sorted(new.plans.keys() - planned.names))
+    return replace(new, names=new.names + planned.names, **groups, plans=others).without_plans()
+
+
+def revisions(memory: Table, known: Table) -> int:
+    """How many of the target values in `memory` differ in `known`, into which it was `joined`."""
+    pairs = zip(memory.series, known.series, strict=False)
+    return sum(
+        int((~np.isclose(old.values(), new[old.start_time() : old.end_time()].values(), equal_nan=True)).sum())
+        for old, new in pairs
+    )
 
 
 def joined(memory: Table, new: Table) -> Table:

@@ -1,13 +1,17 @@
 """Forecasts as a table in the user's own layout."""
 
 import re
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from darts import TimeSeries
 
+from darts_tdg.files import replacing
 from darts_tdg.reading.groups import Name
 from darts_tdg.reading.layout import Layout
 
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 _FORMULA = re.compile(r"\s*[=+\-@\t\r\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH COMMERCIAL AT}]")
 
 
@@ -25,7 +29,18 @@ def as_frame(forecasts: list[TimeSeries], names: list[Name], layout: Layout) -> 
     return pd.concat(tables, ignore_index=True).rename_axis(columns=None)
 
 
-def as_csv(frame: pd.DataFrame) -> str:
+def write(frame: pd.DataFrame, path: Path) -> None:
+    """In the format that the file's name promises."""
+    suffix = path.suffix.lower()
+    names = {"archive_name": path.stem} if suffix == ".zip" else {}
+    with replacing(path) as file:
+        if suffix in (".parquet", ".pq"):
+            frame.to_parquet(file, index=False)
+        else:
+            as_csv(frame, path_or_buf=file, compression={"method": _COMPRESSIONS.get(suffix), **names})
+
+
+def as_csv(frame: pd.DataFrame, **destination: Any) -> str:
     """A name that a spreadsheet would run as a formula gets an apostrophe in front.
 
     >>> print(as_csv(pd.DataFrame({"shop": ["=1+1", "North"], "-x": [-1.5, 2.0]})), end="")
@@ -35,7 +50,7 @@ def as_csv(frame: pd.DataFrame) -> str:
     """
     texts = {name: column.map(_as_text) for name, column in frame.items() if pd.api.types.is_string_dtype(column)}
     safe = frame.assign(**texts).rename(columns=_as_text)
-    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n", **destination)
 
 
 def _as_text(text: str) -> str:

@@ -9,9 +9,11 @@ from typing import Any
 import darts.models
 import numpy as np
 import pandas as pd
+from pytorch_lightning.accelerators import CUDAAccelerator, MPSAccelerator
 
 import darts_tdg.models
 from darts_tdg.checks import check_positive
+from darts_tdg.forecasting.backbones.backbone import Backbone
 from darts_tdg.forecasting.backbones.table import find_backbone
 from darts_tdg.forecasting.defaults import window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
@@ -52,10 +54,7 @@ class Recipe:
     def model(self, table: Table, lengths: list[int]) -> TemporalPromptForecaster:
         """An unfitted model for the series of `table`, of which it will be trained on `lengths` steps."""
         check_positive(horizon=self.horizon)
-        base = getattr(darts_tdg.models, self.base, None) or getattr(darts.models, self.base, None)
-        if not isinstance(base, type):
-            raise ValueError(f"Unknown `base` {self.base!r}. Expected a name such as 'TiDEModel' or 'NHiTSModel'.")
-        first, backbone = table.series[0], find_backbone(base, {})
+        first, (base, backbone) = table.series[0], _find_base(self.base)
         given = {} if self.horizon is None else {"output_chunk_length": self.horizon}
         length = int(np.median([length for length in lengths if length] or [0]))
         params: dict[str, Any] = window_lengths(
@@ -71,7 +70,22 @@ class Recipe:
         )
 
 
+def _find_base(name: str) -> tuple[type, Backbone]:
+    base = getattr(darts_tdg.models, name, None) or getattr(darts.models, name, None)
+    expected = "Expected one of Darts' torch models, such as 'TiDEModel' or 'NHiTSModel'."
+    if not isinstance(base, type):
+        raise ValueError(f"Unknown `base` {name!r}. {expected} Other libraries' classes work from Python.")
+    if base is darts.models.RNNModel:
+        raise ValueError("As `base`, 'RNNModel' would forecast one step only. Use 'BlockRNNModel'.")
+    try:
+        return base, find_backbone(base, {})
+    except TypeError:
+        raise ValueError(f"The `base` {name!r} cannot take prompts. {expected}") from None
+
+
 def hardware(accelerator: str) -> dict[str, Any]:
+    if accelerator == "gpu" and not (CUDAAccelerator.is_available() or MPSAccelerator.is_available()):
+        raise ValueError("`accelerator='gpu'` was asked for, but PyTorch finds no GPU.")
     return {"accelerator": accelerator, "devices": 1}  # more would run the whole command once on each
 
 
@@ -94,7 +108,6 @@ def long_enough(table: Table, model: TemporalPromptForecaster) -> Table:
 @contextmanager
 def naming_series(table: Table) -> Iterator[None]:
     """The forecaster's errors know a series by its position, and the user by its name."""
-
     try:
         yield
     except ValueError as error:

@@ -2,18 +2,21 @@
 
 import copy
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from darts import TimeSeries
 
+from darts_tdg.evaluation.walk import SAMPLES
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.scaling import UNKNOWN
 from darts_tdg.forecasting.updating import OWN_SCALING_WINDOWS
 from darts_tdg.reading import wording
 from darts_tdg.reading.cells import Source
-from darts_tdg.reading.reader import read_table
+from darts_tdg.reading.reader import read_with_plans
 from darts_tdg.reading.table import Table, label
 from darts_tdg.routine import memory
 from darts_tdg.routine.origins import ready_to_forecast
@@ -50,12 +53,24 @@ class TableModel:
 
     def read(self, source: Source, **options: Any) -> Table:
         """Read a table with the remembered columns and options. Those of `read_series` that are given replace them."""
-        return memory.renamed(read_table(source, **asdict(self.recent.layout) | options), self.recent)
+        layout = replace(self.recent.layout, **options)
+        try:
+            table = read_with_plans(source, replace(layout, target=()) if layout.open_ended else layout)
+        except ValueError as error:
+            if not any(option in str(error) for option in ("`freq", "`group", "`tz")):
+                raise
+            fixed = f"The model keeps its step of {layout.freq!r}, its columns and its zone; for others, fit again."
+            raise ValueError(f"{error} {fixed}") from error
+        return memory.continued(memory.renamed(table, self.recent), self.recent)
 
     def update(self, table: Table, verbose: bool = True) -> Self:
         """The model after learning the prompts of what is new in `table`."""
         notes = self._news(table)
         known = memory.joined(self.recent, table)
+        if revised := memory.revisions(self.recent, known):
+            notes.append(
+                f"Took in {wording.count(revised, 'late or revised value')}, which the next forecast may read."
+            )
         usable, forecaster = long_enough(known, self.forecaster), copy.deepcopy(self.forecaster)
         with naming_series(usable):
             forecaster.update(**usable.inputs, verbose=verbose)
@@ -63,11 +78,20 @@ class TableModel:
 
     def forecast(self, table: Table | None = None) -> tuple[pd.DataFrame, list[str]]:
         """The steps after the last target value of each series in `table`, or else in `recent`; and notes."""
-        look_back, horizon = self.forecaster.input_chunk_length, self.forecaster.output_chunk_length
-        ready = ready_to_forecast(self.recent, table or self.recent, look_back, horizon)
+        model, horizon = self.forecaster, self.forecaster.output_chunk_length
+        ready = ready_to_forecast(self.recent, table or self.recent, model._fitted.scaling, horizon)
+        samples: dict[str, Any] = {"num_samples": 1 if model.likelihood is None else SAMPLES, "random_state": 0}
         with naming_series(ready):
-            forecasts = self.forecaster.predict(horizon, **ready.inputs, verbose=False, show_warnings=False)
-        return as_frame(forecasts, ready.names, ready.layout), ready.notes
+            forecasts = model.predict(horizon, **ready.inputs, **samples, verbose=False, show_warnings=False)
+        return as_frame(list(map(self._point, forecasts, ready.series)), ready.names, ready.layout), ready.notes
+
+    def _point(self, forecast: TimeSeries, series: TimeSeries) -> TimeSeries:
+        """The median, and not below zero where the series has touched zero and never crossed it."""
+        scaling, lowest = self.forecaster._fitted.scaling, series.to_dataframe().min().to_numpy()
+        if (identity := scaling.recognise(series)) != UNKNOWN:
+            lowest = np.fmin(lowest, scaling.stats["series"][identity, 2])
+        median = np.median(forecast.all_values(copy=False), axis=-1)
+        return forecast.with_values(np.where((lowest == 0) & (median < 0), 0, median))
 
     def save(self, path: str | os.PathLike) -> None:
         """Replace `path` in one step. `TemporalPromptForecaster.load` opens the file too."""

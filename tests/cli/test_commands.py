@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from darts.utils.likelihood_models import GaussianLikelihood
 
 from darts_tdg import TemporalPromptForecaster, demo, read_series
 from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING
+from darts_tdg.evaluation.rows import OPTIONAL
 from darts_tdg.reading.layout import CHOICES
 from tests.helpers import daily, tiny
 
@@ -99,6 +102,87 @@ def test_a_wide_table_comes_back_wide(run):
     np.testing.assert_allclose(forecast["'@east"], 100 * forecast["mw"], rtol=1e-4)
 
 
+def test_columns_of_a_wide_table_come_and_go(run):
+    table = load().assign(east=lambda table: 2 * table["mw"], late=lambda table: 3 * table["mw"])
+    (
+        save("load.csv", table[:182].drop(columns="late")),
+        save("new.csv", table[182:].drop(columns="mw").rename(columns={"east": "EAST"})),
+    )
+    run("fit load.csv --time date --wide --out model.pt -q")
+    assert "New series: 'late'." in run("update model.pt new.csv").err
+    outcome = run("forecast model.pt")
+    assert "before 2020-08-31 00:00:00: 'mw'." in outcome.err
+    starts = table_in(outcome).set_index("date").apply(pd.Series.first_valid_index).to_dict()
+    assert starts == {"mw": "2020-07-01", "east": "2020-09-01", "late": "2020-09-01"}
+
+
+def test_a_plan_alone_is_enough_and_a_closed_shop_stops_no_other(run):
+    table = load(186, shop="Open", sale=np.arange(186) % 5 == 0, rain=np.arange(186) % 3)
+    table.loc[182:, ["mw", "rain"]] = np.nan
+    closed = table[:150].assign(shop="Closed")
+    save("load.csv", pd.concat([table[:182], closed])), save("all.csv", pd.concat([table, closed]))
+    save("plan.csv", table[182:].assign(shop="OPEN")), save("other.csv", table[182:].assign(shop="Other"))
+    run(FIT, "--group", "shop", "--future-covariates", "sale", "--past-covariates", "rain")
+    whole = run("forecast model.pt all.csv")
+    assert "for lack of future covariates: 'Closed'" in whole.err
+    assert table_in(whole)["shop"].tolist() == ["Open"] * 4
+    assert run("forecast model.pt plan.csv").out == whole.out
+    assert "no number in 'mw'" in run("forecast model.pt other.csv", code=1).err
+    run("update model.pt plan.csv")
+    assert run("forecast model.pt").out == whole.out
+
+
+def test_a_look_back_in_two_units_is_refused_and_a_revision_is_noted(run):
+    table = load()
+    save("load.csv", table[:182])
+    run(FIT)
+    for factor in (1000, 0.001):
+        save("recent.csv", table[182:185].assign(mw=factor * table["mw"]))
+        assert "Check their units" in run("forecast model.pt recent.csv", code=1).err
+    assert "revised" not in run("update model.pt load.csv").err
+    save("new.csv", table[180:182].assign(mw=55))
+    assert "2 late or revised values" in run("update model.pt new.csv").err
+
+
+@pytest.mark.parametrize(("lowest", "expected"), [(0, 0), (-1, -3), (1, -3)])
+def test_a_forecast_is_the_median_and_keeps_to_a_floor_of_zero(run, monkeypatch, lowest, expected):
+    table = load(182)
+    table.loc[3, "mw"] = lowest
+    save("load.csv", table)
+    run(FIT)
+    predict = TemporalPromptForecaster.predict
+
+    def skewed(model, *args, num_samples, **kwargs):
+        samples = np.tile([99.0, -3, -3, -3], 25)[:num_samples] + np.arange(0, 40, 10)[:, None, None]
+        return [one.with_values(samples) for one in predict(model, *args, **kwargs)]
+
+    monkeypatch.setattr(TemporalPromptForecaster, "predict", skewed)
+    monkeypatch.setattr(TemporalPromptForecaster, "likelihood", GaussianLikelihood())
+    assert table_in(run("forecast model.pt"))["mw"].tolist() == [expected, 7, 17, 27]
+
+
+def test_an_output_has_the_format_of_its_name_and_replaces_only_its_kind(run):
+    save("load.csv", load(182))
+    run(FIT)
+    expected = table_in(run("forecast model.pt"))["mw"]
+    for name in ("f.csv", "f.csv", "f.parquet", "f.csv.gz", "f.csv.zip"):
+        run("forecast model.pt --out", name)
+        np.testing.assert_allclose(read_series(name, "date", "mw").values().ravel(), expected)
+    run("update model.pt load.csv --out second.model")
+    assert "overwrite a model" in run("forecast model.pt --out second.model", code=1).err
+    assert "not a model" in run("update model.pt load.csv --out f.csv", code=1).err
+    run("update model.pt load.csv --out second.model")
+
+
+def test_the_test_grows_until_it_can_give_a_verdict(run):
+    save("load.csv", load(366))
+    command = f"compare load.csv --time date -q --skip {' '.join(OPTIONAL)}"
+    assert re.match(r"Prompts.*140 of 140 origins", run(command).out, re.DOTALL)  # five months, and not three
+    assert "too few origins" in run(command, "--test-periods", "3").out
+    save("load.csv", load(60).assign(date=pd.date_range("2020", periods=60, freq="MS")))
+    assert "7 of 7 origins" in run(command).out  # a longer test would shorten the horizon of 6
+
+
 def test_local_times_go_in_and_come_out(run):
     times = pd.date_range("2021-08-01", "2021-10-30 23:00", freq="h", tz="Europe/Berlin")
     save("load.csv", pd.DataFrame({"date": times.tz_localize(None), "mw": times.hour}))
@@ -118,7 +202,7 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
         "must hold finite numbers": new.assign(mw="n.v."),
         "far outside": new.assign(mw=1000 * new["mw"]),
         "their units": new.assign(mw=new["mw"] / 1000),
-        "off the grid": new.assign(date=pd.date_range("2020-07-01", periods=len(new), freq="h")),
+        "keeps its step of 'D'": new.assign(date=pd.date_range("2020-07-01", periods=len(new), freq="h")),
         "a gap longer than all": new.assign(date=new["date"] + pd.DateOffset(years=10)),
     }
     for message, faulty in faults.items():
@@ -159,12 +243,20 @@ def test_compare_tests_on_the_last_months_and_writes_the_report(run):
         ("fit load.csv --time date --out .", 1, "is a folder"),
         ("fit load.csv --time date --out ./load.csv", 1, "would overwrite an input"),
         ("fit load.csv --time date --out m.pt --base Nothing", 1, "Unknown `--base`"),
+        ("fit load.csv --time date --out m.pt --base ARIMA", 1, "cannot take prompts"),
+        ("fit load.csv --time date --out m.pt --base RNNModel", 1, "Use 'BlockRNNModel'"),
+        pytest.param(
+            *("fit load.csv --time date --out m.pt --accelerator gpu", 1, "`--accelerator gpu` was asked for"),
+            marks=pytest.mark.skipif(torch.accelerator.is_available(), reason="there is a GPU"),
+        ),
         ("fit load.csv --time date --out m.pt --period fortnight", 1, "Unknown `--period`"),
         ("fit load.csv --time date --out m.pt --horizon 500", 1, "too short"),
         ("fit load.csv --time date --out m.pt --freq 2D", 1, "`--off-grid nearest`"),
         ("compare load.csv --time date --test-periods 2", 1, "fewer `--test-periods`"),
         ("compare load.csv --time date --skip updated", 1, "Cannot skip"),
         ("update load.csv load.csv", 1, "not a saved model"),
+        ("update load.csv m.pt", 1, "darts-tdg update m.pt load.csv"),
+        ("forecast none.pt --out f.xlsx", 1, "workbook"),
         ("forecast none.pt", 1, "no saved model"),
         ("forecast none.pt load.csv --out load.csv", 1, "would overwrite an input"),
     ],

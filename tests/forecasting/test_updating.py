@@ -157,6 +157,14 @@ def test_new_data_in_other_units_is_refused(model, series):
         model.update(series[182:] * 1000)
 
 
+def test_a_month_in_smaller_units_is_refused_and_an_outage_is_not(series, train):
+    model = tiny(input_chunk_length=56).fit(train)
+    with pytest.raises(ValueError, match="Check their units"):
+        model.update(series[182:210] / 1000)
+    assert model.update(series[182:196] / 1000).report_.cutoff == series.time_index[195]
+    assert model.update(series[196:230] * 0).report_.cutoff == series.time_index[229]
+
+
 def test_one_faulty_reading_does_no_lasting_harm():
     long = daily(640)
     clean, faulty = (tiny(prompt_steps=40, n_epochs=3).fit(long[:400]) for _ in range(2))
