@@ -46,7 +46,7 @@ def test_the_monthly_routine_equals_the_library(run):
     expected = model.update(series[182:213], verbose=False).predict(4, series[:216], verbose=False)
     assert expected.start_time() == pd.Timestamp("2020-08-04")
     written = read_series("forecast.csv", "date", "mw")
-    assert written.time_index.equals(expected.time_index)
+    assert written.time_index.tolist() == expected.time_index.tolist()
     np.testing.assert_allclose(written.values(), expected.values(), rtol=1e-6)
     assert table_in(run("forecast model.pt"))["date"][0] == "2020-08-01"
 
