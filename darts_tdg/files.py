@@ -1,11 +1,19 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Telling the kinds of files apart, and writing one so that a failure leaves the earlier one whole."""
 
 import os
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+PARQUET_ENDINGS = (".parquet", ".pq")
+WORKBOOK_ENDINGS = (".xls", ".xlsx", ".ods")
+
+
+def holds_a_model(archive: zipfile.ZipFile) -> bool:
+    return any(name.endswith("/data.pkl") for name in archive.namelist())
 
 
 def check_writable(path: str | os.PathLike) -> None:

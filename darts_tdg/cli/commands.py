@@ -14,7 +14,7 @@ from darts_tdg.demo import TITLE, run_demo
 from darts_tdg.reading import wording
 from darts_tdg.reading.reader import read_table
 from darts_tdg.reading.table import Table
-from darts_tdg.routine.output import as_csv, write
+from darts_tdg.routine.output import write, write_csv
 from darts_tdg.routine.recipe import Recipe
 from darts_tdg.routine.table_model import TableModel
 from darts_tdg.routine.trial import compare_table
@@ -58,7 +58,7 @@ def forecast(options: Namespace) -> None:
     frame, notes = model.forecast(table)
     _note(notes, table)
     if options.out is None:
-        sys.stdout.write(as_csv(frame))
+        write_csv(frame, sys.stdout)
         return
     write(frame, options.out)
     times = frame.iloc[:, 0]

@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from darts_tdg.files import check_writable
+from darts_tdg.files import WORKBOOK_ENDINGS, check_writable, holds_a_model
 
 
 def check_paths(options: dict[str, Any]) -> None:
@@ -14,7 +14,7 @@ def check_paths(options: dict[str, Any]) -> None:
     inputs = [data, model if command != "update" else None]
     for path in filter(None, map(options.get, ("out", "report", "plot"))):
         check_writable(path)
-        if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+        if path.suffix.lower() in WORKBOOK_ENDINGS:
             raise ValueError(f"Cannot write {path} as a workbook. Choose another ending.")
         if not path.is_file() or not path.stat().st_size:
             continue
@@ -28,6 +28,6 @@ def check_paths(options: dict[str, Any]) -> None:
 def _is_model(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return any(name.endswith("/data.pkl") for name in archive.namelist())
+            return holds_a_model(archive)
     except (OSError, zipfile.BadZipFile):
         return path.suffix == ".pt"  # a damaged one

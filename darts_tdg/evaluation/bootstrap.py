@@ -14,7 +14,7 @@ def resampled_means(totals: np.ndarray, counts: np.ndarray, block: int) -> np.nd
     `totals` is the summed error of each row at each origin time, as (times, rows), over `counts` values. All rows
     share the same resamples, so that their differences are paired.
     """
-    if len(totals) < MIN_BLOCKS * block:
+    if not suffices(len(totals), block):
         return None
     table = np.column_stack([totals, counts])
     running = np.cumsum(np.concatenate([0 * table[:1], table, table[: block - 1]]), axis=0)
@@ -24,9 +24,9 @@ def resampled_means(totals: np.ndarray, counts: np.ndarray, block: int) -> np.nd
     return drawn[:, :-1] / drawn[:, -1:]  # type: ignore[index]
 
 
-def suffices(times: int, horizon: int, season: int, stride: int) -> bool:
+def suffices(times: int, block: int) -> bool:
     """Whether origins at so many times give intervals."""
-    return times >= MIN_BLOCKS * block_length(times, horizon, season, stride)
+    return times >= MIN_BLOCKS * block
 
 
 def block_length(times: int, horizon: int, season: int, stride: int) -> int:

@@ -13,7 +13,7 @@ from darts import TimeSeries
 from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
-from darts_tdg.files import replacing
+from darts_tdg.files import holds_a_model, replacing
 from darts_tdg.forecasting.base import Base
 from darts_tdg.forecasting.fitted import FitReport, Fitted
 from darts_tdg.forecasting.inputs import Schema
@@ -128,7 +128,7 @@ def read(path: str | os.PathLike, trusted: bool) -> Any:
     damaged = ValueError(f"{path} is truncated or damaged, or is not a saved model.")
     try:
         with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None or not any(name.endswith("/data.pkl") for name in archive.namelist()):
+            if archive.testzip() is not None or not holds_a_model(archive):
                 raise damaged
         return load_wrapper_safely(os.fspath(path), trusted=trusted, map_location="cpu")
     except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError) as error:

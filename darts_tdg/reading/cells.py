@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
+from darts_tdg.files import PARQUET_ENDINGS, WORKBOOK_ENDINGS
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.names import fold, positions
 from darts_tdg.reading.text import HEAD_LINES, read_text
@@ -84,10 +85,10 @@ def _no_time() -> tuple[str, ...]:
 def _of_file(path: Path, layout: Layout) -> Cells:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file at {path}.")
-    if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+    if path.suffix.lower() in WORKBOOK_ENDINGS:
         raise ValueError(f"{path} is a workbook. Save its sheet as CSV.")
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if path.suffix.lower() in PARQUET_ENDINGS:
             return _of_frame(pd.read_parquet(path), layout)
         time = layout.time or _no_time()
         frame, spare, separator = read_text(path, layout)

@@ -32,6 +32,7 @@ class Table:
         What was dropped, merged or assumed, in sentences.
     plans
         The names that have no target value, and so no series, each with its future covariates if it has any.
+        `read_table` leaves this empty, and lists them in a note.
     """
 
     layout: Layout

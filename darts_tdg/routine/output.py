@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.files import replacing
+from darts_tdg.files import PARQUET_ENDINGS, replacing
 from darts_tdg.reading.groups import Name
 from darts_tdg.reading.layout import Layout
 
@@ -34,23 +34,24 @@ def write(frame: pd.DataFrame, path: Path) -> None:
     suffix = path.suffix.lower()
     names = {"archive_name": path.stem} if suffix == ".zip" else {}
     with replacing(path) as file:
-        if suffix in (".parquet", ".pq"):
+        if suffix in PARQUET_ENDINGS:
             frame.to_parquet(file, index=False)
         else:
-            as_csv(frame, path_or_buf=file, compression={"method": _COMPRESSIONS.get(suffix), **names})
+            write_csv(frame, file, {"method": _COMPRESSIONS.get(suffix), **names})
 
 
-def as_csv(frame: pd.DataFrame, **destination: Any) -> str:
+def write_csv(frame: pd.DataFrame, file: IO[Any], compression: Any = None) -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe in front.
 
-    >>> print(as_csv(pd.DataFrame({"shop": ["=1+1", "North"], "-x": [-1.5, 2.0]})), end="")
+    >>> import sys
+    >>> write_csv(pd.DataFrame({"shop": ["=1+1", "North"], "-x": [-1.5, 2.0]}), sys.stdout)
     shop,'-x
     '=1+1,-1.5
     North,2
     """
     texts = {name: column.map(_as_text) for name, column in frame.items() if pd.api.types.is_string_dtype(column)}
     safe = frame.assign(**texts).rename(columns=_as_text)
-    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n", **destination)
+    safe.to_csv(file, index=False, float_format="%.10g", lineterminator="\n", compression=compression)
 
 
 def _as_text(text: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from darts import metrics
 
 from darts_tdg.checks import check_positive
-from darts_tdg.evaluation.bootstrap import suffices
+from darts_tdg.evaluation.bootstrap import block_length, suffices
 from darts_tdg.evaluation.comparison import compare
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.forecasting.defaults import season_length
@@ -79,7 +79,8 @@ def _test_start(table: Table, recipe: Recipe, starts: list[Time], stride: int | 
             break
         origins = max(len(series) - length for series, length in zip(table.series, lengths, strict=True)) - horizon + 1
         step = stride or _stride(table, start)
-        if suffices(max(math.ceil(origins / step), 0), horizon, season, step):
+        times = max(math.ceil(origins / step), 0)
+        if suffices(times, block_length(times, horizon, season, step)):
             return start
     return starts[0]
 
