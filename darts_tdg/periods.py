@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
+from darts_tdg.wording import option
+
 Period: TypeAlias = str | int | Sequence[Any] | pd.Index | np.ndarray
 Time: TypeAlias = pd.Timestamp | int
 
@@ -153,19 +155,26 @@ def normalise_period(period: Period) -> str | int | list[Time]:
         return period
     if isinstance(period, Integral) and not isinstance(period, bool):
         if int(period) < 1:
-            raise ValueError(f"`period` must be at least 1 step, received {period}.")
+            raise ValueError(f"{option('period')} must be at least 1 step, received {period}.")
         return int(period)
     if not isinstance(period, Sequence | pd.Index | np.ndarray) or len(period) == 0:
         raise ValueError(
-            f"`period` must be a name such as 'month', a number of steps or a list of boundaries, received {period!r}."
+            f"{option('period')} must be a name such as 'month', a number of steps or a list of boundaries, received "
+            f"{period!r}."
         )
     boundaries = [_as_time(boundary) for boundary in period]
     if len({type(boundary) for boundary in boundaries}) > 1:
-        raise ValueError("The boundaries in `period` mix integers and dates.")
+        raise ValueError(f"The boundaries in {option('period')} mix integers and dates.")
     for earlier, later in pairwise(boundaries):
         if earlier >= later:
-            raise ValueError(f"The boundaries in `period` must increase, but {later} follows {earlier}.")
+            raise ValueError(f"The boundaries in {option('period')} must increase, but {later} follows {earlier}.")
     return boundaries
+
+
+def step_length(freq: Any) -> pd.Timedelta:
+    """How long one step of a pandas frequency typically is."""
+    first, second = pd.date_range("2001-01-01", periods=2, freq=freq)  # a Monday
+    return second - first
 
 
 def time_zone(series: TimeSeries) -> str | None:
@@ -188,7 +197,7 @@ def make_calendar(period: Period, first: Time, freq: Any, tz: str | None = None)
     if isinstance(period, list):
         if isinstance(period[0], pd.Timestamp) != dated:
             raise ValueError(
-                f"The series is indexed by {'dates' if dated else 'integers'}, so the boundaries in `period` "
+                f"The series is indexed by {'dates' if dated else 'integers'}, so the boundaries in {option('period')} "
                 f"must be too, received {period[0]!r}."
             )
         return _Boundaries(first, pd.Index(period))
@@ -234,7 +243,7 @@ def _parse_name(name: str) -> tuple[str, int]:
             if match[2] in (*spellings, f"{spellings[0]}s"):
                 return unit, length * int(match[1] or 1)
     raise ValueError(
-        f"Unknown `period` {name!r}. Expected 'day', 'week', 'month', 'quarter', 'year', a multiple such as "
+        f"Unknown {option('period')} {name!r}. Expected 'day', 'week', 'month', 'quarter', 'year', a multiple such as "
         "'2 months', a number of steps or a list of boundaries."
     )
 
@@ -245,5 +254,5 @@ def _as_time(boundary: Any) -> Time:
     if isinstance(boundary, pd.Period):
         return boundary.start_time
     if isinstance(boundary, float) or pd.isna(time := pd.Timestamp(boundary)):
-        raise ValueError(f"A boundary in `period` must be an integer or a date, received {boundary!r}.")
+        raise ValueError(f"A boundary in {option('period')} must be an integer or a date, received {boundary!r}.")
     return time.tz_localize(None)  # as Darts does with a series' index

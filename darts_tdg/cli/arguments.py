@@ -5,31 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-COLUMNS: dict[str, dict[str, Any]] = {
-    "time": {"required": True, "help": "the column of times, or a date column and a time-of-day column"},
-    "target": {"help": "the column or columns to forecast (default: all that hold numbers)"},
-    "group": {"help": "in a long table, the columns that say which series a row belongs to"},
-    "past_covariates": {"help": "columns that are known up to the present"},
-    "future_covariates": {"help": "columns that are known ahead, such as holidays"},
-}
-# Every later file must share these with the first.
-GRID: dict[str, dict[str, Any]] = {
-    "wide": {"action": "store_true", "help": "each target column is a series of its own"},
-    "freq": {"help": "the step, such as 15min, h, D, B or MS (default: the commonest distance between rows)"},
-    "tz": {"metavar": "ZONE", "help": "the local time zone, such as Europe/Berlin"},
-}
-SPELLING: dict[str, dict[str, Any]] = {
-    "utc": {"action": argparse.BooleanOptionalAction, "help": "stamps without an offset are in UTC, not local"},
-    "date_order": {"choices": ["dmy", "mdy", "ymd"], "help": "for dates such as 01/02/03"},
-    "time_format": {"metavar": "FORMAT", "help": "a strptime pattern, excel, unix_s, unix_ms, unix_us or unix_ns"},
-    "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark, a point or a comma"},
-    "separator": {"metavar": "CHAR", "help": "the character between columns"},
-    "encoding": {"help": "such as cp1252 (default: utf-8)"},
-    "missing": {"nargs": "+", "action": "extend", "metavar": "TEXT", "help": "further cells that mean no value"},
-    "duplicates": {"choices": ["first", "last", "mean", "sum"], "help": "what to keep of one time's differing values"},
-    "off_grid": {"choices": ["drop", "nearest", "mean"], "help": "what to do with a time between two steps"},
-    "skip_rows": {"nargs": "+", "action": "extend", "type": int, "metavar": "ROW", "help": "rows to leave out"},
-}
+from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING, TABLE
+from darts_tdg.wording import flag
+
 _EXIT_CODES = "exit codes: 0 done, 1 a problem with the data, the model or a file, 2 a wrong command, 130 interrupted"
 _EXAMPLES = {
     "compare": "load.csv --time date --target mw --horizon 24 --report report.html",
@@ -38,16 +16,11 @@ _EXAMPLES = {
     "forecast": "model.pt recent.csv --out forecast.csv",
     "demo": "",
 }
-_TABLE = "a CSV file, compressed or not, or a Parquet file"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}. See {self.prog} --help.\n")
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -90,13 +63,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     update = command("update", "learn from new data in seconds; a failure leaves the model as it was")
     update.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
-    update.add_argument("data", type=Path, help=f"{_TABLE}; rows that the model has seen are passed over")
+    update.add_argument("data", type=Path, help=f"{TABLE}; rows that the model has seen are passed over")
     update.add_argument("--out", type=Path, metavar="MODEL", help="where to save it (default: in its place)")
     _add_later_table(update)
 
     forecast = command("forecast", "forecast the steps after each series' last value")
     forecast.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
-    forecast.add_argument("data", type=Path, nargs="?", help=f"{_TABLE} (default: what the model saw last)")
+    forecast.add_argument("data", type=Path, nargs="?", help=f"{TABLE} (default: what the model saw last)")
     forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV or Parquet file (default: standard output)")
     _add_later_table(forecast)
 
@@ -108,7 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_first_table(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, help=_TABLE)
+    parser.add_argument("data", type=Path, help=TABLE)
     listed = {"nargs": "+", "action": "extend", "metavar": "NAME"}
     _add_group(parser, "the columns", {name: listed | options for name, options in COLUMNS.items()} | GRID)
     model = parser.add_argument_group("the model")

@@ -8,10 +8,10 @@ from typing import Any
 
 import matplotlib
 
-from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING
+from darts_tdg import wording
 from darts_tdg.cli.messages import with_flags
+from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
 from darts_tdg.demo import TITLE, run_demo
-from darts_tdg.reading import wording
 from darts_tdg.reading.reader import read_table
 from darts_tdg.reading.table import Table
 from darts_tdg.routine.output import write, write_csv

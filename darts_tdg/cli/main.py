@@ -11,6 +11,7 @@ from importlib import import_module
 from darts_tdg.cli.arguments import build_parser
 from darts_tdg.cli.messages import with_flags
 from darts_tdg.cli.paths import check_paths
+from darts_tdg.wording import spelled_as_flags
 
 _EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError, pickle.UnpicklingError)
 
@@ -23,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left behind
     try:
         check_paths(vars(options))
-        getattr(import_module("darts_tdg.cli.commands"), options.command)(options)
+        with spelled_as_flags():
+            getattr(import_module("darts_tdg.cli.commands"), options.command)(options)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

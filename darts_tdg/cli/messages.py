@@ -4,7 +4,8 @@ import ast
 import re
 import shlex
 
-from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING, flag
+from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
+from darts_tdg.wording import flag
 
 _NAMES = "|".join([*COLUMNS, *GRID, *SPELLING, "horizon", "period", "base", "accelerator", "test_periods", "stride"])
 _ARGUMENT = re.compile(rf"""`({_NAMES})(?:=(True|'[^'`]*'|\[[^`]*\]))?`""")

@@ -19,6 +19,7 @@ from darts_tdg.files import PARQUET_ENDINGS, WORKBOOK_ENDINGS
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.names import fold, positions
 from darts_tdg.reading.text import HEAD_LINES, read_text
+from darts_tdg.wording import option
 
 Source: TypeAlias = str | os.PathLike | pd.DataFrame
 
@@ -57,7 +58,7 @@ def read_cells(source: Source, layout: Layout) -> Cells:
     else:
         raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
     if unknown := [row for row in layout.skip_rows if row not in cells.frame.index]:
-        raise ValueError(f"`skip_rows` names row {unknown[0]}, which is not a row of the table.")
+        raise ValueError(f"{option('skip_rows')} names row {unknown[0]}, which is not a row of the table.")
     whole = cells.frame.drop(index=list(layout.skip_rows))
     found = positions(list(whole.columns), replace(layout, time=cells.time))
     frame = pd.DataFrame({name: _tidied(whole.iloc[:, at]) for name, at in found.items()}).dropna(how="all")
@@ -79,7 +80,7 @@ def _of_frame(frame: pd.DataFrame, layout: Layout) -> Cells:
 
 
 def _no_time() -> tuple[str, ...]:
-    raise ValueError("Name the column of times with `time`.")
+    raise ValueError(f"Name the column of times with {option('time')}.")
 
 
 def _of_file(path: Path, layout: Layout) -> Cells:
@@ -96,7 +97,7 @@ def _of_file(path: Path, layout: Layout) -> Cells:
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {layout.encoding} text. Save it as CSV in UTF-8, or name its encoding: Excel on Windows "
-            "often writes `encoding='cp1252'` or `encoding='utf-16'`."
+            f"often writes {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
         ) from error
     except pd.errors.EmptyDataError:
         raise ValueError(f"{path} is empty.") from None

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg.reading import messages
+from darts_tdg.wording import option
 
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *"
 _THREE_NUMBERS = r"^(\d{1,4})(?:[/ -]|\. ?)(\d{1,2})(?:[/ -]|\. ?)(\d{1,4})\.?$"
@@ -89,7 +90,7 @@ def _only_order(readings: dict[str, pd.Series], cells: pd.Series) -> str | None:
     differing = pd.concat([(first != other) & first.notna() for _, other in rest], axis=1).any(axis=1)
     if not differing.any():
         return None
-    options = " or ".join(f"`date_order={name!r}`" for name in readings)
+    options = " or ".join(option("date_order", name) for name in readings)
     raise ValueError(
-        f"Day and month cannot be told apart in {wording.rows(cells[differing].drop_duplicates())}. Give {options}."
+        f"Day and month cannot be told apart in {messages.rows(cells[differing].drop_duplicates())}. Give {options}."
     )

@@ -7,8 +7,11 @@ import pandas as pd
 from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
-from darts_tdg.reading import wording
+from darts_tdg import wording
+from darts_tdg.periods import step_length
+from darts_tdg.reading import messages
 from darts_tdg.reading.layout import Layout
+from darts_tdg.wording import option
 
 MAX_STEPS = 30_000_000
 _DAY = pd.Timedelta(days=1)
@@ -55,16 +58,21 @@ def place(times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout,
     where = f"off the grid of one step every {freq.freqstr!r}"
     if layout.off_grid is None:
         by_an_hour = (times - grid[positions])[off].isin([_HOUR, length - _HOUR]).all() and length > 2 * _HOUR
-        zone = " If summer time moves them, give the zone with `tz`." * bool(by_an_hour and layout.tz in (None, "UTC"))
+        zone = f" If summer time moves them, give the zone with {option('tz')}." * bool(
+            by_an_hour and layout.tz in (None, "UTC")
+        )
         raise ValueError(
-            f"The time is {where} in {wording.rows(cells[off])}.{zone} Give the right step, as in `freq='15min'`, or "
-            "say what to do with such rows: `off_grid='nearest'`, `off_grid='mean'` or `off_grid='drop'`."
+            f"The time is {where} in {messages.rows(cells[off])}.{zone} Give the right step, as in "
+            f"{option('freq', '15min')}, or say what to do with such rows: {option('off_grid', 'nearest')}, "
+            f"{option('off_grid', 'mean')} or {option('off_grid', 'drop')}."
         )
     done = {"drop": "Dropped", "nearest": "Moved to the nearest step", "mean": "Averaged into the step they fall in"}
     notes.append(f"{done[layout.off_grid]}: {wording.count(off.sum(), 'row')} {where}.")
     if layout.off_grid == "drop":
         if off.all():
-            raise ValueError(f"Every time is {where}. Give another `freq`, or `off_grid='nearest'`.")
+            raise ValueError(
+                f"Every time is {where}. Give another {option('freq')}, or {option('off_grid', 'nearest')}."
+            )
         return Grid(grid, positions[~off])
     if layout.off_grid == "nearest":
         positions[:] = grid.get_indexer(pd.Index(times), method="nearest")
@@ -74,7 +82,9 @@ def place(times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout,
 def _gaps(times: pd.Series, groups: pd.Series) -> pd.Series:
     table = pd.DataFrame({"group": groups, "time": times}).drop_duplicates().sort_values(["group", "time"])
     if (gaps := table.groupby("group")["time"].diff().dropna()).empty:
-        raise ValueError("No series has two different times, so the step is not known. Give it, as in `freq='D'`.")
+        raise ValueError(
+            f"No series has two different times, so the step is not known. Give it, as in {option('freq', 'D')}."
+        )
     return gaps
 
 
@@ -101,11 +111,6 @@ def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
     return offsets.Day(length.days) if length % _DAY == pd.Timedelta(0) else to_offset(length)
 
 
-def step_length(freq: offsets.BaseOffset) -> pd.Timedelta:
-    first, second = pd.date_range(_MONDAY, periods=2, freq=freq)
-    return second - first
-
-
 def _is_fixed(freq: offsets.BaseOffset) -> bool:
     return isinstance(freq, offsets.Tick | offsets.Day)
 
@@ -130,14 +135,15 @@ def _check_span(times: pd.Series, cells: pd.Series, length: pd.Timedelta) -> Non
     last = distinct[min((at for at in breaks if at >= len(distinct) - 1 - few), default=-1)]
     if len(stray := cells[~times.between(first, last)]):
         raise ValueError(
-            f"The date in {wording.rows(stray)} lies far from all others, which run from {first} to {last}. Correct "
-            f"it, or give {wording.skipping(stray)}."
+            f"The date in {messages.rows(stray)} lies far from all others, which run from {first} to {last}. Correct "
+            f"it, or give {messages.skipping(stray)}."
         )
     if (steps := (last - first) // length) > MAX_STEPS:
         ends = cells[[times.idxmin(), times.idxmax()]]
         raise ValueError(
-            f"The times in {wording.rows(ends)} are {steps:,} steps of {length} apart; the limit is {MAX_STEPS:,}. "
-            "Look for stray dates, or give a longer step, as in `freq='h'` with `off_grid='mean'`."
+            f"The times in {messages.rows(ends)} are {steps:,} steps of {length} apart; the limit is {MAX_STEPS:,}. "
+            f"Look for stray dates, or give a longer step, as in {option('freq', 'h')} with "
+            f"{option('off_grid', 'mean')}."
         )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg import wording
+from darts_tdg.reading import messages
 from darts_tdg.reading.names import fold
 
 Name = tuple[str, ...]
@@ -40,8 +41,8 @@ def _key(label: str) -> str:
 def _labels(column: str, cells: pd.Series, times: pd.Series, notes: list[str]) -> pd.Series:
     if len(empty := cells[cells.isna()]):
         raise ValueError(
-            f"The column {column!r} names no series in {wording.rows(empty.astype('string').fillna(''))}. Fill it in, "
-            f"or give {wording.skipping(empty)}."
+            f"The column {column!r} names no series in {messages.rows(empty.astype('string').fillna(''))}. Fill it in, "
+            f"or give {messages.skipping(empty)}."
         )
     texts = cells.convert_dtypes().astype(str)
     texts = texts.map({text: unicodedata.normalize("NFC", text) for text in texts.unique()})

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from darts_tdg.wording import option
+
 CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
     "decimal": (".", ","),
@@ -51,19 +53,21 @@ class Layout:
         object.__setattr__(self, "skip_rows", tuple(map(int, _listed(self.skip_rows))))
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
-                raise ValueError(f"`{name}` must be one of {list(choices)}, received {value!r}.")
+                raise ValueError(f"{option(name)} must be one of {list(choices)}, received {value!r}.")
         if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
             raise ValueError(f"The column {twice[0]!r} is named twice, but can have only one role.")
         if self.separator is not None and len(self.separator) != 1:
-            raise ValueError(f"`separator` must be one character, received {self.separator!r}.")
+            raise ValueError(f"{option('separator')} must be one character, received {self.separator!r}.")
         try:
             codecs.lookup(self.encoding)
         except LookupError:
-            raise ValueError(f"Unknown `encoding` {self.encoding!r}. Expected a name such as 'cp1252'.") from None
+            raise ValueError(
+                f"Unknown {option('encoding')} {self.encoding!r}. Expected a name such as 'cp1252'."
+            ) from None
         if self.tz is not None:
             object.__setattr__(self, "tz", str(self.tz))
             if not is_zone(self.tz):
-                raise ValueError(f"Unknown `tz` {self.tz!r}. Expected a name such as 'Europe/Berlin'.")
+                raise ValueError(f"Unknown {option('tz')} {self.tz!r}. Expected a name such as 'Europe/Berlin'.")
         if self.freq is not None:
             object.__setattr__(self, "freq", _frequency(self.freq))
 
@@ -93,7 +97,9 @@ def _frequency(freq: Any) -> str:
             return offset.freqstr
     except ValueError:
         pass
-    raise ValueError(f"Unknown `freq` {freq!r}. Expected one such as '15min', 'h', 'D', 'B', 'W-MON' or 'MS'.")
+    raise ValueError(
+        f"Unknown {option('freq')} {freq!r}. Expected one such as '15min', 'h', 'D', 'B', 'W-MON' or 'MS'."
+    )
 
 
 def _listed(value: Any) -> list[Any]:

@@ -2,8 +2,9 @@
 
 import unicodedata
 
-from darts_tdg.reading import wording
+from darts_tdg import wording
 from darts_tdg.reading.layout import Layout
+from darts_tdg.wording import option
 
 
 def fold(text: str) -> str:
@@ -21,7 +22,7 @@ def positions(header: list[str], layout: Layout) -> dict[str, int]:
 
     def position(name: str) -> int:
         if not (found := exact.get(name) or folded.get(fold(name))):
-            hint = " If that is several columns, give their `separator`." if len(header) == 1 else ""
+            hint = f" If that is several columns, give their {option('separator')}." if len(header) == 1 else ""
             raise ValueError(f"There is no column {name!r}. The table has {wording.names(header)}.{hint}")
         if len(found) > 1 and name:
             raise ValueError(f"The columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. Rename one.")

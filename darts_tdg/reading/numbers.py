@@ -10,9 +10,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg import wording
+from darts_tdg.reading import messages
 from darts_tdg.reading.cells import Cells
 from darts_tdg.reading.layout import Layout
+from darts_tdg.wording import option
 
 MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 _TRUTHS = {"true": "1", "false": "0"}
@@ -65,7 +67,7 @@ def read_numbers(frame: pd.DataFrame, cells: Cells, layout: Layout, notes: list[
         if len(bad := column.cells[np.isinf(column.readings[mark])]):
             raise ValueError(
                 f"The column {name!r} must hold finite numbers{' with a decimal comma' * (mark == ',')}, but does not "
-                f"in {wording.rows(bad)}. If that means no value, give `missing={[str(bad.iloc[0])]}`."
+                f"in {messages.rows(bad)}. If that means no value, give {option('missing', [str(bad.iloc[0])])}."
             )
         numbers[name] = column.readings[mark]
     return pd.DataFrame(numbers, index=frame.index)
@@ -118,6 +120,6 @@ def _decimal_mark(name: str, column: _Column, shown: set[str], usual: set[str]) 
     if usual and all(min(usual) in cell for cell in unclear):
         return min(usual)
     raise ValueError(
-        f"In the column {name!r}, the mark in {wording.rows(unclear)} may set off decimals or thousands. Give the "
-        "decimal mark: `decimal='.'` or `decimal=','`."
+        f"In the column {name!r}, the mark in {messages.rows(unclear)} may set off decimals or thousands. Give the "
+        f"decimal mark: {option('decimal', '.')} or {option('decimal', ',')}."
     )

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.reading import grid, wording
+from darts_tdg import wording
+from darts_tdg.reading import grid
 from darts_tdg.reading.cells import Source, read_cells
 from darts_tdg.reading.groups import number_groups
 from darts_tdg.reading.layout import Layout
@@ -17,6 +18,7 @@ from darts_tdg.reading.repeats import one_row_a_step
 from darts_tdg.reading.rows import dated_rows
 from darts_tdg.reading.table import Table, build_table
 from darts_tdg.reading.zones import index_times
+from darts_tdg.wording import option
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +123,7 @@ def read_with_plans(source: Source, layout: Layout) -> Table:
     frame, written, stamps = dated_rows(cells, layout, notes)
     values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
     if not (target := layout.target or tuple(name for name in values if name not in layout.numbers)):
-        raise ValueError("No column is left to forecast. Name one with `target`.")
+        raise ValueError(f"No column is left to forecast. Name one with {option('target')}.")
     layout = replace(layout, open_ended=layout.open_ended or (layout.wide and not layout.target and len(target) > 1))
     layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
     groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)

@@ -2,8 +2,10 @@
 
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg import wording
+from darts_tdg.reading import messages
 from darts_tdg.reading.layout import Layout
+from darts_tdg.wording import option
 
 
 def one_row_a_step(
@@ -43,12 +45,12 @@ def _merged(
 
 def _conflict(cells: pd.Series, total: int, layout: Layout) -> str:
     if len(cells) > total / 2:
-        cause = "If the table holds several series, name the column that tells them apart with `group`. "
+        cause = f"If the table holds several series, name the column that tells them apart with {option('group')}. "
     elif layout.tz is None:
-        cause = "If the clocks went back then, give the time zone, as in `tz='Europe/Berlin'`. "
+        cause = f"If the clocks went back then, give the time zone, as in {option('tz', 'Europe/Berlin')}. "
     else:
         cause = ""
     return (
-        f"The same time has different values in {wording.rows(cells)}. {cause}To keep one value, give "
-        "`duplicates='last'`, or 'first', 'mean' or 'sum'."
+        f"The same time has different values in {messages.rows(cells)}. {cause}To keep one value, give "
+        f"{option('duplicates', 'last')}, or 'first', 'mean' or 'sum'."
     )

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg.reading import messages
 from darts_tdg.reading.cells import Cells
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.names import fold
 from darts_tdg.reading.stamps import Stamps, read_stamps
+from darts_tdg.wording import option
 
 MAX_REMARKS = 20  # rows of units, totals or remarks, below the header and at the end
 
@@ -20,8 +21,8 @@ def dated_rows(cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataF
     dated = stamps.times.notna()
     if len(spare := cells.spare[cells.spare.index.isin(frame.index[dated])]):
         raise ValueError(
-            f"There are more cells than column names in {wording.rows(spare)}. Look there for a {cells.separator!r} in "
-            f"a value that has no quotes, or give {wording.skipping(spare)}."
+            f"There are more cells than column names in {messages.rows(spare)}. Look there for a {cells.separator!r} "
+            f"in a value that has no quotes, or give {messages.skipping(spare)}."
         )
     if dated.all():
         return frame, written, stamps
@@ -36,10 +37,10 @@ def dated_rows(cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataF
     if len(bad := texts[~harmless]):
         order = f" in the order {stamps.date_order!r} of the others" if stamps.date_order else ""
         raise ValueError(
-            f"The column {layout.time[0]!r} holds no date{order} in {wording.rows(bad)}. Give its pattern, as in "
-            f"`time_format='%d.%m.%Y %H:%M'`, or give {wording.skipping(bad)}."
+            f"The column {layout.time[0]!r} holds no date{order} in {messages.rows(bad)}. Give its pattern, as in "
+            f"{option('time_format', '%d.%m.%Y %H:%M')}, or give {messages.skipping(bad)}."
         )
-    notes.append(f"Left out {wording.rows(texts)}, without a date.")
+    notes.append(f"Left out {messages.rows(texts)}, without a date.")
     offsets = None if stamps.offsets is None else stamps.offsets[dated]
     return frame[dated], written[dated], replace(stamps, times=stamps.times[dated], offsets=offsets)
 

@@ -10,9 +10,10 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg.reading import messages
 from darts_tdg.reading.dates import read_dates, to_times
 from darts_tdg.reading.layout import Layout
+from darts_tdg.wording import option
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?|\d\d? ?[ap]m"
 _ISO_CLOCK = r"(?<=\dt)\d{2,6}|(?<=\d{4}-\d\d-\d\d )\d\d"  # without colons
@@ -75,8 +76,8 @@ def read_stamps(cells: pd.Series, layout: Layout, notes: list[str]) -> Stamps:
     if len(bare := cells[parts["zone"].isna() & times.notna()]):
         stated = cells[parts["zone"].notna()]
         raise ValueError(
-            f"There is an offset from UTC in {wording.rows(stated)}, but none in {wording.rows(bare)}. Write all "
-            f"times alike, or give {wording.skipping(min(stated, bare, key=len))}."
+            f"There is an offset from UTC in {messages.rows(stated)}, but none in {messages.rows(bare)}. Write all "
+            f"times alike, or give {messages.skipping(min(stated, bare, key=len))}."
         )
     return Stamps(times, offsets, date_order=order)
 
@@ -102,7 +103,7 @@ def _offsets(zones: pd.Series) -> pd.Series:
 def _by_format(texts: pd.Series, pattern: str) -> Stamps:
     if not (fields := re.findall("%[^%]", pattern)) or len(set(fields)) < len(fields):
         raise ValueError(
-            f"`time_format` must be a pattern with each field once, such as '%d.%m.%Y %H:%M', or one of "
+            f"{option('time_format')} must be a pattern with each field once, such as '%d.%m.%Y %H:%M', or one of "
             f"{list(NUMERIC_FORMATS)}, received {pattern!r}."
         )
     if "%z" not in fields:
@@ -117,7 +118,7 @@ def _by_format(texts: pd.Series, pattern: str) -> Stamps:
 
 def _of_numbers(texts: pd.Series, pattern: str | None, notes: list[str]) -> Stamps:
     if len(rounded := texts[texts.str.fullmatch(r"\d(\.\d{1,5})?E\+\d\d").fillna(False)]) > texts.count() / 2:
-        raise ValueError(f"A spreadsheet has rounded the times in {wording.rows(rounded)}. Export them in full.")
+        raise ValueError(f"A spreadsheet has rounded the times in {messages.rows(rounded)}. Export them in full.")
     numbers = texts.astype(float)
     if pattern is None:
         digits, typical = texts.str.replace(r"\.0*$", "", regex=True), numbers.median()
@@ -140,8 +141,8 @@ def _numeric_format(texts: pd.Series, numbers: pd.Series) -> str:
     if _SERIALS[0] < typical < _SERIALS[1]:
         return "excel"
     raise ValueError(
-        f"The time column holds numbers that do not look like dates, in {wording.rows(texts.dropna())}. Name a column "
-        "of dates, or say what they count: `time_format='unix_s'` or `time_format='excel'`."
+        f"The time column holds numbers that do not look like dates, in {messages.rows(texts.dropna())}. Name a column "
+        f"of dates, or say what they count: {option('time_format', 'unix_s')} or {option('time_format', 'excel')}."
     )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
+from darts_tdg import wording
 from darts_tdg.periods import TIME_ZONE
-from darts_tdg.reading import wording
 from darts_tdg.reading.groups import Name
 from darts_tdg.reading.layout import Layout
+from darts_tdg.wording import option
 
 MAX_VALUES = 300_000_000  # steps x columns, over all series
 
@@ -86,7 +87,7 @@ def build_table(
     if (size := int((spans["max"] - spans["min"] + 1).sum()) * values.shape[1]) > MAX_VALUES:
         raise ValueError(
             f"On their grid the series would hold {size:,} values; the limit is {MAX_VALUES:,}. Read fewer, or give a "
-            "longer step, as in `freq='h'` with `off_grid='mean'`."
+            f"longer step, as in {option('freq', 'h')} with {option('off_grid', 'mean')}."
         )
     found: dict[Name, list[TimeSeries | None]] = {}
     plans: dict[Name, TimeSeries | None] = {}

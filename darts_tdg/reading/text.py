@@ -8,9 +8,10 @@ from typing import Any
 import clevercsv
 import pandas as pd
 
-from darts_tdg.reading import wording
+from darts_tdg.reading import messages
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.names import fold, positions
+from darts_tdg.wording import option
 
 HEAD_LINES = 200  # the header must be among them
 _SEPARATORS = [",", ";", "\t", "|"]
@@ -58,7 +59,7 @@ def _read(path: Path, layout: Layout, width: int, **options: Any) -> pd.DataFram
 def _separator(lines: list[str]) -> str:
     sample = "\n".join(line[:_SAMPLE_LINE] for line in lines)[:_SAMPLE]
     if (dialect := clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)) is None:
-        raise ValueError("Cannot tell what separates the columns. Give it, as in `separator=';'`.")
+        raise ValueError(f"Cannot tell what separates the columns. Give it, as in {option('separator', ';')}.")
     return dialect.delimiter or ","
 
 
@@ -67,4 +68,4 @@ def _check_quotes(frame: pd.DataFrame, separator: str) -> None:
     cells = pd.concat([column for _, column in frame.items()])
     ending = cells[cells.str.endswith(separator)]
     if len(swallowing := ending[ending.str.contains(r"[\r\n]")].sort_index()):
-        raise ValueError(f"A lone quote in {wording.rows(swallowing)} joins the next rows into one cell. Remove it.")
+        raise ValueError(f"A lone quote in {messages.rows(swallowing)} joins the next rows into one cell. Remove it.")

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from darts_tdg.periods import on_wall_clock
-from darts_tdg.reading import grid, wording
+from darts_tdg.reading import grid, messages
 from darts_tdg.reading.layout import Layout, is_zone
 from darts_tdg.reading.stamps import Stamps
+from darts_tdg.wording import option
 
 _HOUR = pd.Timedelta(hours=1)
 _WELL_KNOWN = (
@@ -67,9 +68,11 @@ def _zone(times: pd.Series, offsets: pd.Series, named: str | None, notes: list[s
     utc = pd.DatetimeIndex(table["utc"])
     for name in (*_WELL_KNOWN, *sorted(zoneinfo.available_timezones())):
         if (on_wall_clock(utc, name) == utc + table["offset"].to_numpy()).all():
-            notes.append(f"Took the time zone to be {name}, whose offsets the stamps have. `tz` names another.")
+            notes.append(
+                f"Took the time zone to be {name}, whose offsets the stamps have. {option('tz')} names another."
+            )
             return name
-    notes.append("The offsets of the stamps fit no one time zone, so months follow UTC. `tz` names another.")
+    notes.append(f"The offsets of the stamps fit no one time zone, so months follow UTC. {option('tz')} names another.")
     return "UTC"
 
 
@@ -80,8 +83,9 @@ def _to_utc(wall: pd.Series, groups: pd.Series, values: pd.DataFrame, cells: pd.
     )
     if len(skipped := cells[earlier.isna() & values.notna().any(axis=1)]):
         raise ValueError(
-            f"The clocks in {layout.tz} skipped the time in {wording.rows(skipped)}. If the times are in UTC, give "
-            f"`utc=True`; if they ignore summer time, leave out `tz`; or else give {wording.skipping(skipped)}."
+            f"The clocks in {layout.tz} skipped the time in {messages.rows(skipped)}. If the times are in UTC, give "
+            f"{option('utc', True)}; if they ignore summer time, leave out {option('tz')}; or else give "
+            f"{messages.skipping(skipped)}."
         )
     earlier, later = earlier.where(earlier < later, later), later.where(earlier < later, earlier)
     if not (repeated := earlier < later).any():
@@ -91,8 +95,8 @@ def _to_utc(wall: pd.Series, groups: pd.Series, values: pd.DataFrame, cells: pd.
     second = pd.concat([_second_pass(own) for _, own in rows.groupby("group") if own["repeated"].any()]).sort_index()
     if second.isna().any() and layout.duplicates is None:
         raise ValueError(
-            f"The clocks showed the time in {wording.rows(cells[second.index[second.isna()]])} twice, and the rows are "
-            "not in order, so nothing says which came first. Sort them, or give `duplicates='mean'`."
+            f"The clocks showed the time in {messages.rows(cells[second.index[second.isna()]])} twice, and the rows "
+            f"are not in order, so nothing says which came first. Sort them, or give {option('duplicates', 'mean')}."
         )
     return earlier.mask(second.eq(1).reindex(wall.index, fill_value=False), later)
 

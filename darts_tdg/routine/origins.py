@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
+from darts_tdg import wording
 from darts_tdg.forecasting.scaling import UNKNOWN, Scaling
-from darts_tdg.reading import wording
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.table import Table, label
 from darts_tdg.routine.memory import joined

@@ -12,14 +12,13 @@ import pandas as pd
 from pytorch_lightning.accelerators import CUDAAccelerator, MPSAccelerator
 
 import darts_tdg.models
+from darts_tdg import wording
 from darts_tdg.checks import check_positive
 from darts_tdg.forecasting.backbones.backbone import Backbone
 from darts_tdg.forecasting.backbones.table import find_backbone
 from darts_tdg.forecasting.defaults import window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.periods import time_zone
-from darts_tdg.reading import wording
-from darts_tdg.reading.grid import step_length
+from darts_tdg.periods import step_length, time_zone
 from darts_tdg.reading.table import Table, label
 
 _DAY = pd.Timedelta(days=1)

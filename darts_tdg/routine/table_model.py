@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
+from darts_tdg import wording
 from darts_tdg.evaluation.walk import SAMPLES
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.inputs import Inputs
 from darts_tdg.forecasting.scaling import UNKNOWN
 from darts_tdg.forecasting.updating import OWN_SCALING_WINDOWS
-from darts_tdg.reading import wording
 from darts_tdg.reading.cells import Source
 from darts_tdg.reading.reader import read_with_plans
 from darts_tdg.reading.table import Table, label
@@ -57,7 +57,7 @@ class TableModel:
         try:
             table = read_with_plans(source, replace(layout, target=()) if layout.open_ended else layout)
         except ValueError as error:
-            if not any(option in str(error) for option in ("`freq", "`group", "`tz")):
+            if not any(option in str(error) for option in ("`--freq", "`--group", "`--tz")):
                 raise
             fixed = f"The model keeps its step of {layout.freq!r}, its columns and its zone; for others, fit again."
             raise ValueError(f"{error} {fixed}") from error

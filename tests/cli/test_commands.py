@@ -11,7 +11,7 @@ import torch
 from darts.utils.likelihood_models import GaussianLikelihood
 
 from darts_tdg import TemporalPromptForecaster, demo, read_series
-from darts_tdg.cli.arguments import COLUMNS, GRID, SPELLING
+from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
 from darts_tdg.evaluation.rows import OPTIONAL
 from darts_tdg.reading.layout import CHOICES
 from tests.helpers import daily, tiny

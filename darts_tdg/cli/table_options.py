@@ -1,0 +1,31 @@
+"""The options of `read_series`, as argparse takes them."""
+
+import argparse
+from typing import Any
+
+COLUMNS: dict[str, dict[str, Any]] = {
+    "time": {"required": True, "help": "the column of times, or a date column and a time-of-day column"},
+    "target": {"help": "the column or columns to forecast (default: all that hold numbers)"},
+    "group": {"help": "in a long table, the columns that say which series a row belongs to"},
+    "past_covariates": {"help": "columns that are known up to the present"},
+    "future_covariates": {"help": "columns that are known ahead, such as holidays"},
+}
+# Every later file must share these with the first.
+GRID: dict[str, dict[str, Any]] = {
+    "wide": {"action": "store_true", "help": "each target column is a series of its own"},
+    "freq": {"help": "the step, such as 15min, h, D, B or MS (default: the commonest distance between rows)"},
+    "tz": {"metavar": "ZONE", "help": "the local time zone, such as Europe/Berlin"},
+}
+SPELLING: dict[str, dict[str, Any]] = {
+    "utc": {"action": argparse.BooleanOptionalAction, "help": "stamps without an offset are in UTC, not local"},
+    "date_order": {"choices": ["dmy", "mdy", "ymd"], "help": "for dates such as 01/02/03"},
+    "time_format": {"metavar": "FORMAT", "help": "a strptime pattern, excel, unix_s, unix_ms, unix_us or unix_ns"},
+    "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark, a point or a comma"},
+    "separator": {"metavar": "CHAR", "help": "the character between columns"},
+    "encoding": {"help": "such as cp1252 (default: utf-8)"},
+    "missing": {"nargs": "+", "action": "extend", "metavar": "TEXT", "help": "further cells that mean no value"},
+    "duplicates": {"choices": ["first", "last", "mean", "sum"], "help": "what to keep of one time's differing values"},
+    "off_grid": {"choices": ["drop", "nearest", "mean"], "help": "what to do with a time between two steps"},
+    "skip_rows": {"nargs": "+", "action": "extend", "type": int, "metavar": "ROW", "help": "rows to leave out"},
+}
+TABLE = "a CSV file, compressed or not, or a Parquet file"
