@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from darts_tdg.prompting.paper import GENERATOR_RATE, TOKEN_RATE, PaperPrompts, _learn_specific_prompts
-from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import NO_PROMPT, Budget, Promptable, Task
+from darts_tdg.prompting.data import Budget, TrainingData
+from darts_tdg.prompting.paper import GENERATOR_RATE, TOKEN_RATE, PaperPrompts, learn_specific_prompts
+from darts_tdg.prompting.prompts import Promptable
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt
 from darts_tdg.prompting.training import Runner
 
 BOTTLENECK = 32
@@ -43,11 +44,10 @@ class Attempt(nn.Module):
         return self.network.outputs(batch, self.mixer(embedded[0].amax(dim=1 - entry.batch_axis)))
 
 
-def fit_attempt(task: Task, runner: Runner, budget: Budget) -> Attempt:
+def fit_attempt(network: Promptable, data: TrainingData, runner: Runner, budget: Budget) -> Attempt:
     """Two stages, with the budget and rates of the paper's method. No target domain is known, so all stand in."""
-    network = task.network
-    sources = PaperPrompts(network.sites.entry.width, task.n_periods, generic=False, temporal=True)
-    _learn_specific_prompts(sources, network, task.by_period, runner, budget)
+    sources = PaperPrompts(network.sites.entry.width, data.n_periods, generic=False, temporal=True)
+    learn_specific_prompts(sources, network, data.by_period, runner, budget)
     model = Attempt(network, sources.specific.data[sources.seen])
     mixer = model.mixer
     groups = [
@@ -58,5 +58,5 @@ def fit_attempt(task: Task, runner: Runner, budget: Budget) -> Attempt:
     def objective(batch: Any) -> Tensor:
         return network.score(model(batch), batch)
 
-    runner.fit_prompts("ATTEMPT", objective, mixer, groups, network, task.train, task.held_out, budget)
+    runner.fit_prompts("ATTEMPT", objective, mixer, groups, network, data.train, data.held_out, budget)
     return model

@@ -14,7 +14,7 @@ import torch
 from benchmarks.datasets import TASKS, add_data_argument
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from darts_tdg import TemporalPromptForecaster, compare
-from darts_tdg.evaluation.rows import OPTIONAL
+from darts_tdg.evaluation.runner import OPTIONAL
 
 HORIZON = 24
 STRIDE = 11  # shares no factor with a day or a week

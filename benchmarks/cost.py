@@ -43,7 +43,7 @@ def measure(base: type, data: Path) -> dict[str, str]:
 
     # Darts' own model of the same size. Speed does not depend on the weights, so it trains on one batch.
     single = series.astype("float32")
-    stock = alone._fitted.base.model().fit(single[:300], epochs=1, verbose=False)
+    stock = alone.state.spec.model().fit(single[:300], epochs=1, verbose=False)
     ours, theirs = throughput(prompted, single, start), throughput(stock, single, start)
     return {
         "Training the base, seconds": f"{retrain:.1f}",

@@ -29,7 +29,7 @@ def ridge(protocol: Protocol) -> Entry:
     def flat(batch: Any) -> np.ndarray:
         return torch.cat([batch.past_target, batch.past_covariates], dim=2).flatten(1).nan_to_num().numpy()
 
-    started, train = time.process_time(), protocol.bench.task.train.thinned(RIDGE_WINDOWS)
+    started, train = time.process_time(), protocol.bench.data.train.thinned(RIDGE_WINDOWS)
     batch = protocol.shortened(train[np.arange(len(train))], train.rows)
     model = RidgeCV(np.logspace(2, 8, 7)).fit(flat(batch), (batch.future_target * batch.sample_weight)[..., 0].numpy())
 

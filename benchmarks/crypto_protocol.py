@@ -12,8 +12,10 @@ from torch import Tensor
 
 from benchmarks.workbench import Workbench
 from darts_tdg.crypto import Market
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.windows import PeriodBatch, Windows
+from darts_tdg.forecasting.bases.network import PeriodBatch
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.windows import Windows
 
 ASSETS = ("BTC", "ETH", "LTC")
 TRAINING_MONTHS = 36
@@ -31,13 +33,13 @@ def _late_in_month(times: pd.DatetimeIndex) -> np.ndarray:
     return np.asarray((times.day - 1 + (times.hour + times.minute / 60) / 24) / times.days_in_month >= 0.9)
 
 
-def _training_inputs(market: Market) -> Inputs:
+def _training_inputs(market: Market) -> Panel:
     past = market.before("2021-01-01")
 
     def hidden(series: Any) -> Any:
         return series.with_values(np.where(_late_in_month(series.time_index)[:, None], np.nan, series.values()))
 
-    return Inputs(list(map(hidden, past.series)), list(map(hidden, past.past_covariates)))
+    return Panel.gather(list(map(hidden, past.series)), list(map(hidden, past.past_covariates)))
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Protocol:
         look_back = (SHORTEST, LOOK_BACK) if variable else LOOK_BACK
         model = market.forecaster(method="none", input_chunk_length=look_back, random_state=seed, **parameters)
         bench = Workbench.of(model, _training_inputs(market), seed)
-        windows = bench.windows(Inputs(market.series, market.past_covariates))
+        windows = bench.source(Panel.gather(**market.inputs)).windows
         late, rows = np.concatenate([_late_in_month(series.time_index) for series in market.series]), windows.rows()
         # From its first input to its last label, an in-domain window lies in the part that was hidden.
         inside = late[rows - windows.shape.lead] & late[rows + windows.shape.horizon - 1]
@@ -64,7 +66,7 @@ class Protocol:
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, PeriodBatch]]:
         """Each from one period."""
-        for own in self.windows.samples(rows).split():
+        for own in WindowSource(self.windows).samples(rows).split():
             for positions in own.chunks():
                 yield own.rows[positions], self.shortened(own[positions], own.rows[positions])
 
@@ -80,7 +82,8 @@ class Protocol:
         """Real returns, and their forecasts with a column for each parameter. Minutes without trades are left out."""
         actuals, forecasts = [], []
         for chosen, batch in self.batches(rows):
-            units = self.bench.fitted.scaling.units("series", self.windows._series_of(chosen))
+            names = list(self.windows.names[self.windows.series_of(chosen)])
+            units = self.bench.state.scaling.units(names, {"series": batch.past_target.numpy()})["series"]
             real = batch.sample_weight[..., 0].numpy() > 0
             actuals.append(units.undo(batch.future_target.numpy())[real][:, 0])
             forecasts.append(units.undo(outputs(batch)[:, :, 0].numpy())[real])

@@ -18,7 +18,8 @@ from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Prompted
 from darts_tdg.crypto import Market
 from darts_tdg.crypto.features import MIN_VOLATILITY
-from darts_tdg.forecasting.windows import Windows
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.prompting.training import Runner
 
 QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
@@ -78,7 +79,7 @@ def updated_monthly(protocol: Protocol, prompted: Any) -> Predict:
     windows, models = protocol.windows, {MONTHS[VALIDATION]: prompted}
     every = windows.rows()
     for period, following in pairwise(MONTHS.values()):
-        samples = windows.by_period(every[windows.periods[every] == period])
+        samples = WindowSource(windows).by_period(every[windows.periods[every] == period])
         prompts = models[period].prompts.updated(prompted.network, samples, Runner(verbose=False))
         models[following] = Prompted(prompted.network, prompts)
     return lambda rows: protocol.predict(models[windows.periods[rows[0]]], rows)

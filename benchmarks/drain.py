@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from darts_tdg.prompting.task import NO_PROMPT, Budget, Promptable, Task
+from darts_tdg.prompting.data import Budget, TrainingData
+from darts_tdg.prompting.prompts import Promptable
+from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import Batches, Runner
 
 LATENT_SIZE = 32
@@ -64,16 +66,16 @@ class Drain(nn.Module):
         return self.with_change(batch, self.states[period + 1][0])
 
 
-def fit_drain(task: Task, _runner: Runner, budget: Budget) -> Drain:
+def fit_drain(network: Promptable, data: TrainingData, _runner: Runner, budget: Budget) -> Drain:
     """The periods in order, with as many batches in all as two stages of prompts."""
-    model, steps = Drain(task.network), math.ceil(2 * budget.steps / task.n_periods)
+    model, steps = Drain(network), math.ceil(2 * budget.steps / data.n_periods)
     optimizer = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], RATE, fused=True)
-    for period in range(task.n_periods):
-        own = task.by_period.where(np.equal(task.by_period.periods, period))
+    for period in range(data.n_periods):
+        own = data.by_period.where(np.equal(data.by_period.periods, period))
         for positions in Batches(own, budget.batch_size, steps) if own else ():
             batch = own[positions]
             optimizer.zero_grad()
-            task.network.score(model.with_change(batch, model.next_state()[0]), batch).backward()
+            network.score(model.with_change(batch, model.next_state()[0]), batch).backward()
             optimizer.step()
         model.advance()
     return model

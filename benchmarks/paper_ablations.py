@@ -14,22 +14,23 @@ from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Entry, Prompted, Workbench
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.data.paper_sets import DOMAIN_LENGTH
-from darts_tdg.forecasting.inputs import Inputs
+from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.models import TransformerEncoderModel
 from darts_tdg.prompting import paper
-from darts_tdg.prompting.task import Budget, Task
+from darts_tdg.prompting.data import Budget, TrainingData
+from darts_tdg.prompting.prompts import Promptable
 from darts_tdg.prompting.training import Runner
 
 GLASS = ("glass_delay", "glass_cosine")
 DOMAINS = ("4", "9", "19", "49")
 
 
-def deeper_generator(layers: int, task: Task, runner: Runner, budget: Budget) -> Prompted:
-    prompts: Any = paper.PaperPrompts(task.network.sites.entry.width, task.n_periods, generic=True, temporal=True)
+def deeper_generator(layers: int, network: Promptable, data: TrainingData, runner: Runner, budget: Budget) -> Prompted:
+    prompts: Any = paper.PaperPrompts(network.sites.entry.width, data.n_periods, generic=True, temporal=True)
     prompts.generator.encoder = nn.TransformerEncoder(prompts.generator.encoder, layers, enable_nested_tensor=False)
-    paper._learn_specific_prompts(prompts, task.network, task.by_period, runner, budget)
-    paper._learn_temporal_prompts(prompts, task, runner, budget, sequential=True)
-    return Prompted(task.network, prompts)
+    paper.learn_specific_prompts(prompts, network, data.by_period, runner, budget)
+    paper.learn_temporal_prompts(prompts, network, data, runner, budget, sequential=True)
+    return Prompted(network, prompts)
 
 
 def measure(domains: str, name: str, seed: int) -> dict[str, float]:
@@ -37,14 +38,14 @@ def measure(domains: str, name: str, seed: int) -> dict[str, float]:
     series = SETS[name](domains=int(domains) + 1)
     train = series[:-DOMAIN_LENGTH]
     model = TemporalPromptForecaster(TransformerEncoderModel, DOMAIN_LENGTH, "none", random_state=seed, **LENGTHS)
-    bench = Workbench.of(model, Inputs([train], sample_weight=[label_weights(train)]), seed)
+    bench = Workbench.of(model, Panel.gather(train, sample_weight=label_weights(train)), seed)
     entries: dict[str, Entry] = {"base": bench.base(), "paper": bench.prompts("paper"), "auto": bench.prompts("auto")}
     if domains == "9":
         entries |= {"ATTEMPT": bench.attempt(), "DRAIN": bench.drain()}
         entries |= {f"paper, {n} layers": bench.adapted(partial(deeper_generator, n)) for n in (2, 3)}
     tested = np.arange(len(train) + LOOK_BACK, len(series) - HORIZON + 1, STRIDE)
-    batch: Any = bench.windows(Inputs([series]))[tested]
-    variance = bench.fitted.scaling.units("series", 0).scale.item() ** 2
+    batch: Any = bench.source(Panel.gather(series))[tested]
+    variance = bench.state.scaling.stats["series"][0, 1].item() ** 2
     with torch.no_grad():
         errors = {row: entry.outputs(batch)[..., 0] - batch.future_target for row, entry in entries.items()}
     return {row: 10 * variance * float(error.square().mean()) for row, error in errors.items()}

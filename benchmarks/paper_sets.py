@@ -14,7 +14,6 @@ from darts.models import TiDEModel, TransformerModel
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.data.paper_sets import DOMAIN_LENGTH, mackey_glass, sum_of_cosines
-from darts_tdg.forecasting.variants import ablated
 from darts_tdg.models import InformerModel, ScaleformerModel
 
 LOOK_BACK = HORIZON = 24
@@ -47,8 +46,8 @@ def measure(base: str, name: str, seed: int) -> dict[str, float]:
         "base": paper.without_prompts(),
         "paper": paper,
         "auto": auto,
-        "auto, last prompt": ablated(auto, "last"),
-        "auto, generic only": ablated(auto, "generic"),
+        "auto, last prompt": auto.with_state(auto.state.ablated("last")),
+        "auto, generic only": auto.with_state(auto.state.ablated("generic")),
         "auto, without prompts": auto.without_prompts(),
     }
     options = {"forecast_horizon": HORIZON, "stride": STRIDE, "retrain": False, "metric": mse}

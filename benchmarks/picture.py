@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from darts_tdg.demo import run_demo
+from darts_tdg.cli.demo import run_demo
 from darts_tdg.evaluation import plots
 from darts_tdg.evaluation.report import LABELS
 from darts_tdg.evaluation.result import Comparison

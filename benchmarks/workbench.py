@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from benchmarks.attempt import fit_attempt
 from benchmarks.drain import fit_drain
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.forecasting.fitted import Fitted
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.windows import Shape, Windows
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.state import ModelState
+from darts_tdg.prompting.data import Budget, TrainingData
 from darts_tdg.prompting.methods import Method
-from darts_tdg.prompting.task import NO_PROMPT, Budget, Task
+from darts_tdg.prompting.prompts import Promptable
+from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import Runner
 
 
@@ -31,35 +33,39 @@ class Entry:
 
 @dataclass(frozen=True)
 class Workbench:
-    fitted: Fitted
-    task: Task
+    state: ModelState
+    network: Any
+    data: TrainingData
     seconds: float
     seed: int
 
     @classmethod
-    def of(cls, model: TemporalPromptForecaster, inputs: Inputs, seed: int) -> Self:
+    def of(cls, model: TemporalPromptForecaster, panel: Panel, seed: int) -> Self:
         """Fits `model`, which must have `method="none"`."""
         started = time.process_time()
-        fitted = model.fit(**vars(inputs), verbose=False)._fitted
-        seconds, windows = time.process_time() - started, _windows(fitted, inputs)
-        rows = (rows := windows.rows())[windows.usable(rows)]
-        task = Task(fitted.network, *windows.split(rows), windows.by_period(rows), fitted.timeline.calendar.per_year)
-        return cls(fitted, task, seconds, seed)
+        state = model.fit(**panel.arguments(), verbose=False).state
+        seconds, source = time.process_time() - started, _source(state, panel)
+        rows = (rows := source.windows.rows())[source.windows.usable(rows)]
+        return cls(
+            state, state.base.network, source.training_data(rows, state.timeline.calendar.per_year), seconds, seed
+        )
 
     @property
     def budget(self) -> Budget:
-        return self.fitted.base.backbone.budget_for("auto", self.fitted.base.params["batch_size"])
+        return self.state.spec.backbone.budget_for("auto", self.state.spec.params["batch_size"])
 
-    def windows(self, inputs: Inputs) -> Windows:
-        """Of the training series, in their order, over any span."""
-        return _windows(self.fitted, inputs)
+    def source(self, panel: Panel) -> WindowSource:
+        """The windows of the training series, over any span."""
+        return _source(self.state, panel)
 
     def base(self) -> Entry:
-        return Entry(partial(self.task.network.outputs, prompt=NO_PROMPT), _count(self.task.network), self.seconds)
+        return Entry(partial(self.network.outputs, prompt=NO_PROMPT), _count(self.network), self.seconds)
 
     def prompts(self, method: str, generic: bool = True, temporal: bool = True) -> Entry:
-        def fit(task: Task, runner: Runner, budget: Budget) -> Any:
-            return Prompted(task.network, Method(method, generic, temporal, True, None).fit(task, runner, budget)[0])
+        def fit(network: Promptable, data: TrainingData, runner: Runner, budget: Budget) -> Any:
+            return Prompted(
+                network, Method(method, generic, temporal, True, None).fit(network, data, runner, budget)[0]
+            )
 
         return self.adapted(fit)
 
@@ -69,11 +75,11 @@ class Workbench:
     def drain(self) -> Entry:
         return self.adapted(fit_drain)
 
-    def adapted(self, fit: Callable[[Task, Runner, Budget], nn.Module]) -> Entry:
+    def adapted(self, fit: Callable[[Promptable, TrainingData, Runner, Budget], nn.Module]) -> Entry:
         """`fit` returns a module that holds the base, and maps a batch to its outputs."""
         torch.manual_seed(self.seed)
         started = time.process_time()
-        module = fit(self.task, Runner({"accelerator": "cpu"}, verbose=False), self.budget).eval()
+        module = fit(self.network, self.data, Runner({"accelerator": "cpu"}, verbose=False), self.budget).eval()
         return Entry(module, _count(module), self.seconds + time.process_time() - started)
 
 
@@ -86,10 +92,11 @@ class Prompted(nn.Module):
         return self.network.outputs(batch, self.prompts(batch.period))
 
 
-def _windows(fitted: Fitted, inputs: Inputs) -> Windows:
-    shape, identities = Shape.of(fitted.network.base), list(range(len(inputs.series)))
-    return Windows.cut(inputs, shape, fitted.scaling, identities, fitted.timeline, torch.float32)
+def _source(state: ModelState, panel: Panel) -> WindowSource:
+    return WindowSource.of(state.windows(panel), state.scaling, torch.float32)
 
 
 def _count(module: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in module.parameters())
+    saved = module.prompts.pack()["weights"].values() if isinstance(module, Prompted) else ()
+    own = module.network if isinstance(module, Prompted) else module
+    return sum(weights.numel() for weights in own.parameters()) + sum(a.size for a in saved if a.dtype != bool)

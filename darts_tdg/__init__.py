@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from darts_tdg.evaluation.comparison import compare
     from darts_tdg.evaluation.table import forecast_table
-    from darts_tdg.forecasting.backbones.table import register_backbone
+    from darts_tdg.forecasting.bases.table import register_backbone
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
     from darts_tdg.reading.reader import read_series, read_table
@@ -45,7 +45,7 @@ _MODULES = {
     "forecast_table": "darts_tdg.evaluation.table",
     "read_series": "darts_tdg.reading.reader",
     "read_table": "darts_tdg.reading.reader",
-    "register_backbone": "darts_tdg.forecasting.backbones.table",
+    "register_backbone": "darts_tdg.forecasting.bases.table",
     "split_by_period": "darts_tdg.periods",
 }
 

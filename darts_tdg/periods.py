@@ -139,12 +139,19 @@ class Timeline:
         return self.calendar.number_at(self.first_origin)
 
     def periods(self, times: pd.Index) -> np.ndarray:
+        """The period that each of `times` falls in."""
         return self.calendar.number(times) - self._first
 
+    def shown(self, time: Time) -> Time:
+        """A time of the index, as the user's clock shows it."""
+        return time if self.tz is None else pd.Timestamp(time).tz_localize("UTC").tz_convert(self.tz)
+
     def period_at(self, time: Time) -> int:
+        """The period that `time` falls in."""
         return self.calendar.number_at(time) - self._first
 
     def period_start(self, period: int) -> Time:
+        """The first time of a period."""
         return self.calendar.start(period + self._first)
 
 
@@ -178,6 +185,7 @@ def step_length(freq: Any) -> pd.Timedelta:
 
 
 def time_zone(series: TimeSeries) -> str | None:
+    """The zone whose calendar the periods of `series` follow, if `read_series` gave it one."""
     return (series.metadata or {}).get(TIME_ZONE)
 
 
@@ -203,7 +211,7 @@ def make_calendar(period: Period, first: Time, freq: Any, tz: str | None = None)
         return _Boundaries(first, pd.Index(period))
     if not dated:
         raise ValueError(
-            f"`period={period!r}` needs dates, but the series has an integer index. "
+            f"{option('period', period)} needs dates, but the series has an integer index. "
             "Pass a number of steps, such as `period=100`, or a list of boundaries."
         )
     return _Dates(*_parse_name(period))

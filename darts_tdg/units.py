@@ -31,6 +31,7 @@ _PARAMETERS = {
 
 
 def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
+    """Whether the target may be shifted and divided, only divided, or neither."""
     if likelihood is None:
         return "divide" if isinstance(loss_fn, MapeLoss | SmapeLoss) else "standardise"
     kinds = _parameter_kinds(likelihood)
@@ -52,6 +53,11 @@ def location_outputs(likelihood: Any) -> list[bool]:
     return [kind == "location" for kind in _parameter_kinds(likelihood)] or [False]
 
 
+def gives_values(likelihood: Any) -> bool:
+    """Whether its parameters are themselves values of the target, as quantiles are."""
+    return likelihood.type.value == "quantile"
+
+
 def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Likelihood parameters, shaped (batch, time, components x parameters), in the original units."""
     kinds = _parameter_kinds(likelihood)
@@ -63,6 +69,6 @@ def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, s
 
 
 def _parameter_kinds(likelihood: Any) -> tuple[str, ...]:
-    if likelihood.type.value == "quantile":
+    if gives_values(likelihood):
         return ("location",) * likelihood.num_parameters
     return _PARAMETERS.get(likelihood.type.value, ())

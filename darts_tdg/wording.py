@@ -1,13 +1,15 @@
-"""How messages name arguments, list names and count things."""
+"""How messages name arguments, list names and count things, and where notes go."""
 
+import logging
 import shlex
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 _LONGEST = 40
 _flags: ContextVar[bool] = ContextVar("flags", default=False)
+_listener: ContextVar[Callable[[str], Any]] = ContextVar("listener", default=logging.getLogger("darts_tdg").warning)
 
 
 def option(name: str, value: Any = None) -> str:
@@ -42,6 +44,26 @@ def spelled_as_flags() -> Iterator[None]:
         yield
     finally:
         _flags.reset(token)
+
+
+def note(text: str) -> None:
+    """Tell the user what was skipped, filled or assumed. By default, that is a warning in the log."""
+    _listener.get()(text)
+
+
+@contextmanager
+def notes_to(listener: Callable[[str], Any]) -> Iterator[None]:
+    """Inside the block, notes go to `listener`."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def muted(silent: bool = True) -> AbstractContextManager:
+    """A context in which notes are dropped, if `silent`."""
+    return notes_to(lambda _: None) if silent else nullcontext()
 
 
 def names(items: Iterable[Any], limit: int = 12) -> str:

@@ -5,7 +5,6 @@ import torch
 from darts.models import TiDEModel, TransformerModel
 from hypothesis import settings
 
-from darts_tdg.forecasting import network
 from tests.helpers import daily, tiny
 
 # The thread count changes how sums are rounded, so child processes must use the same one.
@@ -13,13 +12,6 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-# Tiny bases are barely trained, so the linear forecast would replace theirs and hide their faults.
-DEFAULT_SHARES, network.SHARES = network.SHARES, network.SHARES / 2
-
-
-@pytest.fixture
-def full_blend(monkeypatch):
-    monkeypatch.setattr(network, "SHARES", DEFAULT_SHARES)
 
 
 @pytest.fixture(scope="session", params=[TransformerModel, TiDEModel], ids=lambda base: base.__name__)

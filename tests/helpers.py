@@ -4,12 +4,14 @@ from darts import TimeSeries
 from darts.models import TiDEModel
 
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.forecasting.other_bases import as_darts
+from darts_tdg.forecasting.bases.other_libraries import as_darts
 from tests.bases import SIZES
 
 CUTOFF = pd.Timestamp("2020-07-01")
 LOOK_BACK, HORIZON = 10, 4
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
+# A barely trained base rightly loses its whole share to the linear forecast, which reads no covariates.
+UNBLENDED = {"generic_prompt": False}
 
 
 def daily(length, seed=0, columns=("y",), start="2020-01-01"):
@@ -67,7 +69,7 @@ def assert_differ(one, other):
 
 
 def base_weights(model):
-    return {name: tensor.clone() for name, tensor in model.model.network.base.state_dict().items()}
+    return {name: tensor.clone() for name, tensor in model.state.base.network.base.state_dict().items()}
 
 
 def same_weights(one, other):

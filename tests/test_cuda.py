@@ -13,7 +13,7 @@ from darts.utils.timeseries_generation import datetime_attribute_timeseries
 from pytorch_forecasting import TemporalFusionTransformer
 
 from darts_tdg import TemporalPromptForecaster, compare
-from darts_tdg.evaluation.rows import ESSENTIAL, OPTIONAL
+from darts_tdg.evaluation.runner import ESSENTIAL, OPTIONAL
 from tests.bases import SIZES
 from tests.helpers import QUIET, assert_close, backtest_values, base_weights, daily, darts_model, same_weights, tiny
 from tests.tabular.estimators import outputs, quick, steady

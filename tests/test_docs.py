@@ -12,7 +12,6 @@ import pytest
 import darts_tdg
 from darts_tdg import models, split_by_period
 from darts_tdg.cli.main import main
-from darts_tdg.forecasting import pretraining
 from tests.helpers import daily
 
 matplotlib.use("Agg")
@@ -41,7 +40,6 @@ PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.m
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pretraining, "MAX_PASSES", 4)
     write_tables()
     names = {}
     if page.name == "README.md":  # it leaves the data to the reader

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING, TABLE
 from darts_tdg.wording import flag
 
+_LISTED = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 _EXIT_CODES = "exit codes: 0 done, 1 a problem with the data, the model or a file, 2 a wrong command, 130 interrupted"
 _EXAMPLES = {
     "compare": "load.csv --time date --target mw --horizon 24 --report report.html",
@@ -24,6 +25,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """The parser of all commands."""
     examples = "\n".join(f"  darts-tdg {name} {rest}".rstrip() for name, rest in _EXAMPLES.items())
     parser = _Parser(
         prog="darts-tdg",
@@ -62,13 +64,13 @@ def build_parser() -> argparse.ArgumentParser:
     _add_first_table(fit)
 
     update = command("update", "learn from new data in seconds; a failure leaves the model as it was")
-    update.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
+    update.add_argument("model", type=Path, help="a model that `darts-tdg fit` or Python saved")
     update.add_argument("data", type=Path, help=f"{TABLE}; rows that the model has seen are passed over")
     update.add_argument("--out", type=Path, metavar="MODEL", help="where to save it (default: in its place)")
     _add_later_table(update)
 
     forecast = command("forecast", "forecast the steps after each series' last value")
-    forecast.add_argument("model", type=Path, help="a model that `darts-tdg fit` saved")
+    forecast.add_argument("model", type=Path, help="a model that `darts-tdg fit` or Python saved")
     forecast.add_argument("data", type=Path, nargs="?", help=f"{TABLE} (default: what the model saw last)")
     forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV or Parquet file (default: standard output)")
     _add_later_table(forecast)
@@ -82,12 +84,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_first_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help=TABLE)
-    listed = {"nargs": "+", "action": "extend", "metavar": "NAME"}
-    _add_group(parser, "the columns", {name: listed | options for name, options in COLUMNS.items()} | GRID)
+    _add_group(parser, "the columns", {name: _LISTED | options for name, options in COLUMNS.items()} | GRID)
     model = parser.add_argument_group("the model")
     model.add_argument("--horizon", type=_positive, metavar="N", help="steps to forecast (default: 24 if hourly)")
     model.add_argument("--period", help="how often it is updated, such as week or '2 months' (default: month)")
-    model.add_argument("--base", default="TiDEModel", metavar="CLASS", help="a Darts torch model (default: TiDEModel)")
+    model.add_argument(
+        "--base", metavar="CLASS", help="a Darts torch model (default: TiDEModel with calendar features)"
+    )
     model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_accelerator(model)
     _add_group(parser, "if a message asks for it", SPELLING)
@@ -95,6 +98,10 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
 
 def _add_later_table(parser: argparse.ArgumentParser) -> None:
     _add_accelerator(parser)
+    columns = {name: _LISTED | options | {"required": False} for name, options in COLUMNS.items()}
+    _add_group(
+        parser, "the columns, if the model does not know them", columns | {"wide": GRID["wide"] | {"default": None}}
+    )
     _add_group(parser, "if this file is spelled unlike the first", SPELLING)
 
 

@@ -8,6 +8,7 @@ from darts_tdg.files import WORKBOOK_ENDINGS, check_writable, holds_a_model
 
 
 def check_paths(options: dict[str, Any]) -> None:
+    """Raise if a command's `options` name an output that cannot or must not be written."""
     command, model, data = options["command"], options.get("model"), options.get("data")
     if model and data and _is_model(data) and not _is_model(model):
         raise ValueError(f"The model comes before the data: darts-tdg {command} {data} {model}")

@@ -1,6 +1,5 @@
 """`compare`: does a prompted model pay on this data?"""
 
-import logging
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -8,17 +7,16 @@ from typing import Any
 from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
 
+from darts_tdg import wording
 from darts_tdg.checks import check_positive
+from darts_tdg.evaluation.plan import BacktestPlan, default_start, default_stride, first_origin, read_time
 from darts_tdg.evaluation.result import Comparison
-from darts_tdg.evaluation.rows import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Contest
+from darts_tdg.evaluation.runner import ESSENTIAL, FROM_SCRATCH, OPTIONAL, ComparisonRunner
 from darts_tdg.evaluation.scores import check_metric
-from darts_tdg.evaluation.walk import Walk, before, first_origin
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.pieces import SeriesInput
+from darts_tdg.forecasting.panel.pieces import SeriesInput
+from darts_tdg.forecasting.updating import check_identified
 from darts_tdg.periods import Time
-
-logger = logging.getLogger(__name__)
 
 
 def compare(
@@ -28,12 +26,13 @@ def compare(
     forecast_horizon: int | None = None,
     past_covariates: SeriesInput | None = None,
     future_covariates: SeriesInput | None = None,
-    stride: int = 1,
+    stride: int | None = 1,
     metric: Callable = metrics.mse,
     models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel] = (),
     skip: Collection[str] = (),
     verbose: bool = True,
     n_jobs: int | None = None,
+    test_periods: int | None = None,
 ) -> Comparison:
     """Walk forward through `series` and score `model` beside its alternatives, all on the same origins.
 
@@ -45,11 +44,12 @@ def compare(
         The whole history, training data included, in any form that `fit` takes.
     start
         The first origin: a time, an integer index value, or a fraction of the first series. It must lie after
-        the data that a fitted model has seen, and by default follows that directly.
+        the data that a fitted model has seen, and by default follows that directly. For an unfitted model, the
+        default is about the last six periods.
     forecast_horizon
         The steps that are scored from each origin. By default, the model's `output_chunk_length`.
     stride
-        The steps from one origin to the next.
+        The steps from one origin to the next. None thins the origins to about 5,000, or 50 for each series.
     metric
         Darts' `mse`, `rmse`, `mae`, `mape` or `smape`.
     models
@@ -62,41 +62,52 @@ def compare(
         Whether to state the number of fits and show progress.
     n_jobs
         How many rows, or months of retraining, joblib runs at once. `joblib.parallel_config` chooses where.
+    test_periods
+        For an unfitted model, in place of `start`: how many of the last periods are the test.
+
+    Returns
+    -------
+    Comparison
+        The verdict, the tables, the forecasts and the plots.
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
-    check_positive(stride=stride, forecast_horizon=forecast_horizon)
+    check_positive(stride=stride, forecast_horizon=forecast_horizon, test_periods=test_periods, optional=True)
+    if test_periods and (start is not None or model.model_created):
+        raise ValueError("`test_periods` takes the place of `start`, and is for an unfitted model.")
     check_metric(metric)
     names, others = _row_names(skip), _named(models)
-    if model._base.backbone.pretrained:  # nobody trains a foundation model every month
+    if model.config.spec.backbone.pretrained:  # nobody trains a foundation model every month
         names = [name for name in names if name not in FROM_SCRATCH]
-    inputs = Inputs.gather(model._period, series, past_covariates, future_covariates)
-    start = first_origin(model, inputs, start)
+    panel = model.panel(series, past_covariates, future_covariates)
     if not model.model_created:
-        known = before(inputs, start, model.min_train_series_length)
+        if (start := read_time("start", start, panel)) is None:
+            start = default_start(model.config, panel, test_periods, forecast_horizon, stride)
+        if not len(training := panel.before(start)):
+            raise ValueError(f"`start` is {start}, so there is no data before it to fit the model on.")
         _say(verbose, "Fitting the model on the data before the start.")
-        model = model.untrained_model().fit(**vars(known), verbose=verbose)
+        model = model.untrained_model().fit(**training.arguments(), verbose=verbose)
 
-    fitted = model._fitted
-    fitted.schema.check(inputs)
+    state = model.state
+    start = first_origin(state, panel, start)
+    state.schema.check(panel)
+    check_identified(state, panel)
     _check_pretraining("The model", model, start)
-    if inputs.start > fitted.timeline.start and set(FROM_SCRATCH) & set(names):
+    if panel.start > state.timeline.start and set(FROM_SCRATCH) & set(names):
         raise ValueError(
-            f"`series` starts at {inputs.start}, but the model was trained on data from {fitted.timeline.start}, "
+            f"`series` starts at {panel.start}, but the model was trained on data from {state.timeline.start}, "
             "which its rivals need too. Pass the whole history, or skip 'base', 'fine_tuned' and 'retrained'."
         )
     horizon = forecast_horizon or model.output_chunk_length
-    shift, look_back = model.output_chunk_shift, model.input_chunk_length
-    walk = Walk.plan(inputs, start, horizon, shift, stride, fitted.timeline, look_back)
+    plan = BacktestPlan.of(state, panel, start, None, horizon, stride or default_stride(panel, start))
     for name, other in others.items():
-        _check_rival(name, other, walk)
+        _check_rival(name, other, plan)
         _check_pretraining(name, other, start)
-    contest = Contest(model, walk, fitted.report.cutoff + fitted.schema.freq, names, others)
-    fits = contest.planned_fits()
+    runner = ComparisonRunner(model, plan, names, others)
+    fits = runner.planned_fits()
     listed = ", ".join(f"{name} {count}" for name, count in fits.items())
-    _say(verbose, f"Comparing on {len(walk.origins):,} origins takes {sum(fits.values())} fits: {listed}.")
-    contest.run(n_jobs, verbose)
-    return Comparison.of(contest, metric)
+    _say(verbose, f"Comparing on {len(plan.origins):,} origins takes {sum(fits.values())} fits: {listed}.")
+    return Comparison.of(plan, *runner.run(n_jobs, verbose), metric)
 
 
 def _say(verbose: bool, text: str) -> None:
@@ -126,10 +137,10 @@ def _named(models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel]) 
 
 
 def _check_pretraining(name: str, model: Any, start: Time) -> None:
-    if not isinstance(model, TemporalPromptForecaster) or model._base.trained is None:
+    if not isinstance(model, TemporalPromptForecaster) or model.config.spec.trained is None:
         return
-    if (cutoff := model._base.trained["cutoff"]) is None:
-        logger.warning(
+    if (cutoff := model.config.spec.trained["cutoff"]) is None:
+        wording.note(
             f"{name} has a base that came trained, and Darts has kept no record of its data. The comparison is only "
             f"valid if that data ended before {start}."
         )
@@ -139,11 +150,11 @@ def _check_pretraining(name: str, model: Any, start: Time) -> None:
         )
 
 
-def _check_rival(name: str, other: Any, walk: Walk) -> None:
-    if other.output_chunk_shift > walk.shift:
+def _check_rival(name: str, other: Any, plan: BacktestPlan) -> None:
+    if other.output_chunk_shift > plan.shift:
         raise ValueError(f"{name} has an `output_chunk_shift`, so it cannot forecast the steps that are scored.")
-    steps = walk.shift + walk.horizon - other.output_chunk_shift
-    reads_past = walk.inputs.past_covariates is not None and other.supports_past_covariates
+    steps = plan.shift + plan.horizon - other.output_chunk_shift
+    reads_past = plan.panel.past_covariates is not None and other.supports_past_covariates
     if reads_past and not isinstance(other, TemporalPromptForecaster) and steps > (other.output_chunk_length or steps):
         raise ValueError(
             f"{name} would read future values of `past_covariates` to forecast {steps} steps. Give it an "

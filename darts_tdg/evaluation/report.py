@@ -6,19 +6,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.resources import files
 from itertools import islice, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
-from darts import TimeSeries
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from darts_tdg.evaluation import plots
-from darts_tdg.evaluation.findings import Findings
-from darts_tdg.periods import TIME_ZONE, on_wall_clock
+from darts_tdg.periods import on_wall_clock
+
+if TYPE_CHECKING:
+    from darts_tdg.evaluation.result import Comparison
 
 LABELS = {
     "updated": "Prompts, updated each period",
@@ -38,24 +39,25 @@ FORECAST_PLOTS = 4
 SERIES_LISTED = 200
 
 
-def render(result: Findings, title: str | None, notes: Sequence[str]) -> str:
-    walk = result._walk
-    series, tz = walk.inputs.series, walk.timeline.tz
-    names = [_name(one, number) for number, one in enumerate(series)]
-    shown = islice(product(result.by_series.dropna().index, range(series[0].width)), FORECAST_PLOTS)
+def render(result: "Comparison", title: str | None, notes: Sequence[str]) -> str:
+    """The page for a result, under a `title` and with `notes` on the data."""
+    plan, tz = result.plan, result.plan.timeline.tz
+    series = dict(zip(plan.panel.labels, plan.panel.series, strict=True))
+    names = {name: name if isinstance(name, str) else f"Series {name}" for name in series}
+    columns = plan.panel.series[0].components
+    shown = islice(product(result.by_series.dropna().index, range(len(columns))), FORECAST_PLOTS)
     headline, _, finding = result.verdict.partition(": ")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": _figure, "percent": _percent}
     page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     first, last = (on_wall_clock(time, tz) for time in result.origins["time"].agg(["min", "max"]))
     by_series = result.by_series.head(SERIES_LISTED if len(series) > 1 else 0).rename(index=names.__getitem__)
-    prompt_path = partial(plots.prompt_path, result.prompts, result.by_period.index[0])
     return page.render(
-        title=title or ", ".join(map(str, series[0].components[:FORECAST_PLOTS])),
+        title=title or ", ".join(map(str, columns[:FORECAST_PLOTS])),
         headline=headline,
         finding=finding[:1].upper() + finding[1:],
         metric=result.metric.upper(),
-        horizon=walk.horizon,
+        horizon=plan.horizon,
         scored=int(result.origins["scored"].sum()),
         span=pd.Index([first, last]).astype(str).tolist(),
         tz=tz,
@@ -66,25 +68,18 @@ def render(result: Findings, title: str | None, notes: Sequence[str]) -> str:
         series_count=len(result.by_series),
         forecasts=[
             (
-                ": ".join([names[number]] * (len(series) > 1) + [series[number].components[component]]),
-                _plot(partial(plots.forecasts, *result._last_forecasts(number, component))),
+                ": ".join([names[name]] * (len(series) > 1) + [series[name].components[component]]),
+                _plot(partial(result.plot_forecasts, name, component)),
             )
-            for number, component in shown
+            for name, component in shown
         ],
-        prompt_path=_plot(prompt_path) if plots.moves(result.prompts) else None,
+        prompt_path=_plot(result.plot_prompt_path) if plots.moves(result.prompts) else None,
         notes=[*notes, *_skipped(result, names)],
-        summary=[line.split(":", 1) for line in result._model.summary().splitlines()],
+        summary=[line.split(":", 1) for line in result.model.summary().splitlines()],
     )
 
 
-def _name(series: TimeSeries, number: int) -> str:
-    labels = [value for key, value in (series.metadata or {}).items() if key != TIME_ZONE]
-    if not labels and series.static_covariates is not None:
-        labels = series.static_covariates.iloc[0].tolist()
-    return " / ".join(map(str, labels)) or f"Series {number}"
-
-
-def _rows(result: Findings) -> list[dict[str, Any]]:
+def _rows(result: "Comparison") -> list[dict[str, Any]]:
     """The best first, with differences as shares of the error of "updated"."""
     table = result.overall.rename(columns={result.metric: "error"}).sort_values("error", kind="stable")
     table[["difference", "low", "high"]] /= table["error"]["updated"] or np.nan
@@ -93,8 +88,8 @@ def _rows(result: Findings) -> list[dict[str, Any]]:
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def _skipped(result: Findings, names: list[str]) -> list[str]:
-    report, origins = result._model.report_, result.origins
+def _skipped(result: "Comparison", names: dict[Any, str]) -> list[str]:
+    report, origins = result.model.report_, result.origins
     counts = {
         "training windows had nothing real to read or to forecast": report.skipped_windows,
         "periods had no data": report.empty_periods,
@@ -104,7 +99,7 @@ def _skipped(result: Findings, names: list[str]) -> list[str]:
     if missing := sum(report.missing.values()):
         lines.append(f"{missing:,} missing values were filled from the past as inputs, and never learned or scored.")
     scored = result.by_series.dropna().index
-    if unscored := [name for number, name in enumerate(names) if number not in scored]:
+    if unscored := [shown for name, shown in names.items() if name not in scored]:
         listed = ", ".join(unscored[:SERIES_LISTED]) + ", ..." * (len(unscored) > SERIES_LISTED)
         lines.append(f"No forecast was scored for {len(unscored):,} series: {listed}.")
     return lines

@@ -8,7 +8,7 @@ import pandas as pd
 from darts import TimeSeries, metrics
 
 from darts_tdg.evaluation.bootstrap import block_length, resampled_means
-from darts_tdg.evaluation.walk import Walk
+from darts_tdg.evaluation.plan import BacktestPlan
 from darts_tdg.forecasting.defaults import season_length
 
 # Each metric, as the error of one step and what is done to the mean of those.
@@ -23,6 +23,7 @@ INTERVAL = {"low": 0.025, "high": 0.975}
 
 
 def check_metric(metric: Callable) -> None:
+    """Raise unless `metric` is one that can be scored."""
     if metric not in _METRICS:
         names = [known.__name__ for known in _METRICS]
         raise ValueError(f"`metric` must be one of Darts' {names}, received {metric!r}.")
@@ -31,12 +32,13 @@ def check_metric(metric: Callable) -> None:
 class Scores:
     """For each origin: which rows have `covered` it, the `counts` of scored values, and each row's `totals`."""
 
-    def __init__(self, walk: Walk, forecasts: dict[str, np.ndarray], metric: Callable) -> None:
-        self._walk = walk
+    def __init__(self, plan: BacktestPlan, forecasts: dict[str, np.ndarray], metric: Callable) -> None:
+        self._plan = plan
         per_step, self._finish = _METRICS[metric]
         self.covered = pd.DataFrame({name: np.isfinite(row).all(axis=(1, 2)) for name, row in forecasts.items()})
-        real = ~np.isnan(walk.actuals) & self.covered.all(axis=1).to_numpy()[:, None, None]
-        steps = {name: _step_errors(per_step, walk.actuals, row, real) for name, row in forecasts.items()}
+        actuals = plan.actuals.astype(np.float64)
+        real = ~np.isnan(actuals) & self.covered.all(axis=1).to_numpy()[:, None, None]
+        steps = {name: _step_errors(per_step, actuals, row, real) for name, row in forecasts.items()}
         real &= np.isfinite(list(steps.values())).all(axis=0)  # a percentage of zero is undefined
         if not real.any():
             raise ValueError(
@@ -47,16 +49,18 @@ class Scores:
         self.totals = pd.DataFrame({name: errors.sum(axis=(1, 2), where=real) for name, errors in steps.items()})
 
     def overall(self) -> pd.Series:
+        """The metric of each row."""
         return self._finish(self.totals.sum() / self.counts.sum())
 
     def by(self, groups: pd.Series) -> pd.DataFrame:
+        """The metric of each row within each group of origins."""
         return self._finish(self.totals.groupby(groups).sum().div(self.counts.groupby(groups).sum(), axis=0))
 
     def intervals(self, reference: str) -> pd.DataFrame:
         """The `INTERVAL` for each row's error less that of `reference`. NaN if there are too few origins."""
-        walk = self._walk
-        times = walk.origins["time"].where(self.counts > 0)
-        block = block_length(times.nunique(), walk.horizon, season_length(walk.timeline.freq), walk.stride)
+        plan = self._plan
+        times = plan.origins["time"].where(self.counts > 0)
+        block = block_length(times.nunique(), plan.horizon, season_length(plan.timeline.freq), plan.stride)
         totals, counts = (table.groupby(times).sum().to_numpy() for table in (self.totals, self.counts))
         if (means := resampled_means(totals, counts, block)) is None:
             return pd.DataFrame(np.nan, index=self.totals.columns, columns=list(INTERVAL))

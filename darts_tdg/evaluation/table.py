@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from darts_tdg.checks import check_positive
-from darts_tdg.evaluation.walk import Walk, first_origin, read_time
+from darts_tdg.evaluation.plan import BacktestPlan, first_origin, read_time
+from darts_tdg.forecasting.backtesting import backtest
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.pieces import SeriesInput
-
-ORIGINS_AT_ONCE = 8192
+from darts_tdg.forecasting.panel.pieces import SeriesInput
+from darts_tdg.forecasting.prediction import encode
 
 
 def forecast_table(
@@ -22,48 +21,50 @@ def forecast_table(
     start: Any = None,
     end: Any = None,
     stride: int = 1,
+    update: bool = False,
 ) -> pd.DataFrame:
-    """Backtest a fitted `model` without updating it, holding only a few thousand Darts forecasts at a time.
+    """Backtest a fitted model, without making a Darts series for each forecast.
 
     Parameters
     ----------
+    model
+        It never changes.
+    series, past_covariates, future_covariates
+        The data, with the look-back of the first origin, in any form that `fit` takes.
     start, end, stride
         The origins: from `start`, which by default follows the data that the model has seen, to before `end`. An
         origin is the first step that its forecast does not know.
+    update
+        Whether a copy of the model is updated at the start of each period, with all series up to then.
 
     Returns
     -------
-    A row for each origin, step and component, with the columns `series` (its position), `origin`, `time`,
-    `component`, `actual` and `forecast`. With a likelihood, its parameters take the place of `forecast`.
+    pd.DataFrame
+        A row for each origin, step and component, with the columns `series` (its name), `origin`, `time`,
+        `component`, `actual` and `forecast`. With a likelihood, its parameters take the place of `forecast`.
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
     check_positive(stride=stride)
-    inputs, fitted = Inputs.gather(model._period, series, past_covariates, future_covariates), model._fitted
-    fitted.schema.check(inputs)
-    lengths = (model.output_chunk_length, model.output_chunk_shift, stride, fitted.timeline, model.input_chunk_length)
-    walk = Walk.plan(inputs, first_origin(model, inputs, start), *lengths, end=read_time("end", end, inputs))
-    names = ["forecast"] if model.likelihood is None else model.likelihood.parameter_names
-    blocks = (
-        own.iloc[first : first + ORIGINS_AT_ONCE]
-        for _, own in walk.origins.groupby("series")
-        for first in range(0, len(own), ORIGINS_AT_ONCE)
+    state, panel, steps = (
+        model.state,
+        model.panel(series, past_covariates, future_covariates),
+        model.output_chunk_length,
     )
-    return pd.concat([_rows(walk, block, model, names) for block in blocks], ignore_index=True)
+    windows = state.windows(encode(state, panel, steps), steps)
+    plan = BacktestPlan.of(state, panel, first_origin(state, panel, start), read_time("end", end, panel), steps, stride)
+    rows = windows.rows_at(*plan.origins[["series", "position"]].to_numpy().T)
+    options = model.forecast_options(steps, parameters=model.likelihood is not None)
+    forecasts = backtest(state, panel, windows, rows, options, model.runner() if update else None)
 
-
-def _rows(walk: Walk, origins: pd.DataFrame, model: TemporalPromptForecaster, names: list[str]) -> pd.DataFrame:
-    number = int(origins["series"].iloc[0])
-    series = walk.inputs.series[number]
-    steps = (origins["position"].to_numpy()[:, None] + walk.shift + np.arange(walk.horizon)).ravel()
-    forecasts = walk.forecast(model, origins, parameters=model.likelihood is not None).reshape(-1, len(names))
+    width, names = plan.actuals.shape[2], model.likelihood.parameter_names if options.parameters else ["forecast"]
+    codes, components = pd.factorize(np.concatenate([one.components for one in panel.series]))
+    by_origin = codes.astype(np.int32).reshape(-1, width)[plan.origins["series"]]
     columns = {
-        "series": number,
-        "origin": origins["time"].to_numpy().repeat(walk.horizon * series.width),
-        "time": series.time_index[steps].repeat(series.width),
-        "component": pd.Categorical.from_codes(
-            np.tile(np.arange(series.width), len(steps)), series.components.rename(None)
-        ),
-        "actual": series.values(copy=False)[steps].ravel(),
+        "series": plan.names.repeat(steps * width),
+        "origin": plan.origins["time"].to_numpy().repeat(steps * width),
+        "time": plan.times.repeat(width),
+        "component": pd.Categorical.from_codes(np.tile(by_origin, steps).ravel(), components),
+        "actual": plan.actuals.ravel(),
     }
-    return pd.DataFrame(columns | dict(zip(names, forecasts.T.astype(series.dtype), strict=True)))
+    return pd.DataFrame(columns | dict(zip(names, forecasts.reshape(-1, len(names)).T, strict=True)), copy=False)

@@ -1,69 +1,338 @@
-"""The hooks through which Darts' prediction, backtesting and loading reach a `Fitted` model."""
+"""Darts' prediction and backtesting methods, on a `ModelState`."""
 
 import copy
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import wraps
 from inspect import signature
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 import pytorch_lightning as pl
 from darts import TimeSeries
 from darts.models.forecasting.forecasting_model import ForecastingModel
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
+from darts.utils.historical_forecasts.optimized_historical_forecasts_torch import _create_dataset_bounds
+from darts.utils.torch import random_method
 from darts.utils.ts_utils import series2seq
 
-from darts_tdg.forecasting.base import Base
+from darts_tdg import wording
+from darts_tdg.checks import check_positive
+from darts_tdg.forecasting import prediction
+from darts_tdg.forecasting.backtesting import backtest
+from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.darts_objects import DartsModule, as_series
 from darts_tdg.forecasting.defaults import SHORTEST
-from darts_tdg.forecasting.fitted import Fitted
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.notices import warn_of_gaps, warn_of_in_sample_origins, warn_of_unknown_series
-from darts_tdg.forecasting.prediction import FilledDataset, PromptedModule, extend_past_covariates
-from darts_tdg.prompting.training import quiet_lightning
+from darts_tdg.forecasting.panel.names import Name, with_name
+from darts_tdg.forecasting.panel.panel import ROLES, Panel
+from darts_tdg.forecasting.panel.pieces import SeriesInput
+from darts_tdg.forecasting.state import ModelConfig, ModelState
+from darts_tdg.prompting.hardware import Hardware
+from darts_tdg.prompting.training import Runner, quiet_lightning
+
+# The Lightning settings that reach every stage. The others, such as callbacks, reach the base's training.
+_SHARED_SETTINGS = ("accelerator", "devices", "num_nodes", "strategy", "precision", "plugins", "deterministic")
 
 
 class DartsAdapter(TorchForecastingModel):
-    """Has the capabilities of its base. Being a `TorchForecastingModel` keeps Darts' batched backtests."""
+    """A Darts torch model with the capabilities of its base, so that ensembles, conformal models and SHAP take it.
 
-    def __init__(self, base: Base, model_params: dict[str, Any]) -> None:
-        """`model_params` are the arguments from which Darts makes an untrained copy."""
-        self._base, self._template, self._model_params = base, base.model(), model_params
-        settings = copy.deepcopy(base.run_settings(self._template))
+    Parameters
+    ----------
+    config
+        The settings.
+    model_params
+        The arguments from which Darts makes an untrained copy.
+    """
+
+    model: Any
+
+    def __init__(self, config: ModelConfig, model_params: dict[str, Any]) -> None:
+        self.config, self._template, self._model_params = config, config.spec.model(), model_params
+        settings = copy.deepcopy(config.spec.run_settings(self._template))
         super().__init__(**settings | {"batch_size": self._template.batch_size})
         self.pl_module_params = self._template.pl_module_params
         self._considers_static_covariates = self._template.considers_static_covariates
-        self._warn_of_inputs = False
 
-    def _extract_model_creation_params(self) -> dict[str, Any]:
-        return self._model_params  # Darts would copy the caller's base, which fails or loses its weights
-
-    def _require_fit(self) -> None:
+    @property
+    def state(self) -> ModelState:
+        """Everything that the model has learned, as one value that never changes."""
         if self.model is None:
             raise ValueError("The model is not fitted yet. Call `fit()` first.")
+        return self.model.state
 
     @property
-    def _fitted(self) -> Fitted:
-        self._require_fit()
-        return self.model.fitted
+    def series_names(self) -> list[Name]:
+        """The names of the series that the model knows, in the order in which `predict(n)` gives them."""
+        return list(self.state.names.labels)
 
-    def _adopt(self, fitted: Fitted, history: Sequence[TimeSeries | None]) -> None:
-        """Become `fitted`. `history` is the target and covariates that `predict(n)` continues."""
-        self._template, self.encoders = fitted.base.model(), fitted.encoders
-        self.model = PromptedModule.of(fitted, self.min_input_chunk_length)
-        self.train_sample = _train_sample_from_shapes(fitted.sample_shapes, np.dtype(np.float32))
-        self.output_dim = self.model.n_targets
-        self.training_series, self.past_covariate_series, self.future_covariate_series = history
-        self.static_covariates = None if self.training_series is None else self.training_series.static_covariates
+    @random_method
+    def predict(
+        self,
+        n: int,
+        series: SeriesInput | None = None,
+        past_covariates: SeriesInput | None = None,
+        future_covariates: SeriesInput | None = None,
+        trainer: pl.Trainer | None = None,
+        batch_size: int | None = None,
+        verbose: bool | None = None,
+        n_jobs: int = 1,
+        roll_size: int | None = None,
+        num_samples: int = 1,
+        dataloader_kwargs: dict[str, Any] | None = None,
+        mc_dropout: bool = False,
+        predict_likelihood_parameters: bool = False,
+        show_warnings: bool = True,
+        random_state: int | None = None,
+        skip_incomplete: bool | None = None,
+    ) -> Any:
+        """Forecast the steps after the end of each series.
+
+        Parameters
+        ----------
+        n
+            How many steps.
+        series
+            One series, a list, or a mapping from names. By default, and where a mapping has None, the series as the
+            model last saw it. A known series that is shorter than the look-back is completed from there.
+        past_covariates, future_covariates
+            In the same forms. What they lack for a known series comes from the model.
+        skip_incomplete
+            Whether a series that lacks its look-back or covariates is left out with a warning, and is not an error.
+            By default, that holds if `series` is not given.
+        trainer
+            Only its device and precision are used.
+        batch_size, verbose, roll_size, num_samples, mc_dropout, predict_likelihood_parameters, show_warnings
+            As in Darts.
+        random_state
+            The seed for sampled forecasts.
+        n_jobs, dataloader_kwargs
+            Accepted for Darts' sake. Forecasts need no loader and no workers.
+
+        Returns
+        -------
+        TimeSeries or list of TimeSeries
+            One forecast for one series, and else a list. If the series were named by keys, or one was left out, each
+            has its name in `metadata["series_name"]`.
+        """
+        state = self.state
+        given = self.panel(series, past_covariates, future_covariates, pieces=False)
+        settings = (verbose, trainer, batch_size, roll_size, mc_dropout)
+        options = self.forecast_options(n, num_samples, predict_likelihood_parameters, *settings)
+        skip = series is None and len(given) > 1 if skip_incomplete is None else skip_incomplete
+        with wording.muted(not show_warnings):
+            panel, windows, rows = prediction.last_windows(state, given, n, skip)
+            prediction.note_inputs(state, windows, rows, n)
+            prediction.note_ends(state, panel, ragged=skip)
+        values = self._seeded(prediction.forecast, state, windows, rows, options, random_state=random_state)
+        targets, likelihood = panel.series, self.likelihood if predict_likelihood_parameters else None
+        if state.names.source == "key" or len(panel) < len(given):
+            targets = list(map(with_name, targets, panel.names))
+        forecasts = [
+            as_series(one, range(len(one), len(one) + 1), own[None], self.output_chunk_shift, likelihood)[0]
+            for one, own in zip(targets, values, strict=True)
+        ]
+        return forecasts[0] if isinstance(series, TimeSeries) or (series is None and len(given) == 1) else forecasts
+
+    def historical_forecasts(self, series: SeriesInput, *args: Any, **kwargs: Any) -> Any:
+        """Darts' `historical_forecasts`, with one more value for `retrain`. `backtest` and `residuals` take it too.
+
+        Parameters
+        ----------
+        series
+            One series, a list, or a mapping from names. Covariates and weights can then be mappings too.
+        *args, **kwargs
+            As in Darts. With `retrain="update"`, a copy of the model is updated at the start of each period with all
+            series up to then. `start` then defaults to the end of the data that the model has seen. An unfitted model
+            needs a `start`, and its copy is first fitted on the data before that.
+        """
+        stock = TorchForecastingModel.historical_forecasts
+        given = signature(stock).bind(self, series, *args, **kwargs).arguments
+        model, given = given.pop("self"), self._in_lists(given)
+        if isinstance(retrain := given.get("retrain", True), str):
+            if retrain != "update":
+                raise ValueError(f"`retrain` must be 'update', a bool, an integer or a function, received {retrain!r}.")
+            model, given = self._for_updates(given)
+        elif self.model is None and self.config.spec.has_open_lengths:
+            # Darts plans a backtest from the window lengths, so they are settled for the first fit and then kept.
+            first = series2seq(given["series"])[0]
+            length = _steps_before(first, given.get("start"), given.get("start_format")) - given.get("val_length", 0)
+            spec = self.config.spec.configured(first.freq, min(length, given.get("train_length") or length))
+            model = type(self)(**self.model_params | {name: spec.params[name] for name in SHORTEST})
+        elif self.model is not None and not given.get("enable_optimization", True) and isinstance(series, Sequence):
+            # Darts then passes one series at a time, which its position no longer names.
+            given["series"] = list(map(with_name, given["series"], self.state.names.find(given["series"])))
+        return stock(model, given.pop("series"), **given)
+
+    def backtest(self, series: SeriesInput, *args: Any, **kwargs: Any) -> Any:
+        """Darts' `backtest`, with the additions of `historical_forecasts`.
+
+        Parameters
+        ----------
+        series, *args, **kwargs
+            As in `historical_forecasts`, and Darts' arguments for the metrics.
+        """
+        stock = TorchForecastingModel.backtest
+        return stock(**self._in_lists(signature(stock).bind(self, series, *args, **kwargs).arguments))
+
+    def residuals(self, series: SeriesInput, *args: Any, **kwargs: Any) -> Any:
+        """Darts' `residuals`, with the additions of `historical_forecasts`.
+
+        Parameters
+        ----------
+        series, *args, **kwargs
+            As in `historical_forecasts`, and Darts' arguments for the metric.
+        """
+        stock = TorchForecastingModel.residuals
+        return stock(**self._in_lists(signature(stock).bind(self, series, *args, **kwargs).arguments))
+
+    def to_cpu(self) -> None:
+        """Use the CPU from now on, as will copies of this model, and the rivals that `compare` makes from it."""
+        super().to_cpu()
+        kept = {k: v for k, v in (self.config.spec.params.get("pl_trainer_kwargs") or {}).items() if k != "devices"}
+        params = {"pl_trainer_kwargs": kept | {"accelerator": "cpu"}}
+        self.config, self._model_params = (
+            replace(self.config, spec=self.config.spec.with_params(params)),
+            self._model_params | params,
+        )
+        if self.model is not None:
+            self._adopt(replace(self.state, spec=self.state.spec.with_params(params)))
+
+    # For `compare` and `forecast_table`, which work on the state as `predict` does.
+
+    def panel(self, *inputs: Any, pieces: bool = True) -> Panel:
+        """The series, covariates and weights of a call, named as this model knows them. See `Panel.gather`."""
+        if self.model is None:
+            return Panel.gather(*inputs, period=self.config.period, pieces=pieces)
+        state = self.state
+        return Panel.gather(
+            *inputs, period=state.timeline.period, known=state.names, history=state.history, pieces=pieces
+        )
+
+    def runner(self, verbose: bool | None = False, loader_kwargs: dict[str, Any] | None = None) -> Runner:
+        """What runs the stages of training and the updates, with this model's Lightning settings."""
+        shared = {name: self.trainer_params[name] for name in _SHARED_SETTINGS if name in self.trainer_params}
+        verbose = self.trainer_params.get("enable_progress_bar", True) if verbose is None else verbose
+        return Runner(shared, loader_kwargs or {}, verbose)
+
+    def forecast_options(
+        self,
+        n: int,
+        num_samples: int = 1,
+        parameters: bool = False,
+        verbose: bool | None = False,
+        trainer: pl.Trainer | None = None,
+        batch_size: int | None = None,
+        roll_size: int | None = None,
+        mc_dropout: bool = False,
+        n_jobs: int = 1,
+        dataloader_kwargs: dict[str, Any] | None = None,
+    ) -> ForecastOptions:
+        """The arguments of `predict` that are not data, checked."""
+        check_positive(n=n, num_samples=num_samples)
+        check_positive(batch_size=batch_size, roll_size=roll_size, optional=True)
+        ForecastingModel.predict(self, n, num_samples)
+        if parameters:
+            self._sanity_check_predict_likelihood_parameters(n, self.output_chunk_length, num_samples)
+        if (roll_size or 0) > self.output_chunk_length:
+            raise ValueError(f"`roll_size` must be at most {self.output_chunk_length}, received {roll_size}.")
+        settings = self.trainer_params
+        if trainer is not None:
+            device = trainer.strategy.root_device
+            settings = {"accelerator": device.type, "devices": [device.index or 0], "precision": trainer.precision}
+        sizes = (n, Hardware.of(settings), batch_size or self.batch_size, num_samples)
+        shown = self.runner(verbose).verbose
+        return ForecastOptions(*sizes, parameters, roll_size=roll_size, mc_dropout=mc_dropout, verbose=shown)
+
+    def _adopt(self, state: ModelState) -> Self:
+        """Replace this model's state, and set the attributes that Darts reads from a fitted model."""
+        if self.model is None or self.state.spec is not state.spec:
+            self._template = state.spec.model()
+        self.model, self.encoders, self.add_encoders = DartsModule(state), state.encoders, self._template.add_encoders
+        self.train_sample = _train_sample_from_shapes(state.sample_shapes, np.dtype(np.float32))
+        self.output_dim, self._fit_called = self.model.n_targets, True
+        lone = dict(state.history.roles()) if state.history and len(state.names.labels) == 1 else {}
+        kept = [lone[role][0] if role in lone else None for role in ROLES]
+        self.training_series, self.past_covariate_series, self.future_covariate_series = kept
+        self.static_covariates = lone["series"][0].static_covariates if lone else None
         self._update_covariates_use()
-        self._fit_called = True
+        return self
 
-    @property
-    def _history(self) -> list[TimeSeries | None]:
-        return [self.training_series, self.past_covariate_series, self.future_covariate_series]
+    @random_method
+    def _seeded(self, function: Any, *arguments: Any, random_state: int | None) -> Any:
+        return function(*arguments)
+
+    def _in_lists(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Darts' backtests take no mappings, so their keys move into the series."""
+        inputs = [given.get(role) for role in (*ROLES, "sample_weight")]
+        if not any(isinstance(one, Mapping) for one in inputs):
+            return given
+        lists = vars(self.panel(*inputs, pieces=False))
+        single = isinstance(given["series"], TimeSeries)
+        return given | {k: v[0] if single else v for k, v in lists.items() if k in given and isinstance(v, list)}
+
+    def _for_updates(self, given: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The fitted model, and the arguments that take Darts to `_optimized_historical_forecasts` with updates."""
+        if given.get("train_length") or given.get("val_length"):
+            raise ValueError(
+                "`train_length` and `val_length` are for retraining. `retrain='update'` uses all new data."
+            )
+        model, weights, start = self, given.pop("sample_weight", None), given.get("start")
+        if self.model is None:
+            if start is None or given.get("data_transformers"):
+                raise ValueError(
+                    "With `retrain='update'`, an unfitted model needs `start` and takes no `data_transformers`."
+                )
+            panel = self.panel(*map(given.get, ROLES), weights, pieces=False)
+            origins = [_time_at(one, _steps_before(one, start, given.get("start_format"))) for one in panel.series]
+            options = {"verbose": given.get("verbose", False)} | (given.pop("fit_kwargs", None) or {})
+            model = self.untrained_model().fit(**panel.before(min(origins)).arguments(), **options)
+            if len(panel) > 1:
+                given["series"] = panel.arguments()["series"]
+        elif start is None:
+            given |= {"start": self.state.next_time, "start_format": "value"}
+        settings = (given.get("predict_kwargs") or {}) | {"update": {"weights": weights}}
+        return model, given | {"retrain": False, "enable_optimization": True, "predict_kwargs": settings}
+
+    def _optimized_historical_forecasts(
+        self,
+        series: Sequence[TimeSeries],
+        past_covariates: Sequence[TimeSeries] | None,
+        future_covariates: Sequence[TimeSeries] | None,
+        num_samples: int,
+        last_points_only: bool,
+        verbose: bool,
+        predict_likelihood_parameters: bool,
+        random_state: int | None,
+        predict_kwargs: dict[str, Any] | None,
+        **plan: Any,
+    ) -> list[Any]:
+        """Darts chooses the origins by its `plan`. All forecasts are then made on arrays, in batches across series."""
+        state, steps = self.state, plan["forecast_horizon"]
+        settings: dict[str, Any] = {"verbose": verbose, **(predict_kwargs or {})}
+        update, parameters = settings.pop("update", None), predict_likelihood_parameters
+        options = self.forecast_options(steps, num_samples, parameters, **settings)
+        panel = self.panel(series, past_covariates, future_covariates, update and update["weights"], pieces=False)
+        encoded = prediction.encode(state, panel := panel.with_covariates_of(state.history), steps)
+        bounds, _ = _create_dataset_bounds(self, **dict(encoded.roles()), **plan)
+        origins = [range(first, last + 1, plan["stride"]) for first, last in bounds.tolist()]
+        windows, counts = state.windows(encoded, steps), list(map(len, origins))
+        rows = windows.rows_at(np.arange(len(panel)).repeat(counts), np.concatenate(origins))
+        with wording.muted(not plan["show_warnings"]):
+            prediction.note_inputs(state, windows, rows, steps)
+            if (first := pd.Index(windows.times[rows - self.output_chunk_shift]).min()) <= state.report.cutoff:
+                wording.note(
+                    f"Forecasts start at {first}, but the model has seen data up to {state.report.cutoff}, so their "
+                    "errors are in-sample. Backtest with a `start` after that time, or set `show_warnings=False`."
+                )
+        arguments = (state, panel, windows, rows, options, update and self.runner())
+        values = np.split(self._seeded(backtest, *arguments, random_state=random_state), np.cumsum(counts)[:-1])
+        shared = (self.output_chunk_shift, self.likelihood if parameters else None, last_points_only)
+        forecasts = [as_series(*own, *shared) for own in zip(series, origins, values, strict=True)]
+        return [own[0] for own in forecasts] if last_points_only else forecasts
+
+    # What Darts asks of a torch model.
 
     @property
     def supports_past_covariates(self) -> bool:
@@ -85,94 +354,16 @@ class DartsAdapter(TorchForecastingModel):
     def extreme_lags(self) -> tuple:
         return self._template.extreme_lags
 
-    def to_cpu(self) -> None:
-        """Use the CPU from now on, as will copies of this model, and the rivals that `compare` makes from it."""
-        super().to_cpu()
-        kept = {k: v for k, v in (self._base.params.get("pl_trainer_kwargs") or {}).items() if k != "devices"}
-        params = {"pl_trainer_kwargs": kept | {"accelerator": "cpu"}}
-        self._base, self._model_params = self._base.with_params(params), self._model_params | params
-        if self.model is not None:
-            self.model.fitted = replace(self._fitted, base=self._fitted.base.with_params(params))
-
-    @wraps(TorchForecastingModel.historical_forecasts)
-    def historical_forecasts(self, *args: Any, **kwargs: Any) -> Any:
-        backtest = TorchForecastingModel.historical_forecasts
-        if self.model is not None or not self._base.has_open_lengths:
-            return backtest(self, *args, **kwargs)
-        # Darts plans a backtest from the window lengths, so they are settled for the first fit and then kept.
-        given = signature(backtest).bind(self, *args, **kwargs).arguments
-        series = series2seq(given["series"])[0]
-        length = _steps_before(series, given.get("start"), given.get("start_format")) - given.get("val_length", 0)
-        base = self._base.configured(series.freq, min(length, given.get("train_length") or length))
-        return backtest(
-            type(self)(**self.model_params | {name: base.params[name] for name in SHORTEST}), *args, **kwargs
-        )
-
-    def _setup_for_predict_from_dataset(
-        self, n: int, series: Any = None, past_covariates: Any = None, **kwargs: Any
-    ) -> dict[str, Any]:
-        self._require_fit()
-        targets = series2seq(self.training_series if series is None else series)
-        past = series2seq(past_covariates)
-        if targets is not None:
-            if past is None and self.past_covariate_series is not None:
-                past = [self.past_covariate_series] * len(targets)
-            if past is not None and len(past) == len(targets):
-                past = extend_past_covariates(past, targets, n - self.output_chunk_length)
-        with self._warnings(kwargs.get("show_warnings", True)):
-            return super()._setup_for_predict_from_dataset(n, series, past, **kwargs)
-
-    def _optimized_historical_forecasts(self, **kwargs: Any) -> Any:
-        with self._warnings(kwargs.get("show_warnings", True)):
-            return super()._optimized_historical_forecasts(**kwargs)
-
-    def _build_inference_dataset(
-        self, n: int, series: Any, past_covariates: Any, future_covariates: Any, **kwargs: Any
-    ) -> FilledDataset:
-        inputs = Inputs(*map(series2seq, (series, past_covariates, future_covariates)))
-        self._fitted.schema.check(inputs)
-        dataset = FilledDataset(
-            inputs,
-            self._fitted.scaling,
-            n=n,
-            input_chunk_length=(self.min_input_chunk_length, self.input_chunk_length),
-            output_chunk_length=self.output_chunk_length,
-            output_chunk_shift=self.output_chunk_shift,
-            use_static_covariates=self.uses_static_covariates,
-            **kwargs,
-        )
-        if self._warn_of_inputs:
-            warn_of_gaps(dataset, inputs)
-            warn_of_unknown_series(dataset)
-            warn_of_in_sample_origins(dataset, self._fitted.report.cutoff)
-        return dataset
-
-    @contextmanager
-    def _warnings(self, show: bool) -> Iterator[None]:
-        darts_logger = logging.getLogger(ForecastingModel.__module__)
-        darts_logger.addFilter(_reword_look_ahead)
-        self._warn_of_inputs = show
-        try:
-            yield
-        finally:
-            self._warn_of_inputs = False
-            darts_logger.removeFilter(_reword_look_ahead)
+    def _extract_model_creation_params(self) -> dict[str, Any]:
+        return self._model_params  # Darts would copy the caller's base, which fails or loses its weights
 
     def _verify_dtypes(self, ds_output: Any) -> None:
         """Any mix is fine: values are cast after scaling."""
 
     def _init_trainer(self, trainer_params: dict, max_epochs: int | None = None) -> pl.Trainer:
-        # Darts' loader replaces all trainer settings with the caller's, and Lightning logs to disk by default.
-        params = {"logger": False} | trainer_params
-        # Only predictions come here. Spread over processes, each would return a part of them.
-        devices = params.get("devices")
-        params |= {"devices": devices[:1] if isinstance(devices, list) else 1, "num_nodes": 1, "strategy": "auto"}
+        """For `predict_from_dataset` alone: in one process, which then returns all forecasts, and with no log."""
         with quiet_lightning():
-            return super()._init_trainer(params, max_epochs)
-
-    def _predict(self, **kwargs: Any) -> Any:
-        with quiet_lightning():
-            return super()._predict(**kwargs)
+            return super()._init_trainer(trainer_params | {"logger": False, "devices": 1, "strategy": "auto"})
 
     def _load_from_checkpoint(self, file_path: str, trusted: bool = False, **kwargs: Any) -> Any:
         self._fit_called = self.model is not None
@@ -193,17 +384,11 @@ def _steps_before(series: TimeSeries, start: Any, start_format: str | None) -> i
     if start is None or isinstance(start, str):
         return len(series)
     if isinstance(start, float):
-        return int(start * len(series))
-    if isinstance(start, int) and (start_format == "position" or series.has_datetime_index):
-        return start if start >= 0 else len(series) + start
+        return series.get_index_at_point(start)
+    if isinstance(start, int | np.integer) and (start_format == "position" or series.has_datetime_index):
+        return int(start) if start >= 0 else max(len(series) + int(start), 0)
     return int(series.time_index.searchsorted(start))
 
 
-def _reword_look_ahead(record: logging.LogRecord) -> bool:
-    """Darts warns that it reads future values of past covariates, which is not so here."""
-    if "future values of your `past_covariates`" in record.getMessage():
-        record.msg = (
-            "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with "
-            "`past_covariates` held at their last known values. To hide this warning, set `show_warnings=False`."
-        )
-    return True
+def _time_at(series: TimeSeries, position: int) -> Any:
+    return series.start_time() + position * series.freq

@@ -1,8 +1,10 @@
-"""Window lengths for a bare class, from the frequency and size of the data."""
+"""The settings that follow the frequency and size of the data: window lengths, the period, calendar features."""
 
 from typing import Any
 
 import pandas as pd
+
+from darts_tdg.periods import step_length
 
 # What an unfitted model reports, and the least that the defaults ever choose.
 SHORTEST = {"input_chunk_length": 4, "output_chunk_length": 1}
@@ -16,6 +18,20 @@ _COARSE = ((5, 7, 56, 14), (20, 52, 52, 8), (60, 12, 36, 12), (200, 4, 12, 4), (
 def season_length(freq: Any) -> int:
     """The steps in the shortest natural cycle: a day, a week or a year. 1 where there is none."""
     return _by_frequency(freq)[0]
+
+
+def default_period(freq: Any) -> str:
+    """A month; a quarter for weekly data; and a year for coarser data."""
+    step = _DAY if isinstance(freq, int) else step_length(freq)
+    return "month" if step < 5 * _DAY else "quarter" if step < 28 * _DAY else "year"
+
+
+def calendar_features(freq: Any, tz: str | None) -> dict[str, Any]:
+    """The arguments that give the recommended base the hour and the weekday, where the steps are short enough."""
+    if isinstance(freq, int) or (step := step_length(freq)) >= 7 * _DAY:
+        return {}
+    encoders: dict[str, Any] = {"cyclic": {"future": ["hour", "dayofweek"] if step < _DAY else ["dayofweek"]}}
+    return {"add_encoders": encoders | ({"tz": tz} if tz else {}), "temporal_width_future": 0}
 
 
 def window_lengths(
@@ -44,9 +60,7 @@ def _by_frequency(freq: Any) -> tuple[int, int, int]:
     if isinstance(freq, pd.offsets.BusinessHour):
         day = len(pd.date_range("2001-01-01", "2001-01-02", freq=freq, inclusive="left")) or 1
         return day, 5 * day, max(day, 4)
-    first, second = pd.date_range("2001-01-01", periods=2, freq=freq)
-    step = second - first
-    if step < _DAY:
+    if (step := step_length(freq)) < _DAY:
         day = round(_DAY / step)
         return day, 7 * day, min(max(day, 4), _MAX_HORIZON)
     return next(row[1:] for row in _COARSE if step / _DAY <= row[0])

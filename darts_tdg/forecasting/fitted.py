@@ -1,24 +1,13 @@
-"""Everything that fitting learns."""
+"""The report of a fitted forecaster."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from torch import Tensor
-
-from darts_tdg.forecasting.base import Base
-from darts_tdg.forecasting.coverage import Spans
-from darts_tdg.forecasting.inputs import Schema
-from darts_tdg.forecasting.network import PromptedNetwork
-from darts_tdg.forecasting.scaling import Scaling
-from darts_tdg.periods import Time, Timeline
-from darts_tdg.prompting.prompts import Prompts
-from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import NO_PROMPT
+from darts_tdg.periods import Time
 
 
 @dataclass(frozen=True)
 class FitReport:
-    """What a fit saw and did.
+    """What `fit` and the updates since have seen and done.
 
     Attributes
     ----------
@@ -30,6 +19,8 @@ class FitReport:
         The windows that were used; `skipped_windows` more had nothing real to read or to forecast.
     missing
         For the target and each kind of covariate, how many values were NaN.
+    base_steps
+        The batches that the base trained on.
     remark
         Why there are fewer prompts than were asked for, if so.
     seconds
@@ -47,26 +38,10 @@ class FitReport:
 
     @property
     def periods(self) -> int:
+        """How many periods the data spans."""
         return self.periods_with_data[-1] + 1
 
     @property
     def empty_periods(self) -> int:
+        """How many of those have no window."""
         return self.periods - len(self.periods_with_data)
-
-
-@dataclass(frozen=True)
-class Fitted:
-    base: Base
-    sample_shapes: dict[str, Any]
-    encoders: Any
-    schema: Schema
-    scaling: Scaling
-    timeline: Timeline
-    network: PromptedNetwork
-    prompts: Prompts | None
-    seen: dict[str, Spans]  # by series: the labels that the prompts have learned from
-    fit_arguments: dict[str, Any]  # those that shaped the training of the base, so that `compare` can repeat it
-    report: FitReport
-
-    def prompt(self, periods: Tensor) -> Prompt:
-        return NO_PROMPT if self.prompts is None else self.prompts(periods)

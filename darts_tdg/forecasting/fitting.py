@@ -1,187 +1,220 @@
-"""From checked series to a fitted model."""
+"""`fit`: from a panel to a model's state."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from darts import TimeSeries
+from darts.utils.data.torch_datasets.utils import FEATURE_FIELDS, TorchTrainingSample
 
-from darts_tdg.forecasting.base import Base
-from darts_tdg.forecasting.coverage import real_spans
-from darts_tdg.forecasting.fitted import FitReport, Fitted
-from darts_tdg.forecasting.inputs import Inputs, Schema
-from darts_tdg.forecasting.network import PromptedNetwork
-from darts_tdg.forecasting.notices import warn_of_training_gaps
-from darts_tdg.forecasting.pretraining import Schedule, train_base
-from darts_tdg.forecasting.scaling import Scaling
-from darts_tdg.forecasting.windows import Shape, Windows, aligned_values
-from darts_tdg.periods import Period, Timeline
-from darts_tdg.prompting.methods import Method
-from darts_tdg.prompting.task import Samples, Task
+from darts_tdg import wording
+from darts_tdg.forecasting.bases.network import PromptedNetwork
+from darts_tdg.forecasting.bases.spec import BaseSpec
+from darts_tdg.forecasting.bases.torch_base import TorchBase, WindowSource
+from darts_tdg.forecasting.bases.training import FitOptions, train_base
+from darts_tdg.forecasting.fitted import FitReport
+from darts_tdg.forecasting.panel.names import SeriesNames
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.scaling import Scaling
+from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans, remembered
+from darts_tdg.periods import Timeline
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import target_scaling
 
 MAX_PERIODS = 2000
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The settings of one fit."""
+def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: FitOptions, runner: Runner) -> ModelState:
+    """Train the base unless it came trained, freeze it, and learn the prompts.
 
-    base: Base
-    period: Period
-    method: Method
-    schedule: Schedule
-    stride: int
-    max_samples_per_ts: int | None
+    Parameters
+    ----------
+    config
+        The forecaster's settings.
+    given
+        The training data.
+    validation
+        Decides on early stopping, in place of blocks that are held out of `given`.
+    options
+        The other arguments of `TemporalPromptForecaster.fit`.
+    runner
+        Runs the stages of training.
+    """
+    spec = config.spec_for(given)
+    model, dtype = spec.model(), spec.dtype(runner.trainer_kwargs.get("precision"))
+    shape, schema = WindowShape.of(model), _checked_schema(spec, model, given)
+    static, panel = bool(schema.static_covariates), long_enough(given.with_weights(), shape, "series")
 
-
-def fit(plan: Plan, inputs: Inputs, validation: Inputs | None, runner: Runner) -> Fitted:
-    fitted, task, every_window = _prepare(plan, inputs, validation, runner.trainer_kwargs.get("precision"))
-    network, schedule = fitted.network, plan.schedule
-    if fitted.base.is_frozen:
-        base_steps = 0
-    elif schedule.epochs is not None and validation is None:  # as in Darts: every window, no early stop
-        base_steps = train_base(network, every_window, None, schedule, runner)
-    else:
-        base_steps = train_base(network, task.train, task.held_out, schedule, runner, plan.method.name == "auto")
-    network.eval().requires_grad_(False)
-    prompts, remark = plan.method.fit(
-        task, runner, fitted.base.backbone.budget_for(plan.method.name, schedule.batch_size)
-    )
-    report = replace(fitted.report, base_steps=base_steps, remark=remark, seconds=runner.seconds)
-    return replace(fitted, prompts=prompts, report=report)
-
-
-def _prepare(plan: Plan, inputs: Inputs, validation: Inputs | None, precision: Any) -> tuple[Fitted, Task, Samples]:
-    """Check the data and cut it. Returns the model before any training, its task, and all its windows."""
-    base = plan.base.configured(inputs.series[0].freq, int(np.median([len(series) for series in inputs.series])))
-    model = base.model()
-    shape = Shape.of(model)
-    static = _takes_static_covariates(base, model, inputs)
-    base.backbone.check(model, inputs)
-    model._verify_past_future_covariates(inputs.past_covariates, inputs.future_covariates)
-    if base.trained and base.trained["schema"]:
-        Schema(**base.trained["schema"]).check(Inputs(inputs.series))
-    schema = Schema.of(inputs, static)
-    _check_lengths("series", inputs, shape)
-    encoders = copy.deepcopy(base.trained["encoders"]) if base.trained else model.initialize_encoders()
-    inputs = inputs.encoded(encoders)
-    scaling, missing = _fit_scaling(base, model, inputs, shape, static)
-
-    dtype = base.dtype(precision)
-    timeline = Timeline(plan.period, inputs.start, schema.freq, inputs.start, inputs.time_zone)
-    windows = Windows.cut(inputs, shape, scaling, list(range(len(inputs.series))), timeline, dtype)
-    candidates = windows.rows(plan.stride, plan.max_samples_per_ts)
+    encoders = copy.deepcopy(spec.trained["encoders"]) if spec.trained else model.initialize_encoders()
+    encoded = panel.encoded(encoders)
+    timeline = Timeline(config.period_for(panel), panel.start, schema.freq, panel.start, panel.time_zone)
+    windows = Windows.of(encoded, shape, timeline, static)
+    scaling, missing = _fit_scaling(spec, model, encoded, windows)
+    lowest = dict(zip(given.names, map(_lowest, given.series), strict=True))
+    candidates = windows.rows(options.stride, options.max_samples_per_ts)
     rows = _usable_rows("series", windows, candidates)
-    first = int(windows.by_period(rows).periods.min())
+    first = int(windows.periods[windows.within_period(rows)].min())  # the period that gets the number 0
     timeline = replace(timeline, first_origin=timeline.period_start(first))
-    windows = replace(windows, periods=windows.periods - first)
-    rows = rows[windows.periods[rows] >= 0]
-    sample_shapes = windows.example(rows[0]).sample_shapes()
-    _check_pretrained_inputs(base, sample_shapes, schema)
-
-    network = PromptedNetwork(base.network(sample_shapes, schema.static_covariates, dtype), base.backbone)
-    if inputs.sample_weight is not None and not network.takes_weights:
-        raise ValueError("`sample_weight` needs a `loss_fn` with a `reduction` attribute.")
-    train, held_out = windows.split(rows)
+    rows, windows = rows[windows.periods[rows] >= first], replace(windows, periods=windows.periods - first)
+    source = WindowSource.of(windows, scaling, dtype)
+    data = source.training_data(rows, timeline.calendar.per_year)
     if validation is not None:
         schema.check(validation)
-        _check_lengths("val_series", validation, shape)
-        identities = scaling.assign(validation.series)
-        checked = Windows.cut(validation.encoded(encoders), shape, scaling, identities, timeline, dtype)
-        train = windows.samples(rows)
-        held_out = checked.samples(_usable_rows("val_series", checked, checked.rows(plan.stride)))
-    task = Task(network, train, held_out, windows.by_period(rows), timeline.calendar.per_year)
-    check_period_count(task.n_periods)
-    warn_of_training_gaps(missing, len(candidates) - len(rows), len(candidates))
+        validation = long_enough(validation.with_weights(), shape, "val_series")
+        checked = Windows.of(validation.encoded(encoders), shape, timeline, static)
+        held_out = WindowSource.of(checked, scaling, dtype).samples(
+            _usable_rows("val_series", checked, checked.rows(options.stride))
+        )
+        data = replace(data, train=source.samples(rows), held_out=held_out)
+    check_period_count(data.n_periods)
+    note_gaps(missing, len(candidates) - len(rows), len(candidates))
 
-    ends = [inputs.end, validation and validation.end, base.trained and base.trained["cutoff"]]
-    report = FitReport(
-        cutoff=max(end for end in ends if isinstance(end, type(inputs.end))),
-        periods_with_data=np.unique(task.by_period.periods).tolist(),
-        windows=len(rows),
-        skipped_windows=len(candidates) - len(rows),
-        missing=missing,
+    sample_shapes = _sample_shapes(spec, schema, windows, rows[0])
+    network = PromptedNetwork(spec.network(sample_shapes, schema.static_covariates, dtype), spec.backbone)
+    if panel.sample_weight is not None and not network.takes_weights:
+        raise ValueError("`sample_weight` needs a `loss_fn` with a `reduction` attribute.")
+    if spec.is_frozen:
+        base_steps = 0
+    elif options.epochs is not None and validation is None:  # as in Darts: every window, no early stop
+        base_steps = train_base(network, source.samples(rows), None, options, runner)
+    else:
+        base_steps = train_base(network, data.train, data.held_out, options, runner, config.method.name == "auto")
+    budget = spec.backbone.budget_for(config.method.name, options.batch_size)
+    prompts, remark = config.method.fit(network.eval().requires_grad_(False), data, runner, budget)
+    if remark:
+        wording.note(remark)
+
+    ends = [panel.end, validation and validation.end, spec.trained and spec.trained["cutoff"]]
+    cutoff = max(end for end in ends if isinstance(end, type(panel.end)))
+    periods, skipped = np.unique(data.by_period.periods).tolist(), len(candidates) - len(rows)
+    val_length = 0 if validation is None else max(map(len, validation.series)) - shape.look_back
+    return ModelState(
+        spec=spec,
+        sample_shapes=sample_shapes,
+        base=TorchBase(shape, network),
+        prompts=prompts,
+        schema=schema,
+        encoders=encoders,
+        scaling=scaling,
+        timeline=timeline,
+        names=SeriesNames.of(given.series),
+        seen={name: real_spans(series, shape.length) for name, series in zip(panel.names, panel.series, strict=True)},
+        lowest=lowest,
+        history=remembered(given, shape, len(given)),
+        fit_arguments=options.arguments() | {"val_length": val_length},
+        report=FitReport(cutoff, periods, len(rows), skipped, missing, base_steps, remark, runner.seconds),
     )
-    seen = {str(position): real_spans(series, shape.length) for position, series in enumerate(inputs.series)}
-    arguments = {
-        "epochs": plan.schedule.epochs or 0,
-        "load_best": plan.schedule.load_best,
-        "dataloader_kwargs": {"batch_size": plan.schedule.batch_size},
-        "stride": plan.stride,
-        "max_samples_per_ts": plan.max_samples_per_ts,
-        "val_length": 0 if validation is None else max(map(len, validation.series)) - shape.look_back,
-    }
-    fitted = Fitted(base, sample_shapes, encoders, schema, scaling, timeline, network, None, seen, arguments, report)
-    return fitted, task, windows.samples(rows)
 
 
-def _takes_static_covariates(base: Base, model: Any, inputs: Inputs) -> bool:
-    if base.trained is not None:
-        static = base.trained["sample_shapes"]["static_covariates"] is not None
+def long_enough(panel: Panel, shape: WindowShape, role: str, required: bool = True) -> Panel:
+    """The series that hold a window, with a note on the others. If there is none and one is `required`, an error."""
+    lengths, need = np.array([len(series) for series in panel.series]), shape.length
+    parts = (
+        f"{shape.look_back} to read, {f'{shape.shift} to skip, ' * bool(shape.shift)}and {shape.horizon} to forecast"
+    )
+    if required and lengths.max() < need:
+        raise ValueError(
+            f"{panel.describe(int(lengths.argmax()), role)} is too short: it has "
+            f"{wording.count(lengths.max(), 'step')}, and one window needs {need} ({parts})."
+        )
+    if short := [name for name, length in zip(panel.labels, lengths, strict=True) if length < need]:
+        wording.note(f"Too short to learn from, which takes {need} steps ({parts}): {wording.names(short)}.")
+    return panel.take(np.flatnonzero(lengths >= need).tolist())
+
+
+def real_spans(series: TimeSeries, min_gap: int) -> Spans:
+    """The stretches of `series` that hold values. Gaps of fewer than `min_gap` steps do not end one."""
+    real, times = np.flatnonzero(~np.isnan(series.values(copy=False)).all(axis=1)), series.time_index
+    runs = np.split(real, np.flatnonzero(np.diff(real) > min_gap) + 1) if len(real) else []
+    return [(times[run[0]], times[run[-1]]) for run in runs]
+
+
+def check_period_count(count: int) -> None:
+    """Raise if there are more periods than prompts can be fitted to."""
+    if count > MAX_PERIODS:
+        raise ValueError(
+            f"The data spans {count:,} periods; the limit is {MAX_PERIODS:,}. Choose a longer "
+            f"{wording.option('period')}."
+        )
+
+
+def note_gaps(missing: dict[str, int], skipped: int, total: int) -> None:
+    """Tell the user how many values of each role were `missing`, and how many windows were `skipped` for it."""
+    if counts := [f"{count:,} in {wording.option(role)}" for role, count in missing.items() if count]:
+        wording.note(
+            f"Missing values ({', '.join(counts)}) are filled from the past and never used as targets. "
+            f"Skipped {skipped:,} of {total:,} training windows."
+        )
+
+
+def _checked_schema(spec: BaseSpec, model: Any, panel: Panel) -> Schema:
+    if spec.trained is not None:
+        static = spec.trained["sample_shapes"]["static_covariates"] is not None
     else:
         static = model.supports_static_covariates and model.considers_static_covariates
-    static = static and any(series.has_static_covariates for series in inputs.series)
-    for series in inputs.series if static else ():
+    static = static and any(series.has_static_covariates for series in panel.series)
+    for series in panel.series if static else ():
         model._verify_static_covariates(series.static_covariates)
-    return static
+    spec.backbone.check(model, panel)
+    model._verify_past_future_covariates(panel.past_covariates, panel.future_covariates)
+    if spec.trained and spec.trained["schema"]:
+        Schema(**spec.trained["schema"]).check(Panel(panel.names, panel.series))
+    return Schema.of(panel, static)
 
 
-def _fit_scaling(base: Base, model: Any, inputs: Inputs, shape: Shape, static: bool) -> tuple[Scaling, dict[str, int]]:
+def _fit_scaling(spec: BaseSpec, model: Any, panel: Panel, windows: Windows) -> tuple[Scaling, dict[str, int]]:
     """The scaling, and how many values of each input are missing."""
-    values = aligned_values(inputs, shape, static)
-    missing = {}
-    for role, group in inputs.roles():
-        missing[role] = 0
-        for position, (series, array) in enumerate(zip(group, values[role], strict=True)):
-            gaps = np.isnan(array)
-            if (empty := gaps.all(axis=0)).any():
+    values = {name: windows.raw(position) for position, name in enumerate(panel.names)}
+    missing = dict.fromkeys(windows.values, 0)
+    for position, own in enumerate(values.values()):
+        for role, array in own.items():
+            if (empty := (gaps := np.isnan(array)).all(axis=0)).any():
+                column = getattr(panel, role)[position].components[empty.argmax()]
                 raise ValueError(
-                    f"Column {series.components[empty.argmax()]!r} of `{role}` has no values in the training "
-                    f"span{f' (series {position})' if len(group) > 1 else ''}."
+                    f"Column {column!r} of {panel.describe(position, role)} has no values in the training span."
                 )
-            missing[role] += int(gaps[: len(array) - shape.unread(role)].sum())
-    if base.trained is not None or base.backbone.scales_its_inputs(base.params):
-        return Scaling.fit(inputs.series, values, shape.look_back, "none", "none"), missing
-    target = target_scaling(model.likelihood, base.params.get("loss_fn"))
-    scaling = Scaling.fit(inputs.series, values, shape.look_back, target, "standardise")
-    if static:
-        table = inputs.series[0].static_covariates
-        scaling = scaling.keeping_static(np.tile(table.columns.isin(base.backbone.categorical(model)), len(table)))
-    return scaling, missing
+            missing[role] += int(gaps[: len(gaps) - windows.shape.unread(role)].sum())
+    scaling = Scaling([], {}, target_scaling(model.likelihood, spec.params.get("loss_fn")), "standardise")
+    if spec.trained is not None or spec.backbone.scales_its_inputs(spec.params):
+        scaling = Scaling([], {}, "none", "none")
+    if windows.static is not None:
+        table = panel.series[0].static_covariates
+        categorical = np.tile(table.columns.isin(spec.backbone.categorical(model)), len(table))
+        scaling = scaling.with_static(windows.static, categorical)
+    return scaling.with_series(values), missing
 
 
-def _check_lengths(name: str, inputs: Inputs, shape: Shape) -> None:
-    for position, series in enumerate(inputs.series):
-        if len(series) < shape.length:
-            raise ValueError(
-                f"`{name}`{f' {position}' if len(inputs.series) > 1 else ''} is too short: it has {len(series)} "
-                f"steps, and one window needs {shape.length} (input_chunk_length={shape.look_back}, "
-                f"output_chunk_length={shape.horizon}, output_chunk_shift={shape.shift})."
-            )
+def _lowest(series: TimeSeries) -> np.ndarray:
+    """Each component's lowest value. A single zero among values up to 1 comes from Darts' `Scaler`, and is no floor."""
+    values = series.values(copy=False)
+    rescaled = ((values == 0).sum(axis=0) == 1) & (np.fmax.reduce(values) < 1.001)
+    return np.where(rescaled, -np.inf, np.fmin.reduce(values))
 
 
-def _usable_rows(name: str, windows: Windows, candidates: np.ndarray) -> np.ndarray:
+def _usable_rows(role: str, windows: Windows, candidates: np.ndarray) -> np.ndarray:
     rows = candidates[windows.usable(candidates)]
-    if len(windows.by_period(rows)) == 0:
+    if len(windows.within_period(rows)) == 0:
         raise ValueError(
-            f"`{name}` has no window with real values both to read and to forecast: the rest is NaN or has zero weight."
+            f"{wording.option(role)} has no window with real values both to read and to forecast: the rest is NaN or "
+            "has zero weight."
         )
     return rows
 
 
-def _check_pretrained_inputs(base: Base, sample_shapes: dict[str, Any], schema: Schema) -> None:
-    for name, expected in (base.trained["sample_shapes"] if base.trained else {}).items():
-        widths = [shape[-1] if shape else 0 for shape in (expected, sample_shapes[name])]
+def _sample_shapes(spec: BaseSpec, schema: Schema, windows: Windows, row: int) -> dict[str, Any]:
+    """Darts' sizes of the network's inputs, which must be those that a trained base knows."""
+    batch = windows.batch(np.array([row]))
+    arrays = {name: array[0] for name in FEATURE_FIELDS if (array := getattr(batch, name)) is not None}
+    shapes = TorchTrainingSample(**arrays).sample_shapes()
+    for name, expected in (spec.trained["sample_shapes"] if spec.trained else {}).items():
+        widths = [shape[-1] if shape else 0 for shape in (expected, shapes[name])]
         if widths[0] != widths[1]:
             role = {"past_target": "series", "historic_future_covariates": "future_covariates"}.get(name, name)
             raise ValueError(f"`base` was trained on {widths[0]} column(s) of `{role}`, received {widths[1]}.")
-    known = base.trained and base.trained["static_covariates"]
+    known = spec.trained and spec.trained["static_covariates"]
     if known and schema.static_covariates and list(map(str, known)) != schema.static_covariates:
         raise ValueError(f"`base` was trained on the static covariates {known}, received {schema.static_covariates}.")
-
-
-def check_period_count(count: int) -> None:
-    if count > MAX_PERIODS:
-        raise ValueError(f"The data spans {count:,} periods; the limit is {MAX_PERIODS:,}. Choose a longer `period`.")
+    return shapes

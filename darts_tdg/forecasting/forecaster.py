@@ -8,39 +8,32 @@ from typing import Any, Self
 
 import pandas as pd
 import pytorch_lightning as pl
-import torch
 from darts import TimeSeries
+from darts.models import TiDEModel
 from darts.utils.serialization import add_safe_globals
 from sklearn.utils import check_random_state
 
 from darts_tdg.checks import check_positive
 from darts_tdg.forecasting import fitting, saving, updating
 from darts_tdg.forecasting.adapter import DartsAdapter
-from darts_tdg.forecasting.base import Base
-from darts_tdg.forecasting.fitted import FitReport, Fitted
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.other_bases import as_darts
-from darts_tdg.forecasting.pieces import SeriesInput
-from darts_tdg.forecasting.pretraining import Schedule
-from darts_tdg.forecasting.summary import summarise
+from darts_tdg.forecasting.bases.other_libraries import as_darts
+from darts_tdg.forecasting.bases.spec import BaseSpec
+from darts_tdg.forecasting.bases.training import FitOptions
+from darts_tdg.forecasting.defaults import default_period
+from darts_tdg.forecasting.fitted import FitReport
+from darts_tdg.forecasting.migrations import MIGRATIONS
+from darts_tdg.forecasting.panel.names import SeriesNames
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.pieces import SeriesInput
+from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.models import PytorchForecastingModel
 from darts_tdg.periods import Period, normalise_period
 from darts_tdg.prompting.methods import Method
-from darts_tdg.prompting.training import Runner
-
-# The Lightning settings that reach every stage. The others, such as callbacks, reach the base's training.
-_SHARED_SETTINGS = (
-    "accelerator",
-    "devices",
-    "num_nodes",
-    "strategy",
-    "precision",
-    "plugins",
-    "deterministic",
-)
+from darts_tdg.prompting.training import seeded
+from darts_tdg.serialization import Versioned, fields_of
 
 
-class TemporalPromptForecaster(DartsAdapter):
+class TemporalPromptForecaster(Versioned, DartsAdapter):
     """A frozen Darts model, steered by a small prompt that is forecast for each period.
 
     Parameters
@@ -48,10 +41,11 @@ class TemporalPromptForecaster(DartsAdapter):
     base
         A Darts model class, an unfitted model or a fitted one; a class of pytorch-forecasting or neuralforecast;
         or a network trained in pytorch-forecasting. One that is trained is frozen as it is. The object that you
-        pass never changes.
+        pass never changes. By default, the recommended configuration: `TiDEModel` with calendar features, on the
+        CPU and with seed 0.
     period
         "day", "week", "month", "quarter" or "year"; a multiple such as "2 months"; a number of steps; or the
-        times at which new periods start.
+        times at which new periods start. By default a month, a quarter for weekly data, and a year for coarser data.
     method
         "auto" forecasts a code of a few numbers for each period. "paper" is Algorithm 1 of *Prompting-based
         Temporal Domain Generalization*. "none" trains the base alone.
@@ -62,24 +56,30 @@ class TemporalPromptForecaster(DartsAdapter):
     prompt_steps
         The batches that each prompt stage trains on. By default, it follows the size of the data.
     **kwargs
-        For a class, its constructor's arguments; those left out get defaults that suit the data. A model that
-        is already built takes only `random_state` and `pl_trainer_kwargs`. Those two apply to every stage.
+        For a class or the default base, its constructor's arguments; those left out get defaults that suit the data.
+        A model that is already built takes only `random_state` and `pl_trainer_kwargs`, which apply to every stage.
+
+    Attributes
+    ----------
+    table_options
+        The options of `read_series` with which `darts-tdg` reads this model's tables, once it has read one.
 
     Examples
     --------
-    >>> from darts.models import TiDEModel
-    >>> from darts_tdg import split_by_period
     >>> from darts_tdg.data.synthetic import drifting_series
-    >>> series_by_month = split_by_period(drifting_series(months=6, freq="D"), "month")
-    >>> model = TemporalPromptForecaster(base=TiDEModel, random_state=0).fit(series_by_month, verbose=False)
-    >>> model.predict(15, verbose=False).start_time()
-    Timestamp('2020-07-01 00:00:00')
+    >>> sales = drifting_series(months=6, freq="D")
+    >>> model = TemporalPromptForecaster().fit({"north": sales, "south": 2 * sales}, verbose=False)
+    >>> north, south = model.predict(15)
+    >>> south.metadata["series_name"], south.start_time()
+    ('south', Timestamp('2020-07-01 00:00:00'))
     """
+
+    migrations = MIGRATIONS
 
     def __init__(
         self,
-        base: Any,
-        period: Period = "month",
+        base: Any = None,
+        period: Period | None = None,
         method: str = "auto",
         generic_prompt: bool = True,
         temporal_prompt: bool = True,
@@ -87,15 +87,20 @@ class TemporalPromptForecaster(DartsAdapter):
         prompt_steps: int | None = None,
         **kwargs: Any,
     ) -> None:
-        self._period = normalise_period(period)
-        self._method = Method(method, generic_prompt, temporal_prompt, sequential, prompt_steps)
-        base, keywords = as_darts(base, kwargs)
-        base = base if isinstance(base, type) else Base.of(base, {})
-        recipe = Base.of(base, keywords)
+        period = None if period is None else normalise_period(period)
+        prompting = Method(method, generic_prompt, temporal_prompt, sequential, prompt_steps)
         own = {name: value for name, value in self.model_params.items() if name not in kwargs}
-        keywords = copy.deepcopy(recipe.params if isinstance(base, type) else keywords)
-        super().__init__(recipe, own | {"base": base, "period": self._period} | keywords)
-        self._table: dict[str, Any] | None = None  # what `TableModel` keeps in the same file
+        if recommended := base is None:
+            trainer = kwargs.get("pl_trainer_kwargs") or {}
+            hardware = {} if "devices" in trainer else {"accelerator": "cpu"}
+            base, kwargs = TiDEModel, {"random_state": 0} | kwargs | {"pl_trainer_kwargs": hardware | trainer}
+        base, keywords = as_darts(base, kwargs)
+        base = base if isinstance(base, type) else BaseSpec.of(base, {})
+        spec = BaseSpec.of(base, keywords)
+        keywords = copy.deepcopy(spec.params if isinstance(base, type) else keywords)
+        params = own | {"base": None if recommended else base, "period": period} | keywords
+        super().__init__(ModelConfig(spec, period, prompting, recommended), params)
+        self.table_options: dict[str, Any] | None = None
 
     def fit(
         self,
@@ -117,47 +122,47 @@ class TemporalPromptForecaster(DartsAdapter):
     ) -> Self:
         """Train the base unless it came trained, freeze it, and learn the prompts.
 
-        Every call starts afresh, and one that fails leaves the model as it was. The arguments are those of
-        Darts' torch models, with these differences.
+        Every call starts afresh, and one that fails leaves the model as it was.
 
         Parameters
         ----------
         series, past_covariates, future_covariates, sample_weight
-            One series, its pieces (a list or a mapping), many series, or many lists of pieces.
-        val_series
-            Decides on early stopping in place of the blocks that are held out of `series` by default.
+            One series, its pieces, many series, or many lists of pieces; each as a list or a mapping. Many series are
+            named by the keys of a mapping, their metadata, their static covariates, or else their positions.
+        val_series, val_past_covariates, val_future_covariates, val_sample_weight
+            Decide on early stopping, in place of the blocks that are held out of `series` by default.
         trainer, epochs, load_best
-            Apply to the training of the base. `load_best` needs no checkpoints.
+            As in Darts, for the training of the base. `load_best` needs no checkpoints.
+        verbose, max_samples_per_ts, dataloader_kwargs, stride
+            As in Darts, for every stage.
+
+        Returns
+        -------
+        TemporalPromptForecaster
+            This model.
         """
-        check_positive(stride=stride, max_samples_per_ts=max_samples_per_ts)
-        inputs = Inputs.gather(self._period, series, past_covariates, future_covariates, sample_weight)
-        validation = None
+        check_positive(stride=stride)
+        check_positive(max_samples_per_ts=max_samples_per_ts, optional=True)
+        config, validation = self.config, None
+        panel = Panel.gather(series, past_covariates, future_covariates, sample_weight, period=config.period)
         if val_series is not None:
-            val_covariates = (val_past_covariates, val_future_covariates)
-            validation = Inputs.gather(self._period, val_series, *val_covariates, val_sample_weight)
-        loader_kwargs = dict(dataloader_kwargs or {})
-        loader_kwargs.pop("shuffle", None)
-        own_epochs = self._base.has_own_epochs or epochs or trainer
-        schedule = Schedule(
-            epochs=(epochs or getattr(trainer, "max_epochs", None) or self.n_epochs) if own_epochs else None,
-            batch_size=loader_kwargs.pop("batch_size", self.batch_size),
-            load_best=load_best,
-            trainer_kwargs=self.trainer_params,
-            trainer=trainer,
-        )
-        plan = fitting.Plan(self._base, self._period, self._method, schedule, stride, max_samples_per_ts)
-        random = check_random_state(copy.deepcopy(self._base.params.get("random_state")))
-        with torch.random.fork_rng():
-            torch.manual_seed(random.randint(2**31))
-            fitted = fitting.fit(plan, inputs, validation, self._runner(verbose, loader_kwargs))
-        self._adopt(fitted, inputs.history)
-        self._table = None
+            others = (val_past_covariates, val_future_covariates, val_sample_weight)
+            validation = Panel.gather(val_series, *others, period=config.period, known=SeriesNames.of(panel.series))
+        loader_kwargs = {name: value for name, value in (dataloader_kwargs or {}).items() if name != "shuffle"}
+        own_epochs = config.spec.has_own_epochs or epochs or trainer
+        passes = (epochs or getattr(trainer, "max_epochs", None) or self.n_epochs) if own_epochs else None
+        batch_size = loader_kwargs.pop("batch_size", self.batch_size)
+        options = FitOptions(passes, batch_size, load_best, stride, max_samples_per_ts, self.trainer_params, trainer)
+        random = check_random_state(copy.deepcopy(config.spec.params.get("random_state")))
+        with seeded(random.randint(2**31)):
+            state = fitting.fit(config, panel, validation, options, self.runner(verbose, loader_kwargs))
+        self.table_options = None
         self._random_instance = check_random_state(random.randint(2**31))  # for sampled forecasts
-        return self
+        return self._adopt(state)
 
     def update(
         self,
-        series: SeriesInput,
+        series: SeriesInput | None = None,
         past_covariates: SeriesInput | None = None,
         future_covariates: SeriesInput | None = None,
         sample_weight: SeriesInput | None = None,
@@ -171,30 +176,61 @@ class TemporalPromptForecaster(DartsAdapter):
         Parameters
         ----------
         series, past_covariates, future_covariates, sample_weight
-            The new data, in any form that `fit` takes. A model that holds its one training series finds the
-            look-back there, and `predict(n)` then continues the new data. Otherwise, include the
-            `input_chunk_length + output_chunk_length` steps before the new ones.
+            The new rows, in any form that `fit` takes, of any of the model's series or of new ones. The model holds
+            the steps before them, and `predict(n)` then continues the new data. Without `series`, or where a mapping
+            has None, only the covariates are taken in.
+        verbose
+            Whether to show progress.
+
+        Returns
+        -------
+        TemporalPromptForecaster
+            This model.
         """
-        fitted = self._fitted
-        inputs = Inputs.gather(self._period, series, past_covariates, future_covariates, sample_weight)
-        fitted.schema.check(inputs, complete=False)
-        inputs = inputs.after(self._history)
-        with torch.random.fork_rng():
-            torch.manual_seed(0)
-            updated = updating.update(fitted, inputs, self._runner(verbose, {}))
-        one_series = len(fitted.scaling.keys) == len(inputs.series) == 1
-        self._adopt(updated, inputs.history if one_series else self._history)
-        return self
+        state, panel = self.state, self.panel(series, past_covariates, future_covariates, sample_weight)
+        return self._adopt(updating.update(state, panel, self.runner(verbose)))
 
     def without_prompts(self) -> Self:
-        """The frozen base as a Darts model of its own, in the original units."""
-        fitted = self._fitted
-        return self._derived(replace(fitted, prompts=None, report=replace(fitted.report, remark=None)), method="none")
+        """The frozen base as a Darts model of its own, in the original units.
+
+        Returns
+        -------
+        TemporalPromptForecaster
+            One with `method="none"`. For a base that came trained, it gives exactly that base's forecasts.
+        """
+        state = self.state.ablated(None)
+        lowest, report = None if state.spec.trained else state.lowest, replace(state.report, remark=None)
+        return self.with_state(replace(state, lowest=lowest, report=report), method="none", sequential=True)
+
+    def with_state(self, state: ModelState, **params: Any) -> Self:
+        """Another model with this one's settings, and its own copy of `state`.
+
+        Parameters
+        ----------
+        state
+            What it has learned.
+        **params
+            Constructor arguments that differ.
+        """
+        model = type(self)(**self.model_params | params)
+        model.trainer_params = copy.copy(self.trainer_params)
+        model._random_instance = copy.deepcopy(self._random_instance)
+        return model._adopt(replace(state, base=copy.deepcopy(state.base)))
 
     def to_series(self, frame: pd.DataFrame, time: str | None = None) -> dict[str, list[TimeSeries]]:
         """For a base that was trained in pytorch-forecasting: its long table as `series` and covariates.
 
-        Each group becomes a series, indexed by the column `time`, or else by the data set's `time_idx`.
+        Parameters
+        ----------
+        frame
+            A table like the one it was trained on. Each group becomes a series.
+        time
+            The column that indexes the series. By default, the data set's `time_idx`.
+
+        Returns
+        -------
+        dict
+            The arguments for `fit`, `update` and `predict`.
         """
         if not isinstance(self._template, PytorchForecastingModel):
             raise ValueError("`to_series` is for a base that was trained in pytorch-forecasting.")
@@ -202,19 +238,24 @@ class TemporalPromptForecaster(DartsAdapter):
 
     def summary(self) -> str:
         """Which prompts are in use and why, the parameter counts, the data cutoff, and what was skipped."""
-        return summarise(self._fitted)
+        return self.state.summary()
 
     @property
     def report_(self) -> FitReport:
         """The figures behind `summary()`."""
         if self.model is None:
             raise AttributeError("`report_` exists once the model is fitted.")
-        return self._fitted.report
+        return self.state.report
 
     def save(self, path: str | os.PathLike | None = None, clean: bool = False) -> None:
         """Save the whole model in one file. An interrupted call leaves an earlier file intact.
 
-        With `clean`, the training series and the Lightning settings are left out.
+        Parameters
+        ----------
+        path
+            By default, a name made of the class and the time.
+        clean
+            Whether to leave out the values of the series, and the Lightning settings.
         """
         saving.write(self._clean() if clean else self, path or f"{self._default_save_path()}.pt")
 
@@ -227,75 +268,79 @@ class TemporalPromptForecaster(DartsAdapter):
     ) -> "TemporalPromptForecaster":
         """Restore a saved model with Darts' safe loader.
 
-        Weights always load on the CPU, whatever the `map_location`; `pl_trainer_kwargs` picks the device.
+        Parameters
+        ----------
+        path
+            A file that `save` or `darts-tdg` wrote, in this release or an earlier one.
+        pl_trainer_kwargs
+            Replaces the saved Lightning settings, and so picks the device.
+        trusted
+            Whether the file may run code, as one with classes of your own must unless they are registered.
+        map_location
+            Accepted for Darts' sake. Weights always load on the CPU.
         """
         model = saving.read(path, trusted)
         if not isinstance(model, TemporalPromptForecaster):
             raise ValueError(f"{path} holds a {type(model).__name__}, expected a TemporalPromptForecaster.")
-        if pl_trainer_kwargs is not None:
-            state = model.__getstate__()
-            model.__setstate__(state | {"params": state["params"] | {"pl_trainer_kwargs": pl_trainer_kwargs}})
-        return model
+        return model if pl_trainer_kwargs is None else model._with_params(pl_trainer_kwargs=pl_trainer_kwargs)
 
     def load_weights(self, path: str | os.PathLike, trusted: bool = False, map_location: Any = None) -> None:
-        """Take what a saved model has learned, without its training series. The settings must be the same."""
+        """Take what a saved model has learned, without its series. The settings must be the same.
+
+        Parameters
+        ----------
+        path, trusted, map_location
+            As in `load`.
+        """
         saved = self.load(path, trusted=trusted)
-        ours, theirs = self._identity, saved._identity
+        ours, theirs = self._settings(saved.state), saved._settings(saved.state)
         if differing := sorted(k for k in ours.keys() | theirs.keys() if repr(ours.get(k)) != repr(theirs.get(k))):
             raise ValueError(f"The model in {path} differs from this one in {differing}. Use `load()` instead.")
-        if self._base.trained is not None:
-            self._base = self._model_params["base"] = replace(self._base, trained=saved._base.trained)
-        self._adopt(saved._fitted, [None] * 3)
-        self._table = None
+        if self.config.spec.trained is not None:
+            self._model_params["base"] = replace(self.config.spec, trained=saved.config.spec.trained)
+            self.config = replace(self.config, spec=self._model_params["base"])
+        self.table_options = None
+        self._adopt(replace(saved.state, history=None))
 
-    def _derived(self, fitted: Fitted, **params: Any) -> Self:
-        """Another model, with this one's settings and history and its own copy of the network."""
+    def _settings(self, state: ModelState) -> dict[str, Any]:
+        """Those that shape what is learned, as they would be for the data of `state`."""
+        config, spec = self.config, self.config.spec
+        period = config.period or default_period(state.schema.freq)
+        settings = {"base": (spec.model_class, spec.trained is None), "period": period, "method": config.method}
+        free = (*self._ckpt_skipped_params, *spec.run_settings(self._template))
+        return settings | {name: value for name, value in spec.params.items() if name not in free}
+
+    def _with_params(self, **params: Any) -> Self:
+        """The same model with other run settings. It shares this one's network."""
         model = type(self)(**self.model_params | params)
-        model.trainer_params = copy.copy(self.trainer_params)
-        model._adopt(replace(fitted, network=copy.deepcopy(fitted.network)), self._history)
-        model._random_instance = copy.deepcopy(self._random_instance)
-        return model
-
-    @property
-    def _identity(self) -> dict[str, Any]:
-        settings = {
-            "base": (self._base.model_class, self._base.trained is None),
-            "period": self._period,
-            "method": self._method,
-        }
-        free = (*self._ckpt_skipped_params, *self._base.run_settings(self._template))
-        return settings | {name: value for name, value in self._base.params.items() if name not in free}
-
-    def _runner(self, verbose: bool | None, loader_kwargs: dict[str, Any]) -> Runner:
-        shared = {name: self.trainer_params[name] for name in _SHARED_SETTINGS if name in self.trainer_params}
-        verbose = self.trainer_params.get("enable_progress_bar", True) if verbose is None else verbose
-        return Runner(shared, loader_kwargs, verbose)
+        model._random_instance, model.table_options = self._random_instance, self.table_options
+        if self.model is None:
+            return model
+        hardware = {"pl_trainer_kwargs": model.config.spec.params["pl_trainer_kwargs"]}
+        return model._adopt(replace(self.state, spec=self.state.spec.with_params(hardware)))
 
     def _clean(self) -> Self:
-        state, model = self.__getstate__(), type(self).__new__(type(self))
-        params = self.model_params | {"pl_trainer_kwargs": {}}
-        if isinstance(params["base"], Base):
-            params["base"] = params["base"].with_params({"pl_trainer_kwargs": {}})
-        model.__setstate__(state | {"params": saving.pack_params(params), "history": [None] * 3, "table": None})
-        return model
+        base = self.model_params["base"]
+        base = base.with_params({"pl_trainer_kwargs": {}}) if isinstance(base, BaseSpec) else base
+        model = self._with_params(base=base, pl_trainer_kwargs={})
+        model.table_options = None
+        return model if model.model is None else model._adopt(replace(model.state, history=None))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _pack(self) -> dict[str, Any]:
+        params = dict(self.model_params)
         return {
-            "format_version": saving.FORMAT_VERSION,
-            "params": saving.pack_params(self.model_params),
-            "fitted": None if self.model is None else saving.pack_fitted(self._fitted),
-            "history": [saving.pack_series(series) for series in self._history],
+            "params": params | ({"base": fields_of(params["base"])} if isinstance(params["base"], BaseSpec) else {}),
+            "state": None if self.model is None else saving.pack_state(self.state),
             "random_state": self._random_instance,
-            "table": self._table,
+            "table_options": self.table_options,
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = saving.migrated(state)
-        self.__dict__ = type(self)(**saving.unpack_params(state["params"])).__dict__
-        self._random_instance, self._table = state["random_state"], state["table"]
-        if state["fitted"] is not None:
-            history = [saving.unpack_series(series) for series in state["history"]]
-            self._adopt(saving.unpack_fitted(state["fitted"], self._base), history)
+    def _unpack(self, saved: dict[str, Any]) -> None:
+        params, base = saved["params"], saved["params"]["base"]
+        self.__dict__ = type(self)(**params | {"base": BaseSpec(**base) if isinstance(base, dict) else base}).__dict__
+        self._random_instance, self.table_options = saved["random_state"], saved["table_options"]
+        if saved["state"] is not None:
+            self._adopt(saving.unpack_state(saved["state"], self.config.spec))
 
 
 add_safe_globals([TemporalPromptForecaster, datetime.time])  # business-hour frequencies hold times

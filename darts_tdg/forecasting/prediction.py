@@ -1,142 +1,205 @@
-"""Darts' prediction loop, with filling, scaling and each forecast's own prompt."""
+"""Forecasts from a model's state, as arrays: fill, scale, attach each window's prompt, call the base, scale back."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from darts import TimeSeries
-from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
-from darts.utils.data import SequentialTorchInferenceDataset
-from darts.utils.data.torch_datasets.utils import (
-    PLModuleInput,
-    PLModuleOutput,
-    TorchInferenceBatch,
-    TorchInferenceSample,
-)
 from darts.utils.utils import n_steps_between
+from tqdm.auto import tqdm
 
-from darts_tdg.forecasting.fitted import Fitted
-from darts_tdg.forecasting.inputs import ENCODED_PREFIX, Inputs
-from darts_tdg.forecasting.scaling import UNKNOWN, Scaling, Units, forward_fill
-from darts_tdg.prompting.task import NO_PROMPT
-from darts_tdg.units import restore_parameters
-
-_IDENTITY = "training_series"
-_FIELDS = {
-    "series": ("past_target",),
-    "past_covariates": ("past_covariates", "future_past_covariates"),
-    "future_covariates": ("historic_future_covariates", "future_covariates"),
-}
+from darts_tdg import wording
+from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.panel.panel import Panel, between
+from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
+from darts_tdg.forecasting.state import ModelState
+from darts_tdg.units import gives_values, restore_parameters
 
 
-class FilledDataset(SequentialTorchInferenceDataset):
-    """Darts' windows, cut from filled series. Each says which training series it continues."""
-
-    def __init__(self, inputs: Inputs, scaling: Scaling, **kwargs: Any) -> None:
-        super().__init__(**{role: list(map(_filled, group)) for role, group in inputs.roles()}, **kwargs)
-        self.identities = [scaling.identify(series) for series in inputs.series]
-        names = inputs.past_covariates[0].components if inputs.past_covariates else []
-        self._unknown_ahead = np.array([not name.startswith(ENCODED_PREFIX) for name in names])
-
-    def __getitem__(self, index: int) -> TorchInferenceSample:
-        sample = super().__getitem__(index)
-        position = index if self.bounds is None else self.cum_lengths.searchsorted(index, side="right")
-        sample.series_schema[_IDENTITY] = self.identities[position]
-        if (ahead := sample.future_past_covariates) is not None:
-            # Darts would read these from after the origin. Only calendar encodings are known there.
-            sample.future_past_covariates = np.where(self._unknown_ahead, sample.past_covariates[-1], ahead)
-        return sample
+def encode(state: ModelState, panel: Panel, steps: int, every_origin: bool = True) -> Panel:
+    """Check a panel, and add the encoders' columns for forecasts of `steps` from every origin or from the last."""
+    state.schema.check(panel)
+    if panel.past_covariates is not None and (beyond := steps - state.base.shape.horizon) > 0:
+        pairs = zip(panel.past_covariates, panel.series, strict=True)
+        panel = replace(panel, past_covariates=[_extended(*pair, beyond) for pair in pairs])
+    return replace(panel, sample_weight=None).encoded(state.encoders, steps, every_origin)
 
 
-class PromptedModule(PLForecastingModule):
-    """Takes and returns values in the user's units. The network sees them scaled."""
+def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: ForecastOptions) -> np.ndarray:
+    """Forecast from many windows, in batches.
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._prompt = NO_PROMPT
+    Parameters
+    ----------
+    state
+        The model.
+    windows, rows
+        The data, from `state.windows`, and the windows to forecast from.
+    options
+        What to forecast, and on which device.
 
-    @classmethod
-    def of(cls, fitted: Fitted, min_look_back: int) -> "PromptedModule":
-        base = fitted.network.base
-        module = cls(
-            input_chunk_length=base.input_chunk_length,
-            output_chunk_length=base.output_chunk_length,
-            output_chunk_shift=base.output_chunk_shift,
-            train_sample_shape=fitted.sample_shapes,
-            likelihood=base.likelihood,
+    Returns
+    -------
+    np.ndarray
+        In the shape (windows, steps, outputs, samples) and the user's units. NaN where a window lacks some input.
+    """
+    base, targets = state.base, windows.values["series"]
+    outputs = targets.shape[1] * (base.likelihood.num_parameters if options.parameters else 1)
+    shape = (len(rows), options.steps, outputs, 1 if options.median else options.num_samples)
+    forecasts = np.full(shape, np.nan, targets.dtype)
+    ready = np.flatnonzero(~np.any(list(windows.lacking(rows, options.steps).values()), axis=0))
+    starts = range(0, len(ready), options.batch_size)
+    torch.empty(
+        (), dtype=torch.int64
+    ).random_()  # as Darts' loader does, so that a seed gives the samples it gives there
+    with base.running(options):
+        for start in tqdm(starts, "Forecasting", disable=not options.verbose or len(starts) < 2):
+            own = rows[chosen := ready[start : start + options.batch_size]]
+            lowest = windows.lowest[own - base.shape.shift - 1]
+            values = forecast_batch(state, windows.batch(own, options.steps), lowest, options)
+            forecasts[chosen] = np.moveaxis(np.median(values, axis=0)[None] if options.median else values, 0, -1)
+    return forecasts
+
+
+def forecast_batch(state: ModelState, batch: WindowBatch, lowest: np.ndarray, options: ForecastOptions) -> np.ndarray:
+    """The forecasts for one batch in the user's units, as (samples, windows, steps, outputs).
+
+    `lowest` holds each window's lowest target values before its origin. A component that has touched zero and never
+    crossed it, there or in any data that the model has seen, is not forecast below zero.
+    """
+    base = state.base
+    scaled, units = batch.scaled(state.scaling, keep_padding=base.shape.min_look_back < base.shape.look_back)
+    values = base.forecast(scaled, state.prompt(batch.period), options)
+    if not np.isfinite(values).all():
+        names = wording.names(dict.fromkeys(batch.series[~np.isfinite(values).all(axis=(0, 2, 3))]))
+        raise FloatingPointError(
+            f"The base returned NaN or infinity for the series {names}. Its inputs are probably far larger than those "
+            "it was trained on."
         )
-        module.fitted, module.network, module.prompts = fitted, fitted.network, fitted.prompts
-        module.takes_padding = min_look_back < base.input_chunk_length
-        return module.eval()
-
-    def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
-        return self.network(x_in, self._prompt)
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch  # it moves once it is scaled: that takes float64, which not every device has
-
-    def _get_batch_prediction(self, n: int, input_batch: TorchInferenceBatch, roll_size: int) -> torch.Tensor:
-        scaled, units = self._scaled(input_batch)
-        self._prompt = self.fitted.prompt(torch.tensor(self._periods(input_batch), device=self.device))
-        try:
-            values = super()._get_batch_prediction(n, scaled, roll_size).detach().cpu().double().numpy()
-        finally:
-            self._prompt = NO_PROMPT
-        if np.isnan(values).any():
-            raise FloatingPointError(
-                "The network returned NaN. Its inputs are probably far larger than those it was trained on."
-            )
-        if self.predict_likelihood_parameters:
-            values = restore_parameters(self.likelihood, values, units.shift, units.scale)
-        else:
-            values = units.undo(values)
-        return torch.from_numpy(values).to(input_batch.past_target.dtype)
-
-    def _periods(self, batch: TorchInferenceBatch) -> np.ndarray:
-        timeline = self.fitted.timeline
-        # SHAP passes no times, and gets the first forecast after the training data.
-        times = batch.pred_time or [self.fitted.report.cutoff + timeline.freq]
-        return np.resize(timeline.periods(pd.Index(times)), len(batch.past_target))  # samples repeat the batch
-
-    def _scaled(self, batch: TorchInferenceBatch) -> tuple[TorchInferenceBatch, Units]:
-        scaling, like = self.fitted.scaling, next(self.network.parameters())
-        present = (name for names in (*_FIELDS.values(), ["static_covariates"]) for name in names)
-        values = {k: v.cpu().double().numpy() for k in present if (v := getattr(batch, k)) is not None}
-        look_backs = {role: values[names[0]] for role, names in _FIELDS.items() if names[0] in values}
-        known = [(schema or {}).get(_IDENTITY, UNKNOWN) for schema in batch.series_schema or [None]]
-        series = np.resize(known, len(batch.past_target))
-        if (series == UNKNOWN).any():
-            series = np.where(series == UNKNOWN, scaling.nearest(look_backs), series)
-        units = {role: scaling.units(role, series) for role in look_backs}
-        units["series"] = scaling.units("series", series, look_backs["series"])
-        scaled = {k: units[role].apply(values[k]) for role in units for k in _FIELDS[role] if k in values}
-        if self.takes_padding:  # the NaNs before the start of a short series
-            padding = np.isnan(values["past_target"]).all(axis=2)
-            padding[:, -1] = False
-            for role in units:
-                scaled[_FIELDS[role][0]][padding] = np.nan
-        if "static_covariates" in values:
-            scaled["static_covariates"] = scaling.scale_static(values["static_covariates"])
-        return replace(batch, **{k: torch.from_numpy(v).to(like) for k, v in scaled.items()}), units["series"]
+    if options.parameters:
+        values = restore_parameters(base.likelihood, values[0], units.shift, units.scale)[None]
+    else:
+        values = units.undo(values)
+    if state.lowest is None or (options.parameters and not gives_values(base.likelihood)):
+        return values
+    seen = np.array([state.lowest.get(name, own) for name, own in zip(batch.series, lowest, strict=True)])
+    floored = (np.fmin(lowest, seen) == 0).repeat(values.shape[-1] // lowest.shape[-1], axis=1)
+    return np.where(floored[:, None] & (values < 0), 0, values)
 
 
-def extend_past_covariates(
-    covariates: Sequence[TimeSeries], series: Sequence[TimeSeries], steps: int
-) -> list[TimeSeries]:
-    """Darts insists on past covariates for `steps` past the origin. `FilledDataset` never reads the padding."""
-    extended = []
-    for covariate, target in zip(covariates, series, strict=True):
-        if covariate.freq == target.freq:
-            ahead = n_steps_between(covariate.end_time(), target.end_time(), target.freq)
-            if 0 <= ahead < steps:
-                covariate = covariate.append_values(covariate.all_values(copy=False)[[-1] * (steps - ahead)])
-        extended.append(covariate)
-    return extended
+def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tuple[Panel, Windows, np.ndarray]:
+    """The window at the end of each series. What a known series lacks for it comes from the model's history.
+
+    Parameters
+    ----------
+    state, given, steps
+        The model, the series to continue, and how many steps are to be forecast.
+    skip
+        Whether a series that still lacks an input is left out, with a note. Otherwise it is an error.
+
+    Returns
+    -------
+    tuple
+        The series that can be forecast, all windows, and the row of the last one for each of those series.
+    """
+    shape, panel = state.base.shape, given.with_covariates_of(state.history)
+    windows, rows, lacking = _last_rows(state, panel, steps, skip)
+    if len(incomplete := np.flatnonzero(np.any(list(lacking.values()), axis=0))) and state.history is not None:
+        short, panel = lacking["series"], panel.continued(state.history, incomplete.tolist())
+        ends = [series.end_time() + series.freq for series in given.series]
+        panel = replace(
+            panel, series=[between(series, None, end) for series, end in zip(panel.series, ends, strict=True)]
+        )
+        windows, rows, lacking = _last_rows(state, panel, steps, skip)
+        for position in np.flatnonzero(short & ~lacking["series"]).tolist():
+            look_back = panel.series[position].values(copy=False)[-shape.look_back :]
+            lacking["series"][position] = np.isnan(look_back).all(axis=1).mean() > 0.5
+            # The scaling copes with a look-back in other units, but not with one in two.
+            if state.scaling.is_foreign(panel.names[position], given.series[position].values(copy=False), lasting=2):
+                raise ValueError(
+                    f"The new values of {panel.describe(position)} are far outside anything in the training data. "
+                    f"Check their units or, if they are right, pass at least {shape.look_back} steps."
+                )
+    ready = np.ones(len(panel), bool)
+    for role, lacks in lacking.items():
+        positions, ready = np.flatnonzero(lacks & ready).tolist(), ready & ~lacks
+        if positions and not (skip and ready.any()):
+            raise ValueError(_why_not(state, panel, positions[0], role, steps))
+        if positions:
+            what = f"the {shape.min_look_back} steps before it" if role == "series" else role.replace("_", " ")
+            wording.note(f"No forecast, for lack of {what}: {wording.names(panel.labels[at] for at in positions)}.")
+    return panel.take(np.flatnonzero(ready).tolist()), windows, rows[ready]
 
 
-def _filled(series: TimeSeries) -> TimeSeries:
-    values = series.values(copy=False)
-    return series.with_values(forward_fill(values)) if np.isnan(values).any() else series
+def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: int) -> None:
+    """Tell the user what the forecasts of `steps` from these windows fill in or assume."""
+    read = {role: cover(*windows.read_rows(role, rows, steps), len(windows.times)) for role in windows.values}
+    counts = {role: windows.count_missing(role, flagged) for role, flagged in read.items()}
+    if found := [f"{count:,} in {wording.option(role)}" for role, count in counts.items() if count]:
+        wording.note(f"The forecasts read missing values ({', '.join(found)}), which are filled from the past.")
+    unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]
+    if unknown and len(state.names.labels) > 1:
+        wording.note(
+            "Scaled like the nearest series that the model has learned, for lack of their own: "
+            f"{wording.names(unknown)}."
+        )
+    if "past_covariates" in state.schema.columns and steps > state.base.shape.horizon:
+        wording.note(
+            "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with `past_covariates` "
+            "held at their last known values."
+        )
+
+
+def note_ends(state: ModelState, panel: Panel, ragged: bool) -> None:
+    """Tell the user of series whose next steps the model has already seen and, if `ragged`, of those that end early."""
+    ends, shown = (
+        dict(zip(panel.names, (series.end_time() for series in panel.series), strict=True)),
+        state.timeline.shown,
+    )
+    if early := [name for name, end in ends.items() if state.seen.get(name) and end < state.seen[name][-1][1]]:
+        wording.note(
+            f"The model has seen what follows {shown(ends[early[0]])} in {panel.describe(panel.positions[early[0]])}"
+            f"{f' and {len(early) - 1:,} more' * (len(early) > 1)}, so the forecast is in-sample."
+        )
+    latest = panel.end
+    if ragged and (behind := [name for name, end in ends.items() if end < latest]):
+        wording.note(f"Forecast from their own last value, which is before {shown(latest)}: {wording.names(behind)}.")
+
+
+def _last_rows(
+    state: ModelState, panel: Panel, steps: int, strict: bool
+) -> tuple[Windows, np.ndarray, dict[str, np.ndarray]]:
+    """With `strict`, a future covariate that has no value over the whole forecast counts as lacking too."""
+    windows = state.windows(encode(state, panel, steps, every_origin=False), steps)
+    rows = windows.rows_at(np.arange(len(panel)), np.array([len(series) for series in panel.series]))
+    lacking = windows.lacking(rows, steps)
+    if strict and "future_covariates" in lacking:
+        ahead = windows.observed["future_covariates"][rows[:, None] + np.arange(steps)]
+        lacking["future_covariates"] |= ~ahead.any(axis=1).all(axis=1)
+    return windows, rows, lacking
+
+
+def _why_not(state: ModelState, panel: Panel, position: int, role: str, steps: int) -> str:
+    shape, series, shown = state.base.shape, panel.series[position], state.timeline.shown
+    if role == "series":
+        return (
+            f"{panel.describe(position)} is too short: a forecast reads the {shape.min_look_back} steps before it, and "
+            f"the model does not hold those before this data. Pass at least {shape.min_look_back} steps."
+        )
+    first, last = series.time_index[max(len(series) - shape.look_back, 0)], series.end_time()
+    if role == "future_covariates":
+        last += (shape.shift + max(steps, shape.horizon)) * series.freq
+    given, advice = getattr(panel, role)[position], ""
+    if role == "future_covariates" and given.start_time() <= first:
+        first, advice = series.end_time() + series.freq, " In a table, add those rows with the target left empty."
+    return (
+        f"A forecast of {panel.describe(position)} needs {wording.option(role)} "
+        f"{wording.names(state.schema.columns[role][0])} from {shown(first)} to {shown(last)}.{advice}"
+    )
+
+
+def _extended(covariates: TimeSeries, target: TimeSeries, steps: int) -> TimeSeries:
+    """Past covariates with room for the encoders' columns after the last origin. The padding itself is never read."""
+    ahead = n_steps_between(covariates.end_time(), target.end_time(), target.freq)
+    if 0 <= ahead < steps:
+        return covariates.append_values(covariates.all_values(copy=False)[[-1] * (steps - ahead)])
+    return covariates

@@ -1,12 +1,13 @@
-"""The saved format: one versioned dictionary of plain values, arrays and Darts objects."""
+"""The saved format: one dictionary of plain values, arrays and Darts objects."""
 
 import os
 import pickle
 import zipfile
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from darts import TimeSeries
@@ -14,104 +15,58 @@ from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
 from darts_tdg.files import holds_a_model, replacing
-from darts_tdg.forecasting.base import Base
-from darts_tdg.forecasting.fitted import FitReport, Fitted
-from darts_tdg.forecasting.inputs import Schema
-from darts_tdg.forecasting.network import PromptedNetwork
-from darts_tdg.forecasting.scaling import Scaling
+from darts_tdg.forecasting.bases.network import PromptedNetwork
+from darts_tdg.forecasting.bases.spec import BaseSpec
+from darts_tdg.forecasting.bases.torch_base import TorchBase
+from darts_tdg.forecasting.fitted import FitReport
+from darts_tdg.forecasting.panel.names import SeriesNames
+from darts_tdg.forecasting.panel.panel import ROLES, Panel
+from darts_tdg.forecasting.panel.scaling import Scaling
+from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.state import ModelState
 from darts_tdg.periods import Timeline
-from darts_tdg.prompting.methods import pack_prompts, unpack_prompts
-from darts_tdg.prompting.weights import weights_of
+from darts_tdg.prompting.methods import unpack_prompts
+from darts_tdg.serialization import fields_of, weights_of
 
-FORMAT_VERSION = 2
-
-
-def migrated(state: dict[str, Any]) -> dict[str, Any]:
-    """A saved dictionary of any version, in the current one."""
-    if state["format_version"] > FORMAT_VERSION:
-        raise ValueError(
-            f"This model was saved in format version {state['format_version']} by a newer darts_tdg; this one "
-            f"reads versions up to {FORMAT_VERSION}. Upgrade darts_tdg to load it."
-        )
-    if state["format_version"] < 2:  # it has no time zone, and remembers no table
-        fitted = state["fitted"] and state["fitted"] | {"timeline": state["fitted"]["timeline"] | {"tz": None}}
-        state = state | {"fitted": fitted, "table": None}
-    return state
+_AS_THEY_ARE = ("sample_shapes", "encoders", "seen", "lowest", "fit_arguments")
+_RECORDS = {"schema": Schema, "scaling": Scaling, "timeline": Timeline, "names": SeriesNames}
 
 
-def pack_params(params: dict[str, Any]) -> dict[str, Any]:
-    base = params["base"]
-    return dict(params) | {"base": _fields(base) if isinstance(base, Base) else base}
-
-
-def unpack_params(params: dict[str, Any]) -> dict[str, Any]:
-    base = params["base"]
-    return params | {"base": Base(**base) if isinstance(base, dict) else base}
-
-
-def pack_fitted(fitted: Fitted) -> dict[str, Any]:
-    # A base that came trained is stored once, with the constructor's arguments.
-    weights = None if fitted.base.trained else weights_of(fitted.network.base)
+def pack_state(state: ModelState) -> dict[str, Any]:
+    """A model's state as plain values and arrays."""
+    network, history = state.base.network, state.history
+    assert network is not None  # only torch models can be given as `base`
     return {
         # With the defaults of its day filled in, so that later releases can change theirs.
-        "base_params": {name: value for name, value in fitted.base.params.items() if name != "pl_trainer_kwargs"},
-        "double": next(fitted.network.parameters()).dtype == torch.float64,
-        "weights": weights,
-        "prompts": pack_prompts(fitted.prompts),
-        "sample_shapes": fitted.sample_shapes,
-        "encoders": fitted.encoders,
-        "schema": _fields(fitted.schema),
-        "scaling": _fields(fitted.scaling),
-        "timeline": _fields(fitted.timeline),
-        "seen": fitted.seen,
-        "fit_arguments": fitted.fit_arguments,
-        "report": asdict(fitted.report),
+        "base_params": {name: value for name, value in state.spec.params.items() if name != "pl_trainer_kwargs"},
+        "double": network.dtype == torch.float64,
+        # A base that came trained is stored once, with the constructor's arguments.
+        "weights": None if state.spec.trained else weights_of(network.base),
+        "prompts": state.prompts and state.prompts.pack(),
+        "history": history and {"names": history.names} | {k: list(map(_pack_series, v)) for k, v in history.roles()},
+        "report": asdict(state.report),
+        **{name: getattr(state, name) for name in _AS_THEY_ARE},
+        **{name: fields_of(getattr(state, name)) for name in _RECORDS},
     }
 
 
-def unpack_fitted(state: dict[str, Any], base: Base) -> Fitted:
-    base = base.with_params(state["base_params"])
-    dtype = torch.float64 if state["double"] else torch.float32
-    schema = Schema(**state["schema"])
-    with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
-        network = base.network(state["sample_shapes"], schema.static_covariates, dtype, state["weights"])
-        prompts = unpack_prompts(state["prompts"], dtype)
-    return Fitted(
-        base=base,
-        sample_shapes=state["sample_shapes"],
-        encoders=state["encoders"],
-        schema=schema,
-        scaling=Scaling(**state["scaling"]),
-        timeline=Timeline(**state["timeline"]),
-        network=PromptedNetwork(network, base.backbone).eval().requires_grad_(False),
-        prompts=prompts,
-        seen=state["seen"],
-        fit_arguments=state["fit_arguments"],
-        report=FitReport(**state["report"]),
+def unpack_state(saved: dict[str, Any], spec: BaseSpec) -> ModelState:
+    """The state that `pack_state` described, for the base that the constructor was given."""
+    spec, dtype = spec.with_params(saved["base_params"]), torch.float64 if saved["double"] else torch.float32
+    records = {name: record(**saved[name]) for name, record in _RECORDS.items()}
+    module = spec.network(saved["sample_shapes"], records["schema"].static_covariates, dtype, saved["weights"])
+    network, history = PromptedNetwork(module, spec.backbone).eval().requires_grad_(False), saved["history"]
+    groups: dict[str, Any] = {k: list(map(unpack_series, v)) for k, v in (history or {}).items() if k in ROLES}
+    return ModelState(
+        spec=spec,
+        base=TorchBase(WindowShape.of(spec.model()), network),
+        prompts=unpack_prompts(saved["prompts"], dtype),
+        history=history and Panel(history["names"], **groups),
+        report=FitReport(**saved["report"]),
+        **{name: saved[name] for name in _AS_THEY_ARE},
+        **records,
     )
-
-
-def pack_series(series: TimeSeries | None) -> dict[str, Any] | None:
-    """Pickled pandas indexes and tables do not always load in another version of pandas."""
-    if series is None:
-        return None
-    static = series.static_covariates
-    return {
-        "index": {"start": series.start_time(), "freq": series.freq, "name": series.time_index.name},
-        "values": series.all_values(),
-        "components": list(series.components),
-        "static_covariates": None if static is None else static.to_dict("list"),
-        "hierarchy": series.hierarchy,
-        "metadata": series.metadata,
-    }
-
-
-def unpack_series(state: dict[str, Any] | None) -> TimeSeries | None:
-    if state is None:
-        return None
-    state, static = dict(state), state["static_covariates"]
-    times = generate_index(**state.pop("index"), length=len(state["values"]))
-    return TimeSeries(times, **state | {"static_covariates": None if static is None else pd.DataFrame(static)})
 
 
 def write(model: object, path: str | os.PathLike) -> None:
@@ -123,6 +78,7 @@ def write(model: object, path: str | os.PathLike) -> None:
 
 
 def read(path: str | os.PathLike, trusted: bool) -> Any:
+    """Whatever model `path` holds. Unless it is `trusted`, loading it runs no code."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no saved model at {path}.")
     damaged = ValueError(f"{path} is truncated or damaged, or is not a saved model.")
@@ -135,5 +91,31 @@ def read(path: str | os.PathLike, trusted: bool) -> Any:
         raise damaged from error
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+def _pack_series(series: TimeSeries) -> dict[str, Any]:
+    """Pickled pandas indexes and tables do not always load in another version of pandas."""
+    static = series.static_covariates
+    return {
+        "index": {"start": series.start_time(), "freq": series.freq, "name": series.time_index.name},
+        "values": series.all_values(),
+        "components": list(series.components),
+        "static_covariates": None if static is None else _plain(static.to_dict("list")),
+        "hierarchy": series.hierarchy,
+        "metadata": _plain(series.metadata),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """A label that the safe loader would refuse becomes text."""
+    if isinstance(value, dict):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    return value if type(value) in (str, int, float, bool, type(None), pd.Timestamp) else str(value)
+
+
+def unpack_series(saved: dict[str, Any]) -> TimeSeries:
+    """One series of a saved history."""
+    saved, static = dict(saved), saved["static_covariates"]
+    times = generate_index(**saved.pop("index"), length=len(saved["values"]))
+    return TimeSeries(times, **saved | {"static_covariates": None if static is None else pd.DataFrame(static)})

@@ -1,128 +1,184 @@
-"""Taking in new data without touching the base."""
+"""`update`: from a model's state and new data to the next state. The base stays as it is."""
 
-import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.forecasting.coverage import merged, real_spans, series_names, unseen
-from darts_tdg.forecasting.fitted import Fitted
-from darts_tdg.forecasting.fitting import check_period_count
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.notices import warn_of_training_gaps
-from darts_tdg.forecasting.scaling import label_key
-from darts_tdg.forecasting.windows import Shape, Windows, aligned_values
-from darts_tdg.prompting.training import Runner
+from darts_tdg import wording
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.forecasting.fitting import check_period_count, long_enough, note_gaps, real_spans
+from darts_tdg.forecasting.panel.names import Unnamed
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.scaling import Scaling
+from darts_tdg.forecasting.panel.windows import Windows
+from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans, remembered
+from darts_tdg.prompting.training import Runner, seeded
 
-OWN_SCALING_WINDOWS = 10
 # Tiny values are no outage once they fill a look-back, or are this many and span this long.
 LASTING_VALUES, LASTING_TIME = 12, pd.Timedelta(weeks=3)
 
 
-@dataclass(frozen=True)
-class News:
-    """The `rows` of `windows` that hold a label the model has not seen, and `fitted` with those marked as seen."""
+def update(state: ModelState, given: Panel, runner: Runner) -> ModelState:
+    """Learn the prompts of whatever is new in a panel.
 
-    windows: Windows
-    rows: np.ndarray
-    fitted: Fitted
-
-
-def update(fitted: Fitted, inputs: Inputs, runner: Runner) -> Fitted:
-    """`fitted` after the windows of `inputs` that it has not seen."""
-    if (news := find_news(fitted, inputs)) is None:
-        return fitted
-    samples, report = news.windows.by_period(news.rows), news.fitted.report
-    periods = np.union1d(report.periods_with_data, samples.periods)
-    check_period_count(int(periods[-1]) + 1)
-    missing = {role: count - fitted.report.missing[role] for role, count in report.missing.items()}
-    skipped = report.skipped_windows - fitted.report.skipped_windows
-    warn_of_training_gaps(missing, skipped, skipped + len(news.rows))
-    prompts = fitted.prompts
-    with runner.timed("Last update"):
-        if prompts is not None and len(samples):
-            prompts = prompts.updated(fitted.network, fitted.base.backbone.budget.for_update(samples), runner)
-    seconds = report.seconds | {"Last update": runner.seconds["Last update"]}
-    return replace(
-        news.fitted, prompts=prompts, report=replace(report, periods_with_data=periods.tolist(), seconds=seconds)
-    )
+    Parameters
+    ----------
+    state
+        The model so far, which does not change.
+    given
+        The new data. It may also hold what the model has seen.
+    runner
+        Chooses the device, and shows progress.
+    """
+    state, windows, rows = take_in(state, given)
+    if windows is None:
+        return state
+    prompts, network = state.prompts, state.base.network
+    with runner.timed("Last update"), seeded(0):
+        if prompts is not None and network is not None:
+            samples = WindowSource.of(windows, state.scaling, network.dtype).by_period(rows)
+            prompts = prompts.updated(network, state.spec.backbone.budget.for_update(samples), runner)
+    seconds = state.report.seconds | {"Last update": runner.seconds["Last update"]}
+    return replace(state, prompts=prompts, report=replace(state.report, seconds=seconds))
 
 
-def find_news(fitted: Fitted, inputs: Inputs) -> News | None:
-    fitted.schema.check(inputs)
-    fitted = _with_new_series(fitted, inputs)
-    shape, seen, report = Shape.of(fitted.network.base), dict(fitted.seen), fitted.report
-    names, identities = series_names(fitted.scaling, inputs.series), fitted.scaling.assign(inputs.series)
-    missing, positions, stretches, flags = dict(report.missing), [], [], []
-    for position, (series, name) in enumerate(zip(inputs.series, names, strict=True)):
-        outside = unseen(series, seen.get(name, []))
-        new = outside & ~np.isnan(series.values(copy=False)).all(axis=1)
-        if not new.any():
+def take_in(state: ModelState, given: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
+    """Check new data and record it, without learning from it yet.
+
+    Returns
+    -------
+    tuple
+        The state with the data remembered and counted as seen; its windows, if it has a new label; and the rows of
+        those that hold one.
+    """
+    check_identified(state, given)
+    given = given.with_weights().with_covariates_of(state.history, lend=False)
+    state.schema.check(given)
+    _check_dates(state, given)
+    names, shape, history = state.names.with_series(given.names, given.series), state.base.shape, state.history
+    if added := [name for name in names.labels if name not in state.names.labels]:
+        wording.note(f"New series: {wording.names(added)}.")
+    # In the model's own order, so that the caller's makes no difference.
+    panel = given.take([given.positions[name] for name in names.labels if name in given.positions]).continued(history)
+    if history is not None and (revised := _count_revisions(history, panel)):
+        wording.note(f"Took in {wording.count(revised, 'late or revised value')}, which the next forecast may read.")
+    lowest = state.lowest and state.lowest | {
+        name: _lowest(state.lowest.get(name), series) for name, series in zip(panel.names, panel.series, strict=True)
+    }
+    everything = panel if history is None else history.replacing(panel)
+    state = replace(state, names=names, lowest=lowest, history=remembered(everything, shape, len(names.labels)))
+    panel = long_enough(panel, shape, "series", required=history is None)
+    return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel)
+
+
+def check_identified(state: ModelState, panel: Panel) -> None:
+    """Raise unless each series of `panel` has a name of its own, without which no record of it can be kept."""
+    if len(panel.positions) < len(panel) or any(isinstance(name, Unnamed) for name in panel.names):
+        raise ValueError(
+            f"Cannot tell which of the model's series ({wording.names(state.names.labels)}) each of these "
+            f"{len(panel)} continues. Pass a mapping from names to series, or all of them in that order."
+        )
+
+
+def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
+    shape, seen, report = state.base.shape, dict(state.seen), state.report
+    positions, stretches, unseen = [], [], []
+    for position, (name, series) in enumerate(zip(panel.names, panel.series, strict=True)):
+        outside = _outside(series, seen.get(name, []))
+        if not (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any():
             continue
-        which = f"`series`{f' {position}' if len(names) > 1 else ''}"
-        _check_new_values(which, series, new, shape, fitted, identities[position])
+        _check_units(state, panel, position, new)
         first, last = np.flatnonzero(new)[[0, -1]].tolist()
         stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
         positions.append(position)
         stretches.append(series[stretch])
-        flags.append(new[stretch])
-        seen[name] = merged(seen.get(name, []) + real_spans(series[stretch], shape.length))
-        for role, group in inputs.roles():
-            missing[role] += _count_missing(group[position], series, outside, stretch)
+        unseen.append(outside[stretch])
+        seen[name] = _merged(seen.get(name, []) + real_spans(stretches[-1], shape.length))
     if not positions:
-        return None
-    inputs = replace(inputs.take(positions), series=stretches).encoded(copy.deepcopy(fitted.encoders))
-    dtype = next(fitted.network.parameters()).dtype
-    windows = Windows.cut(inputs, shape, fitted.scaling, [identities[i] for i in positions], fitted.timeline, dtype)
-    candidates = windows.rows()
-    candidates = candidates[windows.label_count(np.concatenate(flags), candidates) > 0]
+        return state, None, np.zeros(0, np.int64)
+    windows = state.windows(replace(panel.take(positions), series=stretches).encoded(state.encoders))
+    outside, candidates = np.concatenate(unseen), windows.rows()
+    candidates = candidates[windows.label_count(outside & windows.observed["series"].any(axis=1), candidates) > 0]
     rows = candidates[windows.usable(candidates) & (windows.periods[candidates] >= 0)]
+    periods = np.union1d(report.periods_with_data, windows.periods[windows.within_period(rows)])
+    check_period_count(int(periods[-1]) + 1)
+    missing = {role: windows.count_missing(role, outside) for role in windows.values}
+    note_gaps(missing, len(candidates) - len(rows), len(candidates))
     report = replace(
         report,
-        cutoff=max(report.cutoff, *(spans[-1][1] for spans in seen.values())),
+        cutoff=max(report.cutoff, *(seen[name][-1][1] for name in windows.names)),
+        periods_with_data=periods.tolist(),
         windows=report.windows + len(rows),
         skipped_windows=report.skipped_windows + len(candidates) - len(rows),
-        missing=missing,
+        missing={role: count + missing[role] for role, count in report.missing.items()},
     )
-    return News(windows, rows, replace(fitted, seen=seen, report=report))
+    return replace(state, seen=seen, report=report), windows, rows
 
 
-def _with_new_series(fitted: Fitted, inputs: Inputs) -> Fitted:
-    """A series with new labels gets a scaling of its own, once there is enough of it. Until then it borrows one."""
-    shape, scaling, seen = Shape.of(fitted.network.base), fitted.scaling, dict(fitted.seen)
-    for position, name in enumerate(series_names(scaling, inputs.series)):
-        if name != label_key(series := inputs.series[position]):
-            continue
-        values = aligned_values(inputs.take([position]).encoded(copy.deepcopy(fitted.encoders)), shape, static=False)
-        if (
-            min((~np.isnan(array)).sum(axis=0).min() for (array,) in values.values())
-            >= OWN_SCALING_WINDOWS * shape.length
-        ):
-            seen[str(len(scaling.keys))] = seen.pop(name, [])
-            scaling = scaling.with_series(series, values)
-    return replace(fitted, scaling=scaling, seen=seen)
+def _with_new_series(state: ModelState, panel: Panel) -> Scaling:
+    """A new series gets a scaling of its own once there is enough of it. Until then it borrows one."""
+    enough = OWN_SCALING_WINDOWS * state.base.shape.length
+    pairs = enumerate(zip(panel.names, panel.series, strict=True))
+    new = panel.take([at for at, (name, series) in pairs if name not in state.scaling and len(series) >= enough])
+    if not len(new):
+        return state.scaling
+    windows = state.windows(replace(new, sample_weight=None).encoded(state.encoders))
+    values = {name: windows.raw(position) for position, name in enumerate(new.names)}
+    counts = {name: min((~np.isnan(array)).sum(axis=0).min() for array in own.values()) for name, own in values.items()}
+    return state.scaling.with_series({name: own for name, own in values.items() if counts[name] >= enough})
 
 
-def _check_new_values(
-    which: str, series: TimeSeries, new: np.ndarray, shape: Shape, fitted: Fitted, identity: int
-) -> None:
-    if len(series) < shape.length:
-        raise ValueError(
-            f"{which} is too short: it has {len(series)} steps, and one window needs {shape.length}. Pass the "
-            f"{shape.length - 1} steps before the new data with it."
-        )
-    times, lasting = series.time_index[new], fitted.scaling.look_back
-    if series.has_datetime_index and times[-1] - times[0] >= LASTING_TIME:
+def _check_dates(state: ModelState, panel: Panel) -> None:
+    start, cutoff, shown = panel.start, state.report.cutoff, state.timeline.shown
+    if start > state.next_time:
+        if start - cutoff > cutoff - state.timeline.start:
+            raise ValueError(
+                f"The new data starts at {shown(start)}, and the model's ends at {shown(cutoff)}: a gap longer than "
+                "all that it has seen. Check the dates, or fit again."
+            )
+        wording.note(f"There is no data between {shown(cutoff)} and {shown(start)}.")
+
+
+def _check_units(state: ModelState, panel: Panel, position: int, new: np.ndarray) -> None:
+    series, lasting = panel.series[position], state.base.shape.look_back
+    first, last = series.time_index[np.flatnonzero(new)[[0, -1]]]
+    if series.has_datetime_index and last - first >= LASTING_TIME:
         lasting = min(lasting, LASTING_VALUES)
-    if fitted.scaling.is_foreign(identity, series.values(copy=False)[new], lasting):
+    if state.scaling.is_foreign(panel.names[position], series.values(copy=False)[new], lasting):
         raise ValueError(
-            f"The new values of {which} are far outside anything in the training data. Check their units, or call "
-            "`fit` again if they are right."
+            f"The new values of {panel.describe(position)} are far outside anything in the training data. Check their "
+            "units, or fit again if they are right."
         )
 
 
-def _count_missing(other: TimeSeries, series: TimeSeries, outside: np.ndarray, stretch: slice) -> int:
-    times = series.time_index[stretch][outside[stretch]]
-    return int(np.isnan(other.values(copy=False)[other.time_index.isin(times)]).sum())
+def _lowest(so_far: np.ndarray | None, series: TimeSeries) -> np.ndarray:
+    return np.fmin(np.nan if so_far is None else so_far, np.fmin.reduce(series.values(copy=False)))
+
+
+def _count_revisions(history: Panel, continued: Panel) -> int:
+    count = 0
+    for name, series in zip(continued.names, continued.series, strict=True):
+        if name in history.positions:
+            old = history.series[history.positions[name]]
+            now = series.values(copy=False)[series.time_index.searchsorted(old.start_time()) :][: len(old)]
+            count += int((~np.isclose(old.values(copy=False), now, equal_nan=True)).sum())
+    return count
+
+
+def _outside(series: TimeSeries, spans: Spans) -> np.ndarray:
+    outside, times = np.ones(len(series), bool), series.time_index
+    for first, last in spans:
+        outside[times.searchsorted(first) : times.searchsorted(last, side="right")] = False
+    return outside
+
+
+def _merged(spans: Spans) -> Spans:
+    result: Spans = []
+    for first, last in sorted(spans):
+        if result and first <= result[-1][1]:
+            result[-1] = (result[-1][0], max(result[-1][1], last))
+        else:
+            result.append((first, last))
+    return result

@@ -1,6 +1,7 @@
 """The default method: fit a basis and a smooth path of codes, then learn to forecast the codes."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from darts_tdg.prompting.codes import CODE_PENALTY, CodePrompts
-from darts_tdg.prompting.task import NO_PROMPT, Budget, Task
+from darts_tdg.prompting.data import Budget, TrainingData
+from darts_tdg.prompting.prompts import Promptable
+from darts_tdg.prompting.quadratic import QuadraticStats
+from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Runner
 
 CODE_SIZE = 6
@@ -23,47 +27,48 @@ MEASURED_SAMPLES = 3072
 MIN_SAMPLES_PER_PERIOD = 32
 
 
-def fit_code_prompts(task: Task, runner: Runner, budget: Budget, generic: bool, temporal: bool) -> CodePrompts:
-    """Learn the prompts for a trained, frozen network."""
-    network, every_window, task = task.network, task.train, task.thinned(budget.samples)
-    with runner.on_gpu(network):
-        unit = network.loss_unit(network.mean_loss(task.train.thinned(UNIT_SAMPLES), lambda _: NO_PROMPT))
-    sizes = (network.sites.modulation_size, network.shortcut_size)
-    prompts = CodePrompts(
-        sizes, CODE_SIZE if temporal else 0, task.per_year, unit, generic, anchored=network.damping > 0
-    )
-    prompts.to(next(network.parameters()))
-    if prompts.generic is not None:
-        with runner.step("Linear blend"), runner.on_gpu(network):
-            held_out = task.held_out.thinned(MAX_VALIDATION_SAMPLES)
-            prompts.generic.data[sizes[0] :] = network.initial_shortcut(every_window, held_out)
-    path = _learn_path(prompts, task, runner, budget)
-    prompts.requires_grad_(False)
-    if temporal:
-        # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
-        limit = max(MEASURED_SAMPLES // task.n_periods, MIN_SAMPLES_PER_PERIOD)
-        with runner.timed("Period codes"), runner.on_gpu(network, prompts):
-            periods = runner.progress("Period codes", task.by_period.split())
-            found = (prompts.measure(network, own, path[own.periods[0]], unit, limit) for own in periods)
-            prompts.set_evidence(sum(found, prompts.evidence))
-    if task.held_out:
-        with runner.on_gpu(network, prompts):
-            prompts.test(network, task.held_out)
-    return prompts
+def fit_code_prompts(
+    network: Promptable, data: TrainingData, runner: Runner, budget: Budget, generic: bool, temporal: bool
+) -> CodePrompts:
+    """Learn the `generic` prompt and the `temporal` ones, where asked, for a trained and frozen network."""
+    every_window, data, like = data.train, data.thinned(budget.samples), next(network.parameters())
+    with runner.holding(network):
+        unit = network.loss_unit(network.mean_loss(data.train.thinned(UNIT_SAMPLES), lambda _: NO_PROMPT))
+    sizes, code_size = (network.sites.modulation_size, network.shortcut_size), CODE_SIZE if temporal else 0
+    shared = like.new_zeros(sum(sizes)) if generic else None
+    if shared is not None:
+        with runner.step("Linear blend"), runner.holding(network):
+            shared[sizes[0] :] = network.initial_shortcut(every_window, data.held_out.thinned(MAX_VALIDATION_SAMPLES))
+    basis, stats = like.new_zeros(code_size, sum(sizes)), QuadraticStats.empty(1, code_size)
+    prompts = CodePrompts(sizes, shared, basis, stats, data.per_year, unit, anchored=network.damping > 0)
+    prompts, path = _learn_path(prompts, network, data, runner, budget)
+    with runner.holding(network):
+        if temporal:
+            # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
+            limit = max(MEASURED_SAMPLES // data.n_periods, MIN_SAMPLES_PER_PERIOD)
+            with runner.timed("Period codes"):
+                periods = runner.progress("Period codes", data.by_period.split())
+                found = (prompts.measure(network, own, path[own.periods[0]], unit, limit) for own in periods)
+                prompts = replace(prompts, stats=sum(found, stats))
+        return prompts.tested(network, data.held_out)[0] if data.held_out else prompts
 
 
-def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, budget: Budget) -> np.ndarray:
-    """Fit the generic prompt, the basis and all codes together. Returns the codes."""
-    codes = nn.Parameter(_initial_path(task.n_periods, task.per_year)[:, : len(prompts.basis)].to(prompts.basis))
-    generic = codes.new_zeros(()) if prompts.generic is None else prompts.generic
-    start = generic.detach().clone()
+def _learn_path(
+    initial: CodePrompts, network: Promptable, data: TrainingData, runner: Runner, budget: Budget
+) -> tuple[CodePrompts, np.ndarray]:
+    """Fit the generic prompt, the basis and all codes together. Returns the prompts and the codes."""
+    codes = nn.Parameter(_initial_path(data.n_periods, data.per_year)[:, : len(initial.basis)].to(initial.basis))
+    tensors = {"generic": initial.generic, "basis": initial.basis}
+    trained: dict[str, Any] = {name: nn.Parameter(one.clone()) for name, one in tensors.items() if one is not None}
+    prompts = replace(initial, **trained)
+    generic, start = (codes.new_zeros(()) if one.generic is None else one.generic for one in (prompts, initial))
 
     def centred() -> Tensor:
         return codes - codes.mean(dim=0)  # so that the generic prompt is the average period's
 
     def objective(batch: Any) -> Tensor:
         path = centred()
-        loss = task.network.loss(batch, prompts.with_codes(path[batch.period])) / prompts.unit
+        loss = network.loss(batch, prompts.with_codes(path[batch.period])) / prompts.unit
         on_path = CODE_PENALTY * path.square().sum() + BEND_PENALTY * path.diff(n=2, dim=0).square().sum()
         on_generic = budget.caution * GENERIC_PENALTY * (generic - start.to(generic)).square().sum()
         # Codes and basis trade size, so their product feels the square root of this factor.
@@ -71,10 +76,11 @@ def _learn_path(prompts: CodePrompts, task: Task, runner: Runner, budget: Budget
         return loss + on_path / len(path) + on_basis + on_generic
 
     rate = PROMPT_RATE / math.sqrt(budget.caution)
-    groups = [{"params": list(prompts.parameters()), "lr": rate}, {"params": [codes], "lr": CODE_RATE}]
-    trained = nn.ModuleList([prompts, nn.ParameterList([codes])])
-    runner.fit_prompts("Prompt basis", objective, trained, groups, task.network, task.train, None, budget)
-    return centred().detach().double().numpy()
+    groups = [{"params": list(trained.values()), "lr": rate}, {"params": [codes], "lr": CODE_RATE}]
+    module = nn.ParameterList([*trained.values(), codes])
+    runner.fit_prompts("Prompt basis", objective, module, groups, network, data.train, None, budget)
+    learned: dict[str, Any] = {name: one.detach() for name, one in trained.items()}
+    return replace(initial, **learned), centred().detach().double().numpy()
 
 
 def _initial_path(n_periods: int, per_year: int | None) -> Tensor:

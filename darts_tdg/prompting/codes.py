@@ -1,18 +1,20 @@
 """Prompts with a few numbers for each period: prompt(t) = generic + code(t) @ basis."""
 
-import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from darts_tdg.prompting.evidence import Evidence, measure, measure_by_descent
-from darts_tdg.prompting.prompts import MIN_PERIODS, Ablation, Prompts
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.prompts import MIN_PERIODS, Ablation, Promptable, Prompts
+from darts_tdg.prompting.quadratic import QuadraticStats, measure, measure_by_descent
 from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path
-from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import NO_PROMPT, Promptable, Samples
-from darts_tdg.prompting.training import Runner
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.prompting.training import NOT_FINITE, Runner
+from darts_tdg.serialization import fields_of
 
 CODE_PENALTY = 0.01
 YEARS_AHEAD = 10  # or as many months where there are no years; the code is zero after that
@@ -24,11 +26,16 @@ TEST_NOISE = 0.015  # a smaller loss to the bare network says nothing about the 
 STANDING_HALF_LIFE = 3  # periods
 
 
+@dataclass(frozen=True, eq=False)
 class CodePrompts(Prompts):
     """Serves each period the code that was forecast for it from earlier periods.
 
     Attributes
     ----------
+    sizes
+        How many numbers of a prompt modulate the network, and how many go to its shortcut.
+    stats
+        Each period's loss as a function of its code.
     unit
         The loss that counts as 100%.
     standing
@@ -38,110 +45,119 @@ class CodePrompts(Prompts):
         The share of the loss that they saved in the latest of those tests, and its number of samples.
     anchored
         Whether codes are found by descent from their forecast, as a network with `damping` needs.
+    fixed_weights
+        For an ablation, the weights of the forecasting rules, in place of those that did best in the replay.
     """
 
-    def __init__(
-        self,
-        sizes: tuple[int, int],
-        code_size: int,
-        per_year: int | None,
-        unit: float,
-        generic: bool,
-        standing: float = 0.0,
-        last_test: tuple[float, int] | None = None,
-        evidence: dict[str, np.ndarray] | None = None,
-        anchored: bool = False,
-    ) -> None:
-        super().__init__()
-        self.anchored = anchored
-        self.sizes, self.per_year, self.unit = sizes, per_year, unit
-        self.standing, self.last_test = standing, last_test
-        self.generic = nn.Parameter(torch.zeros(sum(sizes))) if generic else None
-        self.basis = nn.Parameter(torch.zeros(code_size, sum(sizes)))
-        self.set_evidence(Evidence(**evidence) if evidence else Evidence.empty(1, code_size))
+    sizes: tuple[int, int]
+    generic: Tensor | None
+    basis: Tensor
+    stats: QuadraticStats
+    per_year: int | None
+    unit: float
+    standing: float = 0.0
+    last_test: tuple[float, int] | None = None
+    anchored: bool = False
+    fixed_weights: np.ndarray | None = None
 
-    @property
-    def config(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("sizes", "per_year", "unit", "standing", "last_test")}
-        shape = {"code_size": len(self.basis), "generic": self.generic is not None}
-        return kept | shape | {"evidence": dict(vars(self.evidence))} | ({"anchored": True} if self.anchored else {})
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The code that fits each period best."""
+        return self.stats.codes(CODE_PENALTY, self.anchored)
 
-    def set_evidence(self, evidence: Evidence) -> None:
-        self.evidence, self.codes = evidence, evidence.codes(CODE_PENALTY, self.anchored)
-        forecastable = len(self.basis) > 0 and np.count_nonzero(evidence.count) >= MIN_PERIODS
-        self._set_weights(choose_weights(evidence, self.codes, self.per_year) if forecastable else np.zeros(len(RULES)))
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The weights of the rules that forecast a code."""
+        if self.fixed_weights is not None:
+            return self.fixed_weights
+        forecastable = len(self.basis) > 0 and np.count_nonzero(self.stats.count) >= MIN_PERIODS
+        return choose_weights(self.stats, self.codes, self.per_year) if forecastable else np.zeros(len(RULES))
 
-    def _set_weights(self, weights: np.ndarray) -> None:
-        self.weights = weights
-        path = forecast_path(self.codes, weights, YEARS_AHEAD * (self.per_year or 12), self.per_year)
-        self._path = np.concatenate([path, np.zeros_like(path[:1])])
+    @cached_property
+    def _path(self) -> np.ndarray:
+        path = forecast_path(self.codes, self.weights, YEARS_AHEAD * (self.per_year or 12), self.per_year)
+        return np.concatenate([path, np.zeros_like(path[:1])])
 
-    def forward(self, periods: Tensor) -> Prompt:
+    def __call__(self, periods: Tensor) -> Prompt:
         return NO_PROMPT if self.standing < 0 else self._forecast(periods)
 
     def _forecast(self, periods: Tensor) -> Prompt:
-        return self.with_codes(torch.from_numpy(self._path_at(periods.cpu().numpy())).to(self.basis))
+        codes = torch.from_numpy(self._path_at(periods.cpu().numpy()))
+        return self.with_codes(codes.to(periods.device, self.basis.dtype))
 
     def _path_at(self, periods: np.ndarray) -> np.ndarray:
         return self._path[periods.clip(0, len(self._path) - 1)]
 
     def with_codes(self, codes: Tensor) -> Prompt:
-        modulation, shortcut = self._vectors(codes).split(list(self.sizes), dim=1)
+        """The prompts that one code for each sample stands for, on the device of the codes."""
+        basis = self.basis.to(codes.device)
+        vectors = codes @ basis if self.generic is None else torch.addmm(self.generic.to(codes.device), codes, basis)
+        modulation, shortcut = vectors.split(list(self.sizes), dim=1)
         return Prompt(modulation=modulation, shortcut=shortcut if self.sizes[1] else None)
 
-    def _vectors(self, codes: Tensor) -> Tensor:
-        return codes @ self.basis if self.generic is None else torch.addmm(self.generic, codes, self.basis)
-
-    def measure(self, network: Promptable, own: Samples, start: np.ndarray, unit: float, limit: int) -> Evidence:
-        """What the samples of one period say about its code."""
+    def measure(self, network: Promptable, own: Samples, start: np.ndarray, unit: float, limit: int) -> QuadraticStats:
+        """Approximate the loss of one period near the code `start`, from about `limit` of its samples."""
         limit = max(limit, network.cheap_samples)
         if self.anchored:
             return measure_by_descent(network, own, self.with_codes, start, unit, limit, CODE_PENALTY)
         return measure(network, own, self.with_codes, start, unit, limit)
 
-    def test(self, network: Promptable, unseen: Samples) -> float:
-        """Note how the forecast prompts do on samples that they were not fitted on. Returns their loss."""
+    def tested(self, network: Promptable, unseen: Samples) -> tuple[Self, float]:
+        """The state after trying the forecast prompts on samples that they were not fitted on, and their loss there."""
         chosen = unseen.thinned(MAX_CHECKED_SAMPLES)
         bare, prompted = (network.mean_loss(chosen, prompt) for prompt in (lambda _: NO_PROMPT, self._forecast))
+        if not np.isfinite([bare, prompted]).all():
+            raise FloatingPointError(NOT_FINITE)
         saved = (bare - prompted) / network.loss_unit(bare)
-        periods = unseen.represented / (self.evidence.typical_count or unseen.represented)
+        periods = unseen.represented / (self.stats.typical_count or unseen.represented)
         effect = periods * np.clip(saved + TEST_NOISE, -MAX_TEST_EFFECT, MAX_TEST_EFFECT)
-        self.standing = float(self.standing * 0.5 ** (periods / STANDING_HALF_LIFE) + effect)
-        self.last_test = (saved, len(unseen))
-        return prompted
+        standing = float(self.standing * 0.5 ** (periods / STANDING_HALF_LIFE) + effect)
+        return replace(self, standing=standing, last_test=(saved, len(unseen))), prompted
 
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Two Gauss-Newton steps from each new period's forecast code. The basis stays as it is."""
-        new = copy.deepcopy(self)
-        with runner.on_gpu(network, new):
+        state = self
+        with runner.holding(network):
             for own in runner.progress("New periods", samples.split()):
                 with network.remembering():
-                    new._learn_period(network, own)
-        return new
+                    state = state._with_period(network, own)
+        return state
 
-    def _learn_period(self, network: Promptable, own: Samples) -> None:
+    def _with_period(self, network: Promptable, own: Samples) -> Self:
+        tested, loss = self.tested(network, own)
+        if not len(self.basis):
+            return tested
         # A period with outliers has a large loss, and must not outweigh the others for it.
-        unit = max(self.unit, network.loss_unit(self.test(network, own)))
-        if len(self.basis):
-            period = own.periods[0]
-            begun = self.anchored and period < len(self.evidence) and self.evidence.count[period]
-            code = self.codes[period] if begun else self._path_at(period)
-            for _ in range(2):
-                evidence = self.evidence + self.measure(network, own, code, unit, SAMPLES_PER_UPDATED_PERIOD)
-                code = evidence.codes(CODE_PENALTY, self.anchored)[period]
-            self.set_evidence(evidence)
+        unit, period = max(self.unit, network.loss_unit(loss)), own.periods[0]
+        begun = self.anchored and period < len(self.stats) and self.stats.count[period]
+        code = self.codes[period] if begun else self._path_at(period)
+        for _ in range(2):
+            stats = self.stats + self.measure(network, own, code, unit, SAMPLES_PER_UPDATED_PERIOD)
+            code = stats.codes(CODE_PENALTY, self.anchored)[period]
+        return replace(tested, stats=stats)
 
     def ablated(self, keep: Ablation) -> Self:
-        new = copy.deepcopy(self)
-        new.standing = 0.0
         if keep == "forecast":
-            new.last_test = None
-        else:
-            new._set_weights(np.eye(len(RULES))[0] * (keep == "last"))
-        return new
+            return replace(self, standing=0.0, last_test=None)
+        return replace(self, standing=0.0, fixed_weights=np.eye(len(RULES))[0] * (keep == "last"))
+
+    def pack(self) -> dict[str, Any]:
+        config = {name: getattr(self, name) for name in ("sizes", "per_year", "unit", "standing", "last_test")}
+        config |= {"code_size": len(self.basis), "generic": self.generic is not None, "anchored": self.anchored}
+        tensors = {"generic": self.generic, "basis": self.basis}
+        weights = {name: tensor.numpy().copy() for name, tensor in tensors.items() if tensor is not None}
+        return {"method": "auto", "config": config | {"evidence": fields_of(self.stats)}, "weights": weights}
+
+    @classmethod
+    def unpack(cls, config: dict[str, Any], weights: dict[str, np.ndarray], dtype: torch.dtype) -> Self:
+        tensors: dict[str, Any] = {name: torch.tensor(array, dtype=dtype) for name, array in weights.items()}
+        kept = {name: value for name, value in config.items() if name not in ("code_size", "generic", "evidence")}
+        return cls(
+            generic=tensors.get("generic"), basis=tensors["basis"], stats=QuadraticStats(**config["evidence"]), **kept
+        )
 
     def vectors(self, periods: np.ndarray) -> np.ndarray:
-        return self._path_at(periods) @ self.basis.detach().cpu().double().numpy()
+        return self._path_at(periods) @ self.basis.double().numpy()
 
     def describe(self) -> str:
         test = ""
@@ -158,6 +174,6 @@ class CodePrompts(Prompts):
             blend = [f"{w:.2f} x {rule}" for w, rule in zip(self.weights, RULES, strict=True) if w >= 0.005]
             parts.append(
                 f"a code for each period, forecast as {' + '.join(blend) or 'zero'}, which did best in a replay of "
-                f"{np.count_nonzero(self.evidence.count)} periods"
+                f"{np.count_nonzero(self.stats.count)} periods"
             )
         return " and ".join(parts) + test

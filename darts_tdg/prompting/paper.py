@@ -2,17 +2,19 @@
 
 import copy
 import math
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from darts_tdg.prompting.data import Budget, Samples, TrainingData
 from darts_tdg.prompting.positions import sinusoids
-from darts_tdg.prompting.prompts import Ablation, Prompts
+from darts_tdg.prompting.prompts import Ablation, Promptable, Prompts
 from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import Budget, Promptable, Samples, Task
 from darts_tdg.prompting.training import Runner
+from darts_tdg.serialization import load_weights, weights_of
 
 MAX_AHEAD = 60  # periods further past the data share the prompt of this one
 GENERATOR_HIDDEN_SIZE = 128
@@ -40,7 +42,7 @@ class TemporalPromptGenerator(nn.Module):
         return self.offset + torch.cat([torch.zeros_like(steps[:1]), steps])
 
 
-class PaperPrompts(Prompts):
+class PaperPrompts(nn.Module, Prompts):
     """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G."""
 
     seen: Tensor
@@ -53,11 +55,17 @@ class PaperPrompts(Prompts):
         self.register_buffer("seen", torch.zeros(len(self.specific), dtype=torch.bool))
         self._ablation: str | None = None
 
-    @property
-    def config(self) -> dict[str, Any]:
+    def pack(self) -> dict[str, Any]:
         n_periods, width = self.specific.shape
-        generic, temporal = self.generic is not None, self.generator is not None
-        return {"width": width, "n_periods": n_periods, "generic": generic, "temporal": temporal}
+        parts = {"generic": self.generic is not None, "temporal": self.generator is not None}
+        config = {"width": width, "n_periods": n_periods} | parts
+        return {"method": "paper", "config": config, "weights": weights_of(self)}
+
+    @classmethod
+    def unpack(cls, config: dict[str, Any], weights: dict[str, np.ndarray], dtype: torch.dtype) -> Self:
+        prompts = cls(**config).to(dtype).eval().requires_grad_(False)
+        load_weights(prompts, weights)
+        return prompts
 
     def forward(self, periods: Tensor) -> Prompt:
         """[P_T(t); P_G] for each sample's period t."""
@@ -72,15 +80,25 @@ class PaperPrompts(Prompts):
 
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Fit P_S of each new period, starting from the one before. The generator and P_G stay as they are."""
-        new = copy.deepcopy(self)
         if self.generator is None:
-            return new
-        for own in samples.split():
-            length = max(len(new.seen), own.periods[0] + 1)
-            new.specific = nn.Parameter(new._history(length))
-            new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
-            _learn_specific_prompts(new, network, own, runner, Budget(min(UPDATE_STEPS, math.ceil(len(own) / 32))))
-        return new.eval()
+            return self
+        new = copy.deepcopy(self)
+        with runner.holding(network, new):
+            for own in runner.progress("New periods", samples.split()):
+                length = max(len(new.seen), own.periods[0] + 1)
+                new.specific = nn.Parameter(new._history(length))
+                new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
+                groups, steps = [{"params": [new.specific], "lr": TOKEN_RATE}], math.ceil(len(own) / 32)
+                runner.refine_prompts(
+                    partial(new.specific_loss, network), groups, own, Budget(min(UPDATE_STEPS, steps))
+                )
+                new.seen[own.periods[0]] = True
+        return new.requires_grad_(False)
+
+    def specific_loss(self, network: Promptable, batch: Any) -> Tensor:
+        """The loss of a batch in which each sample gets P_S of its own period."""
+        batch = network.on_device(batch)
+        return network.loss(batch, Prompt(tokens=self.specific[batch.period, None]))
 
     def ablated(self, keep: Ablation) -> Self:
         new = copy.deepcopy(self)
@@ -110,48 +128,50 @@ class PaperPrompts(Prompts):
 
 
 def fit_paper_prompts(
-    task: Task, runner: Runner, budget: Budget, generic: bool, temporal: bool, sequential: bool
+    network: Promptable,
+    data: TrainingData,
+    runner: Runner,
+    budget: Budget,
+    generic: bool,
+    temporal: bool,
+    sequential: bool,
 ) -> PaperPrompts:
     """Learn the prompts for a trained, frozen network."""
-    prompts = PaperPrompts(task.network.sites.entry.width, task.n_periods, generic, temporal)
-    prompts.to(next(task.network.parameters()).dtype)
+    prompts = PaperPrompts(network.sites.entry.width, data.n_periods, generic, temporal)
+    prompts.to(next(network.parameters()).dtype)
     if temporal:
-        _learn_specific_prompts(prompts, task.network, task.by_period, runner, budget)
-    _learn_temporal_prompts(prompts, task, runner, budget, sequential)
+        learn_specific_prompts(prompts, network, data.by_period, runner, budget)
+    learn_temporal_prompts(prompts, network, data, runner, budget, sequential)
     return prompts.requires_grad_(False)
 
 
-def _learn_specific_prompts(
+def learn_specific_prompts(
     prompts: PaperPrompts, network: Promptable, samples: Samples, runner: Runner, budget: Budget
 ) -> None:
     """Lines 3 to 10. No parameter is shared between periods, so all of them train in the same batches."""
-
-    def objective(batch: Any) -> Tensor:
-        return network.loss(batch, Prompt(tokens=prompts.specific[batch.period, None]))
-
-    groups = [{"params": [prompts.specific], "lr": TOKEN_RATE}]
+    objective, groups = partial(prompts.specific_loss, network), [{"params": [prompts.specific], "lr": TOKEN_RATE}]
     runner.fit_prompts("Period prompts", objective, prompts, groups, network, samples, None, budget)
     prompts.seen[np.unique(samples.periods)] = True
     prompts.specific.requires_grad_(False)
 
 
-def _learn_temporal_prompts(
-    prompts: PaperPrompts, task: Task, runner: Runner, budget: Budget, sequential: bool
+def learn_temporal_prompts(
+    prompts: PaperPrompts, network: Promptable, data: TrainingData, runner: Runner, budget: Budget, sequential: bool
 ) -> None:
     """Lines 11 to 20, or appendix A.2 when not `sequential`."""
     tokens = [] if prompts.generic is None else [prompts.generic]
     groups: list[dict[str, Any]] = [{"params": tokens, "lr": TOKEN_RATE}]
-    train, held_out = task.train, task.held_out
+    train, held_out = data.train, data.held_out
     if generator := prompts.generator:
         tokens.append(generator.offset)
         groups.append({"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE})
         train, held_out = _after_first_period(train), _after_first_period(held_out)
     runner.fit_prompts(
         "Prompt generator" if generator else "Generic prompt",
-        lambda batch: task.network.loss(batch, prompts(batch.period)),
+        lambda batch: network.loss(batch, prompts(batch.period)),
         prompts,
         groups,
-        task.network,
+        network,
         train,
         held_out,
         budget,

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from darts_tdg.prompting.evidence import Evidence
+from darts_tdg.prompting.quadratic import QuadraticStats
 
 RULES = ("the last code", "the code a year ago", "linear dynamics")
 FIRST_REPLAYED = 2
@@ -39,17 +39,17 @@ def forecast_path(codes: np.ndarray, weights: np.ndarray, ahead: int, per_year: 
     return weights @ np.concatenate([_one_step(codes, per_year), future])
 
 
-def choose_weights(evidence: Evidence, codes: np.ndarray, per_year: int | None) -> np.ndarray:
+def choose_weights(stats: QuadraticStats, codes: np.ndarray, per_year: int | None) -> np.ndarray:
     """The weights of `RULES` with the lowest replayed loss. What they leave short of 1 goes to the generic prompt."""
     periods = np.arange(len(codes))
     share = (periods >= FIRST_REPLAYED) * 0.5 ** (HALF_LIVES * periods[::-1] / len(codes))
-    if not (total := share @ evidence.count):
+    if not (total := share @ stats.count):
         return np.zeros(len(RULES))
     expected = _one_step(codes, per_year)
     start = START if per_year and len(codes) > per_year // 2 else np.zeros(len(RULES))
-    curvature = np.einsum("t,trk,tkl,tsl->rs", share / total, expected, evidence.curvature, expected)
+    curvature = np.einsum("t,trk,tkl,tsl->rs", share / total, expected, stats.curvature, expected)
     curvature += CAUTION * np.eye(len(RULES))
-    pull = np.einsum("t,trk,tk->r", share / total, expected, evidence.pull) + CAUTION * start
+    pull = np.einsum("t,trk,tk->r", share / total, expected, stats.pull) + CAUTION * start
     scale = np.trace(curvature)
     result = minimize(
         lambda w: ((w @ curvature - 2 * pull) @ w / scale, 2 * (curvature @ w - pull) / scale),

@@ -41,6 +41,18 @@ class Prompt:
     def is_empty(self) -> bool:
         return self.tokens is None and self.modulation is None and self.shortcut is None
 
+    def to(self, device: torch.device) -> "Prompt":
+        """The same prompt on another device."""
+        return Prompt(*(None if part is None else part.to(device) for part in vars(self).values()))
+
+    def tiled(self, rows: int) -> "Prompt":
+        """The prompt for a batch of `rows` that holds this one's several times over."""
+        parts = vars(self).values()
+        return Prompt(*(p if p is None or len(p) == rows else torch.cat([p] * (rows // len(p))) for p in parts))
+
+
+NO_PROMPT = Prompt()
+
 
 def add_tokens(site: Site, module: nn.Module, tokens: Tensor) -> AbstractContextManager:
     """Add the tokens to the output, which is what prepending them to the input of a linear layer amounts to."""

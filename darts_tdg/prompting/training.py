@@ -6,7 +6,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,11 +19,13 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
 
-from darts_tdg.prompting.stage import Stage
-from darts_tdg.prompting.task import Budget, Samples
+from darts_tdg.prompting.data import Budget, Samples
+from darts_tdg.prompting.hardware import Hardware
+from darts_tdg.prompting.module import TrainingModule
 
 MAX_VALIDATION_SAMPLES = 2048
 CHECKS_PER_STAGE = 5
+NOT_FINITE = "The loss is not finite on this data, so no prompt can be fitted to it. Look for extreme values."
 # The banner goes to the logger of whichever of Lightning's two packages was imported last.
 _CHATTY_LOGGERS = (
     "pytorch_lightning.utilities.rank_zero",
@@ -38,7 +40,6 @@ _NEEDLESS_ADVICE = (
     "LeafSpec",
     "'pin_memory'",
     "GPU available but not used",
-    "overridden `transfer_batch_to_device`",
 )
 
 
@@ -118,6 +119,7 @@ class Runner:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
+        """A Trainer for the stage `name`, which writes nothing to disk unless the settings ask for it."""
         settings: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
         settings |= self.trainer_kwargs | overrides | {"use_distributed_sampler": False}
         if (precision := settings.get("precision")) in ("16-true", "bf16-true"):
@@ -135,7 +137,7 @@ class Runner:
         self,
         name: str,
         trainer: pl.Trainer,
-        stage: Stage,
+        module: TrainingModule,
         train: Any,
         batches: Iterable[Any],
         held_out: Samples | None,
@@ -146,7 +148,7 @@ class Runner:
             batches, chunks = _Share(batches, trainer), chunks and _Share(chunks, trainer)
         validation = self._loader(held_out, chunks) if held_out else None
         with self.timed(name), quiet_lightning():
-            trainer.fit(stage, self._loader(train, batches), validation)
+            trainer.fit(module, self._loader(train, batches), validation)
 
     def fit_prompts(
         self,
@@ -161,31 +163,30 @@ class Runner:
         in_order: bool = False,
     ) -> None:
         """Train `prompts` on a frozen `network` with Adam, for about `budget.steps` batches."""
-        epochs = min(CHECKS_PER_STAGE, budget.steps)
-        batches = Batches(train, budget.batch_size, math.ceil(budget.steps / epochs), in_order)
-
-        def optimizers() -> dict[str, Any]:
-            # The tiny epsilon keeps Adam's steps independent of the units of the loss.
-            return annealed(torch.optim.Adam(parameter_groups, eps=1e-20), epochs * len(batches))
-
-        stage = Stage(objective, optimizers, prompts, network)
+        epochs, batches, optimizers = _prompt_schedule(parameter_groups, train, budget, in_order)
+        module = TrainingModule(objective, optimizers, prompts, network)
         trainer = self.trainer(name, max_epochs=epochs)
-        self.run(name, trainer, stage, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
+        self.run(name, trainer, module, train, batches, held_out and held_out.thinned(MAX_VALIDATION_SAMPLES))
 
-    @contextmanager
-    def on_gpu(self, *modules: nn.Module) -> Iterator[None]:
+    @torch.enable_grad()
+    def refine_prompts(
+        self, objective: Callable[[Any], Tensor], parameter_groups: list[dict[str, Any]], train: Samples, budget: Budget
+    ) -> None:
+        """Take the steps of `fit_prompts` in a plain loop, for the few batches of an update."""
+        epochs, batches, optimizers = _prompt_schedule(parameter_groups, train, budget, in_order=False)
+        configured = optimizers()
+        for batch in (batch for _ in range(epochs) for batch in self._loader(train, batches)):
+            configured["optimizer"].zero_grad()
+            if not torch.isfinite(loss := objective(batch)):
+                raise FloatingPointError(NOT_FINITE)
+            loss.backward()
+            configured["optimizer"].step()
+            configured["lr_scheduler"]["scheduler"].step()
+
+    def holding(self, *modules: nn.Module) -> AbstractContextManager:
         """For work outside Lightning: `modules` visit the GPU that the stages train on, if there is one."""
-        device = self.trainer("").strategy.root_device if torch.cuda.is_available() else None
-        if device is None or device.type != "cuda":
-            yield
-            return
-        holder = pl.LightningModule()  # unlike a plain module, it updates the `device` of Darts' networks
-        holder.held = nn.ModuleList(modules)
-        try:
-            holder.to(device)
-            yield
-        finally:
-            holder.cpu()
+        hardware = Hardware.of(self.trainer_kwargs)
+        return hardware.holding(*modules) if hardware.device.type == "cuda" else nullcontext()
 
     def progress(self, name: str, items: Any) -> Any:
         return tqdm(items, desc=name, disable=not self.verbose)
@@ -205,6 +206,15 @@ class Runner:
 
     def _loader(self, samples: Any, positions: Any) -> DataLoader:
         return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs)
+
+
+def _prompt_schedule(
+    parameter_groups: list[dict[str, Any]], train: Samples, budget: Budget, in_order: bool
+) -> tuple[int, Batches, Callable[[], dict[str, Any]]]:
+    epochs = min(CHECKS_PER_STAGE, budget.steps)
+    batches = Batches(train, budget.batch_size, math.ceil(budget.steps / epochs), in_order)
+    # The tiny epsilon keeps Adam's steps independent of the units of the loss.
+    return epochs, batches, lambda: annealed(torch.optim.Adam(parameter_groups, eps=1e-20), epochs * len(batches))
 
 
 def _strategy(settings: dict[str, Any]) -> Any:
@@ -229,6 +239,14 @@ def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:
     """`optimizer` with a cosine schedule over `steps`, in the form Lightning takes."""
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A repeatable run of training, which leaves the caller's random numbers and gradient mode as they were."""
+    with torch.random.fork_rng(), torch.enable_grad():
+        torch.manual_seed(seed)
+        yield
 
 
 @contextmanager

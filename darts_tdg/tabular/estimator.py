@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from pandas.api.types import is_extension_array_dtype
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,8 +18,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from darts_tdg.periods import Period
+from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS
-from darts_tdg.prompting.task import Samples
+from darts_tdg.serialization import Versioned
 from darts_tdg.tabular.check import Check
 from darts_tdg.tabular.domains import Axis, Domains
 from darts_tdg.tabular.features import Columns, Features, Images, Table, as_table
@@ -31,7 +31,6 @@ from darts_tdg.tabular.rows import Rows, chunks, full_domains
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
 MAX_CLASSES = 1000
 
 
@@ -55,8 +54,8 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """`target` holds the classes, or the centre and scale of a regression."""
+class EstimatorState:
+    """Everything that an estimator has learned. `target` holds the classes, or the centre and scale of a regression."""
 
     features: Features
     domains: Domains
@@ -76,11 +75,11 @@ class Problem:
     per_year: int | None
 
 
-class DomainEstimator(BaseEstimator, ABC):
+class DomainEstimator(Versioned, BaseEstimator, ABC):
     period: Period | None
     domain_column: Any
     fallback: bool
-    _fitted: Fitted
+    _state: EstimatorState
     _model_class: ClassVar[type[Model]]
     _method: ClassVar[str]  # its name in messages
 
@@ -113,59 +112,52 @@ class DomainEstimator(BaseEstimator, ABC):
         problem = Problem(samples, [] if remark else full, features.shape, self._n_outputs(target), known.per_year)
         model = self._fit_model(problem)
         validate_data(self, table, skip_check_array=True)
-        self._fitted = Fitted(features, known, target, model, remark)
+        self._state = EstimatorState(features, known, target, model, remark)
         return self
 
     @property
     def n_domains_(self) -> int:
         """How many domains the model has learned from."""
-        return len(self._fitted.domains.numbers)
+        return len(self._state.domains.numbers)
 
     @property
     def pooled_(self) -> bool:
         """Whether the model has fallen back to pooled training, and so treats all domains alike."""
-        return self._fitted.model.pooled
+        return self._state.model.pooled
 
     def summary(self) -> str:
         """What the model uses, and why."""
         check_is_fitted(self)
-        if self._fitted.remark:
-            return self._fitted.remark
+        if self._state.remark:
+            return self._state.remark
         used = f"It has seen {self.n_domains_} domains, and uses {'pooled training' if self.pooled_ else self._method}."
-        check = self._fitted.model.check
+        check = self._state.model.check
         return f"{used} {check.describe(self._method)}" if check else used
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
+        return hasattr(self, "_state")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.three_d_array = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _pack(self) -> dict[str, Any]:
         """No class of this package is pickled but the estimator's own, so all others are free to change."""
-        state: dict[str, Any] = vars(self) | {"format_version": FORMAT_VERSION}
-        if fitted := state.get("_fitted"):
-            kind = "columns" if isinstance(fitted.features, Columns) else "images"
-            parts = {kind: vars(fitted.features), "domains": asdict(fitted.domains), "model": fitted.model.pack()}
-            state["_fitted"] = parts | {"target": fitted.target, "remark": fitted.remark}
-        return state
+        saved = dict(vars(self))
+        if state := saved.pop("_state", None):
+            kind = "columns" if isinstance(state.features, Columns) else "images"
+            parts = {kind: vars(state.features), "domains": asdict(state.domains), "model": state.model.pack()}
+            saved["_fitted"] = parts | {"target": state.target, "remark": state.remark}
+        return saved
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("format_version")) > FORMAT_VERSION:
-            raise ValueError(
-                f"This estimator was saved in format version {version} by a newer darts_tdg; this one reads versions "
-                f"up to {FORMAT_VERSION}. Upgrade darts_tdg to load it."
-            )
-        if parts := state.get("_fitted"):
+    def _unpack(self, saved: dict[str, Any]) -> None:
+        if parts := saved.pop("_fitted", None):
             features = Columns(**parts["columns"]) if "columns" in parts else Images(**parts["images"])
-            with torch.random.fork_rng(devices=[]):  # building a module draws its initial weights
-                model = self._model_class.unpack(parts["model"])
             domains = Domains(**parts["domains"] | {"axis": Axis(**parts["domains"]["axis"])})
-            state["_fitted"] = Fitted(features, domains, parts["target"], model, parts["remark"])
-        self.__dict__.update(state)
+            model = self._model_class.unpack(parts["model"])
+            saved["_state"] = EstimatorState(features, domains, parts["target"], model, parts["remark"])
+        self.__dict__.update(saved)
 
     @abstractmethod
     def _check_parameters(self) -> None: ...
@@ -212,31 +204,31 @@ class DomainEstimator(BaseEstimator, ABC):
         if isinstance(column, Integral) and table.shape[1] == self.n_features_in_:
             column = None
         table, labels = take_domains(table, domains, column, optional=True)
-        names = getattr(self._fitted.features, "names", None)
+        names = getattr(self._state.features, "names", None)
         if names and isinstance(X, pd.DataFrame) and isinstance(table, pd.DataFrame) and set(table) == set(names):
             table = table[names]
         validate_data(self, table, reset=False, skip_check_array=True)
         return table, labels
 
     def _dense_chunks(self, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
-        features = self._fitted.features
+        features = self._state.features
         encoded = features.encode(table)
         return ((part, features.dense(encoded[part])) for part in chunks(len(table), features.shape))
 
     def _outputs(self, X: Any, domains: Any) -> np.ndarray:
         table, labels = self._read(X, domains)
-        periods = self._fitted.domains.number(labels, len(table))
+        periods = self._state.domains.number(labels, len(table))
         # Filled in place: small results kept between large temporaries would stop the heap from shrinking.
-        outputs = np.empty((len(table), self._n_outputs(self._fitted.target)))
+        outputs = np.empty((len(table), self._n_outputs(self._state.target)))
         for part, x in self._dense_chunks(table):
-            outputs[part] = self._fitted.model.outputs(x, periods[part])
+            outputs[part] = self._state.model.outputs(x, periods[part])
         return outputs
 
 
 class DomainClassifier(ClassifierMixin, DomainEstimator):
     @property
     def classes_(self) -> np.ndarray:
-        return self._fitted.target
+        return self._state.target
 
     def predict_proba(self, X: Any, domains: Any = None) -> np.ndarray:
         """The probability of each of `classes_`. See `predict`."""
@@ -255,14 +247,14 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
     def plot_boundaries(self, X: Any, y: Any, domains: Any = None) -> "Figure":
         """For rows with two numeric features, the decision regions of each of their last twelve domains."""
         table, labels = self._read(X, domains)
-        features = self._fitted.features
+        features = self._state.features
         if not isinstance(features, Columns) or len(features.numeric) != 2 or features.categories:
             raise ValueError("Boundaries can be drawn for exactly two numeric features.")
-        y, periods = self._labels(y, len(table)), self._fitted.domains.number(labels, len(table))
+        y, periods = self._labels(y, len(table)), self._state.domains.number(labels, len(table))
 
         def predict(period: int, points: np.ndarray) -> np.ndarray:
             x = features.dense(features.encode(pd.DataFrame(points)))
-            return self._fitted.model.outputs(x, np.full(len(x), period)).argmax(axis=1)
+            return self._state.model.outputs(x, np.full(len(x), period)).argmax(axis=1)
 
         titles = pd.Series("Next", range(len(y))) if labels is None else labels
         return plot_regions(pd.DataFrame(table), y, periods, titles, self.classes_, predict)

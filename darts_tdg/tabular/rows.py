@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.features import Features
 
 HELD_OUT_SHARE = 0.1

@@ -1,18 +1,18 @@
 """Training a whole network: its parameters, its seed, and training on the pooled rows."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import torch
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 from torch import Tensor, nn
 
-from darts_tdg.prompting.stage import Stage
-from darts_tdg.prompting.task import Samples
+from darts_tdg.checks import check_positive
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.module import TrainingModule
 from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, annealed
 
 CHECKS = 10
@@ -25,6 +25,8 @@ def default_steps(rows: int, batch_size: int, passes: int, least: int) -> int:
 
 @dataclass(frozen=True)
 class Schedule:
+    """How many batches a network trains on, their size, and the settings of AdamW."""
+
     steps: int
     batch_size: int
     rate: float
@@ -45,9 +47,9 @@ def train_pooled(
     """Train on all domains as if nothing drifted, and end on the weights that did best on the held-out rows."""
     epochs = min(CHECKS, schedule.steps)
     batches = Batches(train, schedule.batch_size, schedule.steps // epochs)
-    stage = Stage(objective, lambda: schedule.optimizer(network.parameters()), network)
+    module = TrainingModule(objective, lambda: schedule.optimizer(network.parameters()), network)
     trainer = runner.trainer("Pooled network", max_epochs=epochs)
-    runner.run("Pooled network", trainer, stage, train, batches, held_out.thinned(MAX_VALIDATION_SAMPLES))
+    runner.run("Pooled network", trainer, module, train, batches, held_out.thinned(MAX_VALIDATION_SAMPLES))
 
 
 class NetworkMixin:
@@ -61,24 +63,12 @@ class NetworkMixin:
     pl_trainer_kwargs: dict[str, Any] | None
 
     def _check_training_parameters(self) -> None:
-        check_positive(self, "width", *["max_steps"] * (self.max_steps is not None))
-        check_positive(self, "learning_rate", kind=Real)
+        check_positive(width=self.width)
+        check_positive(max_steps=self.max_steps, optional=True)
+        check_positive(learning_rate=self.learning_rate, kind=Real)
 
     def _runner(self) -> Runner:
         return Runner({"accelerator": "cpu"} | (self.pl_trainer_kwargs or {}), verbose=bool(self.verbose))
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """A repeatable run of training, which leaves the caller's random numbers and gradient mode as they were."""
-    with torch.random.fork_rng(), torch.enable_grad():
-        torch.manual_seed(seed)
-        yield
-
-
-def check_positive(estimator: Any, *names: str, kind: type = Integral) -> None:
-    for name in names:
-        check_scalar(getattr(estimator, name), name, kind, min_val=0, max_val=math.inf, include_boundaries="neither")

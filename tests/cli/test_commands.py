@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from darts.utils.likelihood_models import GaussianLikelihood
 
-from darts_tdg import TemporalPromptForecaster, demo, read_series
+from darts_tdg import TemporalPromptForecaster, read_series
 from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
-from darts_tdg.evaluation.rows import OPTIONAL
+from darts_tdg.evaluation.runner import OPTIONAL
 from darts_tdg.reading.layout import CHOICES
-from tests.helpers import daily, tiny
+from tests.helpers import daily
 
 FIT = "fit load.csv --time date --target mw --horizon 4 --out model.pt -q"
 
@@ -38,7 +37,7 @@ def test_the_monthly_routine_equals_the_library(run):
     save("load.csv", table[:182]), save("new.csv", table[182:213]), save("recent.csv", table[213:216])
     assert "Data cutoff:    2020-06-30" in run(FIT).out
     model = TemporalPromptForecaster.load("model.pt")
-    assert model.model_params["add_encoders"] == {"cyclic": {"future": ["dayofweek"]}}
+    assert model.add_encoders == {"cyclic": {"future": ["dayofweek"]}}
     assert "Learned from 31 new windows" in run("update model.pt new.csv").out
     assert "Nothing new" in run("update model.pt new.csv").out
     run("forecast model.pt recent.csv --out forecast.csv")
@@ -75,7 +74,7 @@ def test_many_series_with_covariates(run):
     updated = run("update model.pt new.csv")
     assert "New series: 'West'." in updated.err
     assert "Learned from 62 new windows" in updated.out
-    assert "needs 'open' from 2020-08-01" in run("forecast model.pt new.csv", code=1).err
+    assert "needs `--future-covariates` 'open' from 2020-08-01" in run("forecast model.pt new.csv", code=1).err
     save("recent.csv", new.assign(mw=new["mw"].where(new["date"] < "2020-08-01")))
     forecast = run("forecast model.pt recent.csv")
     assert "No forecast, for lack of the 45 steps before it: 'West'" in forecast.err
@@ -144,21 +143,11 @@ def test_a_look_back_in_two_units_is_refused_and_a_revision_is_noted(run):
     assert "2 late or revised values" in run("update model.pt new.csv").err
 
 
-@pytest.mark.parametrize(("lowest", "expected"), [(0, 0), (-1, -3), (1, -3)])
-def test_a_forecast_is_the_median_and_keeps_to_a_floor_of_zero(run, monkeypatch, lowest, expected):
-    table = load(182)
-    table.loc[3, "mw"] = lowest
-    save("load.csv", table)
-    run(FIT)
-    predict = TemporalPromptForecaster.predict
-
-    def skewed(model, *args, num_samples, **kwargs):
-        samples = np.tile([99.0, -3, -3, -3], 25)[:num_samples] + np.arange(0, 40, 10)[:, None, None]
-        return [one.with_values(samples) for one in predict(model, *args, **kwargs)]
-
-    monkeypatch.setattr(TemporalPromptForecaster, "predict", skewed)
-    monkeypatch.setattr(TemporalPromptForecaster, "likelihood", GaussianLikelihood())
-    assert table_in(run("forecast model.pt"))["mw"].tolist() == [expected, 7, 17, 27]
+def test_a_forecast_is_the_median_of_its_samples(run):
+    save("load.csv", load(182))
+    run(FIT, "--base", "TFTModel")
+    samples = TemporalPromptForecaster.load("model.pt").predict(4, num_samples=100, random_state=0)
+    np.testing.assert_allclose(table_in(run("forecast model.pt"))["mw"], samples.median().values().ravel())
 
 
 def test_an_output_has_the_format_of_its_name_and_replaces_only_its_kind(run):
@@ -187,7 +176,7 @@ def test_local_times_go_in_and_come_out(run):
     times = pd.date_range("2021-08-01", "2021-10-30 23:00", freq="h", tz="Europe/Berlin")
     save("load.csv", pd.DataFrame({"date": times.tz_localize(None), "mw": times.hour}))
     assert "3 from 2021-08-01 00:00:00" in run(FIT, "--tz", "Europe/Berlin").out
-    assert TemporalPromptForecaster.load("model.pt").model_params["add_encoders"]["tz"] == "Europe/Berlin"
+    assert TemporalPromptForecaster.load("model.pt").add_encoders["tz"] == "Europe/Berlin"
     hours = table_in(run("forecast model.pt"))["date"].str[11:].tolist()
     assert hours == ["00:00:00+02:00", "01:00:00+02:00", "02:00:00+02:00", "02:00:00+01:00"]
 
@@ -269,11 +258,6 @@ def test_an_error_is_one_line(run, command, code, message):
     assert [path.name for path in Path().iterdir()] == ["load.csv"]
 
 
-def test_a_model_from_python_is_refused_clearly(run, train):
-    tiny().fit(train).save("model.pt")
-    assert "knows no columns" in run("forecast model.pt", code=1).err
-
-
 def test_a_forecast_needs_its_look_back(run):
     save("load.csv", load(182)), save("late.csv", load(300)[-3:])
     run(FIT)
@@ -292,8 +276,7 @@ def test_help_loads_no_large_library():
     assert "pandas" not in shown.stderr
 
 
-def test_the_demo_prints_a_table_and_saves_a_plot_and_a_report(run, monkeypatch):
-    monkeypatch.setattr(demo, "TEST_MONTHS", 1)
+def test_the_demo_prints_a_table_and_saves_a_plot_and_a_report(run):
     assert "without_prompts" in run("demo --months 3 --quiet").out
     assert sorted(path.name for path in Path().iterdir()) == ["demo.html", "demo.png"]
     assert Path("demo.png").read_bytes().startswith(b"\x89PNG")

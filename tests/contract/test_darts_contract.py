@@ -31,13 +31,13 @@ from pytorch_lightning.callbacks import EarlyStopping
 from torchmetrics import MeanAbsoluteError
 
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.variants import base_from_scratch
+from darts_tdg.evaluation.rivals import base_from_scratch
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
 from tests.helpers import (
     CUTOFF,
     HORIZON,
     QUIET,
+    UNBLENDED,
     assert_close,
     assert_differ,
     backtest_values,
@@ -138,7 +138,7 @@ def test_gridsearch(base, series, train):
 
 @pytest.mark.parametrize("role", ["past_covariates", "future_covariates"])
 def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, role):
-    covariate, model = daily(320, seed=1, columns=("a", "b")), tiny(base)
+    covariate, model = daily(320, seed=1, columns=("a", "b")), tiny(base, **UNBLENDED)
     if not getattr(darts_model(base), f"supports_{role}"):
         with pytest.raises(ValueError, match=f"does not support `{role}`"):
             model.fit(train, **{role: covariate})
@@ -155,7 +155,7 @@ def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, ro
 
 def test_static_covariates_are_used_or_ignored_as_the_base_does(base, train):
     shops = [train.with_static_covariates(pd.Series({"area": area})) for area in (1e5, 3e5)]
-    small, large = tiny(base).fit(shops).predict(3, shops)
+    small, large = tiny(base, **UNBLENDED).fit(shops).predict(3, shops)
     (assert_differ if darts_model(base).supports_static_covariates else assert_close)(small, large)
     assert np.abs(small.values() - large.values()).max() < 30
     assert large.static_covariates_values().item() == 3e5
@@ -345,4 +345,4 @@ def test_to_cpu_reaches_copies_and_rivals(series, train, tmp_path):
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt", pl_trainer_kwargs=elsewhere)
     loaded.to_cpu()
     assert copy.deepcopy(loaded).predict(3) == model.predict(3)
-    assert_close(*(base_from_scratch(one, Inputs([series[:60]])).predict(3) for one in (loaded, model)))
+    assert_close(*(base_from_scratch(one, one.panel(series[:60])).predict(3) for one in (loaded, model)))

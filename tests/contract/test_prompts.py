@@ -8,8 +8,7 @@ import torch
 from darts.utils.data.torch_datasets.utils import PLModuleInput
 
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.task import NO_PROMPT
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt
 from tests.helpers import (
     LOOK_BACK,
     assert_differ,
@@ -28,7 +27,7 @@ WINDOWS = PLModuleInput(torch.randn(3, LOOK_BACK, 2, generator=torch.Generator()
 @pytest.fixture(scope="session")
 def network(base):
     """With two components, which some networks fold into the batch."""
-    return tiny(base, method="none").fit(daily(40, columns=("a", "b"))).model.network
+    return tiny(base, method="none").fit(daily(40, columns=("a", "b"))).state.base.network
 
 
 def prompt_values(network, part):
@@ -77,8 +76,7 @@ def test_a_fitted_base_stays_bit_identical_and_gives_its_exact_output(base, seri
     original.model.register_forward_pre_hook(lambda *_: torch.manual_seed(0) and None)
     plain = backtest_values(model.without_prompts(), series, stride=9)
     np.testing.assert_array_equal(plain, backtest_values(original, series, stride=9))
-    if method == "paper":  # the default method may rightly choose to serve no prompt
-        assert_differ(backtest_values(model, series, stride=9), plain)
+    assert_differ(backtest_values(model, series, stride=9), plain)
 
 
 def test_saving_and_updating(model, series, tmp_path):

@@ -170,8 +170,8 @@ def test_an_asset_that_is_listed_after_training_gets_intervals_of_its_own_width(
     assert compare(model, **market.before("2021-01-04 12:00").inputs, stride=60, skip=SLOW, verbose=False).verdict
     model.update(**market.before("2021-01-05").inputs, verbose=False).save(tmp_path / "model.pt")
     table = forecast_table(TemporalPromptForecaster.load(tmp_path / "model.pt"), **market.inputs, stride=30)
-    widths = (table["q0.950"] - table["q0.050"]).groupby(table["series"]).mean()
-    assert widths[2] / widths[0] == pytest.approx(5, rel=0.3)
+    widths = (table["q0.950"] - table["q0.050"]).groupby(table["series"], observed=True).mean()
+    assert widths["wild"] / widths["a"] == pytest.approx(5, rel=0.3)
 
 
 def test_a_random_walk_shows_no_skill_unless_returns_overlap():

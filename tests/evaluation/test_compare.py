@@ -10,7 +10,7 @@ from darts.models import LinearRegressionModel, NaiveDrift, NaiveEnsembleModel, 
 from pytorch_lightning.callbacks import EarlyStopping
 
 from darts_tdg import compare
-from darts_tdg.evaluation.rows import OPTIONAL
+from darts_tdg.evaluation.runner import OPTIONAL
 from tests.helpers import (
     CUTOFF,
     HORIZON,

@@ -6,7 +6,7 @@ import pytest
 from darts.models import NaiveMean
 
 from darts_tdg import compare, read_series
-from darts_tdg.evaluation.rows import OPTIONAL
+from darts_tdg.evaluation.runner import OPTIONAL
 from tests.helpers import daily, tiny
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x> {{ 7*7 }} $\\bad$ 北京']

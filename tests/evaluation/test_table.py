@@ -4,13 +4,11 @@ from darts.models import TiDEModel
 from darts.utils.likelihood_models import QuantileRegression
 
 from darts_tdg import forecast_table
-from darts_tdg.evaluation import table as module
 from tests.helpers import tiny
 
 
 @pytest.mark.parametrize("likelihood", [None, QuantileRegression([0.1, 0.5, 0.9])])
-def test_each_row_is_the_forecast_from_its_origin(likelihood, series, monkeypatch):
-    monkeypatch.setattr(module, "ORIGINS_AT_ONCE", 4)
+def test_each_row_is_the_forecast_from_its_origin(likelihood, series):
     both = series.stack(series * 2).with_columns_renamed(list(series.stack(series).components), ["a", "b"])
     many = [both.with_metadata({"shop": 0}), (both[20:] + 9).with_metadata({"shop": 1})]
     model = tiny(TiDEModel, likelihood=likelihood, output_chunk_shift=2).fit(

@@ -5,7 +5,7 @@ import torch
 from darts import TimeSeries
 
 from darts_tdg import split_by_period
-from darts_tdg.forecasting.network import PromptedNetwork
+from darts_tdg.forecasting.bases.network import PromptedNetwork
 from tests.helpers import CUTOFF, assert_close, backtest_values, daily, tiny, with_values_at
 
 

@@ -12,14 +12,12 @@ from darts.models import BlockRNNModel, Chronos2Model, NeuralForecastModel, TCNM
 from darts.models.forecasting.block_rnn_model import CustomBlockRNNModule
 from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput
 from darts.utils.utils import NotImportedModule
-from neuralforecast.models import MLP, Informer, PatchTST
+from neuralforecast.models import MLP, Informer, MLPMultivariate, PatchTST
 from pytorch_forecasting.models import TimeXer
 
 from darts_tdg import TemporalPromptForecaster, compare, register_backbone
-from darts_tdg.forecasting.backbones import table
 from darts_tdg.models import PytorchForecastingModel
 from darts_tdg.prompting.sites import Prompt, Site, Sites
-from darts_tdg.prompting.task import Budget
 from tests.bases import write_tiny_chronos
 from tests.helpers import (
     HORIZON,
@@ -46,22 +44,18 @@ class Perceptron(CustomBlockRNNModule):
         return PLModuleOutput(self.head(self.hidden(x_in.past_target[..., 0]).relu())[..., None, None])
 
 
-@pytest.fixture
-def registry(monkeypatch):
-    monkeypatch.setattr(table, "_BACKBONES", dict(table._BACKBONES))
-
-
-@pytest.mark.usefixtures("registry")
 @pytest.mark.parametrize(
     ("base", "network", "site"),
-    [(BlockRNNModel, Perceptron, Site("hidden", 8)), (NeuralForecastModel, MLP, Site("nf.mlp.0", 8))],
+    [(BlockRNNModel, Perceptron, Site("hidden", 8)), (NeuralForecastModel, MLPMultivariate, Site("nf.mlp.0", 8))],
 )
 def test_a_registered_network_takes_prompts(base, network, site, train, tmp_path):
     options = {"model": network, "n_epochs": 1, "prompt_steps": 5, "method": "paper", "pl_trainer_kwargs": QUIET}
     with pytest.raises(TypeError, match=f"{network.__name__} cannot take prompts.*register_backbone"):
         TemporalPromptForecaster(base, **options)
     register_backbone(
-        network, lambda _: Sites(site, (site,)), defaults={"hidden_size" if network is MLP else "hidden_dim": 8}
+        network,
+        lambda _: Sites(site, (site,)),
+        defaults={"hidden_size" if network is MLPMultivariate else "hidden_dim": 8},
     )
     model = TemporalPromptForecaster(base, **options).fit(train)
     assert_differ(model.predict(3), model.without_prompts().predict(3))
@@ -69,15 +63,17 @@ def test_a_registered_network_takes_prompts(base, network, site, train, tmp_path
     assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3) == model.predict(3)
 
 
-@pytest.mark.usefixtures("registry")
 @pytest.mark.parametrize(
     ("site", "message"),
     [(Site("hiden", 8), "no submodule 'hiden'.*'hidden'"), (Site("hidden", 9), r"shape is \(\d+, 8\)")],
 )
 def test_a_wrong_site_is_named(site, message, train):
-    register_backbone(Perceptron, lambda _: Sites(site, (site,)))
+    class Miswired(Perceptron):
+        pass
+
+    register_backbone(Miswired, lambda _: Sites(site, (site,)))
     with pytest.raises(ValueError, match=message):
-        tiny(BlockRNNModel, model=Perceptron).fit(train)
+        tiny(BlockRNNModel, model=Miswired).fit(train)
 
 
 def test_neuralforecast_by_name_is_the_same_as_by_class(train):
@@ -140,7 +136,9 @@ def test_tft_keeps_the_codes_of_categorical_static_covariates(train, tmp_path):
     model = tiny(TFTModel, categorical_embedding_sizes={"kind": 3}).fit(shops)
     model.save(tmp_path / "model.pt")
     loaded, seen = TemporalPromptForecaster.load(tmp_path / "model.pt"), []
-    loaded.model.network.base.register_forward_pre_hook(lambda _, args: seen.append(args[0].static_covariates[:, 0]))
+    loaded.state.base.network.base.register_forward_pre_hook(
+        lambda _, args: seen.append(args[0].static_covariates[:, 0])
+    )
     assert loaded.predict(3, shops) == model.predict(3, shops)
     np.testing.assert_allclose(seen[0], [[-(1.5**0.5), 0], [0, 1], [1.5**0.5, 2]], atol=1e-6)
 
@@ -155,7 +153,7 @@ def test_chronos_is_never_trained_and_forecasts_as_darts_does(series, train):
 
 
 def test_chronos_encodes_each_window_once_with_the_same_result(train):
-    network = tiny(Chronos2Model, method="none").fit(train).model.network
+    network = tiny(Chronos2Model, method="none").fit(train).state.base.network
     random = torch.Generator().manual_seed(0)
     past, known, ahead = (torch.randn(40, steps, 2, generator=random) for steps in (LOOK_BACK, LOOK_BACK, HORIZON))
     network.base.n_targets, rows = 2, []
@@ -172,18 +170,17 @@ def test_chronos_encodes_each_window_once_with_the_same_result(train):
     assert sum(rows) == (40 + 1) * 4
 
 
-def test_a_budget_limits_the_windows_that_chronos_encodes(series, monkeypatch):
-    backbone, rows = table._BACKBONES["darts.Chronos2Model"], []
-    monkeypatch.setitem(vars(backbone), "budget", Budget(samples=100))
+def test_a_budget_limits_the_windows_that_chronos_encodes():
+    rows = []
 
     def count(module, _args, output):
         if type(module).__name__ == "_Chronos2Encoder":
             rows.append(len(output))
 
     with torch.nn.modules.module.register_module_forward_hook(count):
-        model = tiny(Chronos2Model).fit(daily(900))
-    assert 90 <= sum(rows) <= 100
-    assert 600 < model._fitted.prompts.evidence.count.sum() < 900
+        model = tiny(Chronos2Model).fit(daily(5000))
+    assert 2700 <= sum(rows) <= 3000
+    assert 4000 < model.state.prompts.stats.count.sum() < 5000
 
 
 @pytest.mark.parametrize("fitted", [False, True])

@@ -42,7 +42,7 @@ def test_an_unfitted_instance_stays_unfitted_and_keeps_its_settings(base, train)
     model = tiny(instance).fit(train)
     assert instance.model is None
     assert model.report_.base_steps == 2 * 3
-    assert model.model.network.base.rin is None
+    assert model.state.base.network.base.rin is None
 
 
 def test_the_callers_checkpoints_are_left_alone(train, tmp_path):

@@ -22,7 +22,7 @@ WINDOWS = PLModuleInput(torch.randn(3, LOOK_BACK, 1, generator=torch.Generator()
 )
 def test_cached_decoding_equals_darts_decoding(options):
     series = daily(40, columns=("a", "b"))
-    network = tiny(TransformerModel, method="none", **options).fit(series, series).model.network
+    network = tiny(TransformerModel, method="none", **options).fit(series, series).state.base.network
     windows = PLModuleInput(WINDOWS.past_target.repeat(1, 1, 2), WINDOWS.past_target.repeat(1, 1, 2).flip(0))
     zeros = Prompt(modulation=torch.zeros(3, network.sites.modulation_size))
     torch.testing.assert_close(network(windows, zeros).prediction, network.base(windows).prediction)

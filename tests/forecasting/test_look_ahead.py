@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import assert_close, assert_differ, backtest_values, daily, tiny, with_values_at
+from tests.helpers import UNBLENDED, assert_close, assert_differ, backtest_values, daily, tiny, with_values_at
 
 COVARIATE = with_values_at(daily(305, seed=1), slice(0, None, 11), np.nan)
 changes = st.one_of(st.just(np.nan), st.floats(-1e6, 1e6))
@@ -34,7 +34,8 @@ def test_data_after_an_origin_never_changes_its_forecast(model, series, origin, 
     assert_close(model.predict(horizon, series[:origin], COVARIATE[:origin]).values(), expected)
 
 
-def test_the_last_step_before_an_origin_does_count(model, series):
+def test_the_last_step_before_an_origin_does_count(base, series, train):
+    model = tiny(base, **UNBLENDED).fit(train, COVARIATE)
     forecast = model.predict(3, series[:200], COVARIATE)
     assert_differ(model.predict(3, with_values_at(series[:200], -1, 70), COVARIATE), forecast)
     assert_differ(model.predict(3, series[:200], with_values_at(COVARIATE, 199, 70)), forecast)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from darts_tdg import split_by_period
-from darts_tdg.forecasting.inputs import Inputs
-from darts_tdg.forecasting.pieces import gather
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.pieces import whole_series
 from tests.helpers import daily, tiny
 
 
@@ -27,7 +27,7 @@ def test_pieces_give_the_same_model_as_the_whole(train, arrange):
 
 def test_a_missing_month_keeps_its_place(train):
     january, _, march, *_ = split_by_period(train)
-    [joined] = gather("series", [january, march[:10]], "month")
+    [joined] = whole_series("series", [january, march[:10]], "month")
     assert len(joined) == 31 + 29 + 10
     assert np.flatnonzero(np.isnan(joined.values())).tolist() == list(range(31, 60))
 
@@ -43,7 +43,7 @@ def test_a_missing_month_keeps_its_place(train):
     ids=["overlapping", "long and apart", "other columns", "other static covariates"],
 )
 def test_many_series_stay_apart(many):
-    assert gather("series", many, "month") == many
+    assert whole_series("series", many, "month") == many
 
 
 def test_many_series_can_share_covariates_and_come_in_pieces(train):
@@ -64,7 +64,7 @@ def test_many_series_can_share_covariates_and_come_in_pieces(train):
 )
 def test_bad_pieces(given, error, message):
     with pytest.raises(error, match=message):
-        gather("series", given, "month")
+        whole_series("series", given, "month")
 
 
 def test_a_stray_date_is_refused():
@@ -73,22 +73,22 @@ def test_a_stray_date_is_refused():
         for year in ("1970", "2020")
     ]
     with pytest.raises(ValueError, match="stray date"):
-        gather("series", seconds, "month")
+        whole_series("series", seconds, "month")
 
 
 def test_quarters_with_one_missing_are_pieces():
     quarters = split_by_period(daily(456), "quarter")
-    assert [len(series) for series in gather("series", quarters[:2] + quarters[3:], "month")] == [456]
+    assert [len(series) for series in whole_series("series", quarters[:2] + quarters[3:], "month")] == [456]
 
 
 def test_mappings_of_many_series_are_paired_by_key():
     a, b, for_a, for_b = (daily(60, seed=seed) for seed in range(4))
-    assert Inputs.gather("month", {"a": a, "b": b}, {"b": for_b, "a": for_a}).past_covariates == [for_a, for_b]
+    assert Panel.gather({"a": a, "b": b}, {"b": for_b, "a": for_a}).past_covariates == [for_a, for_b]
     with pytest.raises(ValueError, match="has the keys"):
-        Inputs.gather("month", {"a": a, "b": b}, {"a": for_a, "c": for_b})
+        Panel.gather({"a": a, "b": b}, {"a": for_a, "c": for_b})
 
 
 def test_an_empty_series_is_no_piece_but_an_error_among_many(train):
-    assert gather("series", [train[:31], train[:0], train[31:]], "month") == [train]
+    assert whole_series("series", [train[:31], train[:0], train[31:]], "month") == [train]
     with pytest.raises(ValueError, match="empty at position 1"):
-        gather("series", [train, train[:0], train], "month")
+        whole_series("series", [train, train[:0], train], "month")

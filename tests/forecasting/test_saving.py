@@ -9,14 +9,13 @@ import pandas as pd
 import pytest
 import torch
 from darts.dataprocessing.transformers import Scaler
-from darts.models import ConformalNaiveModel, NaiveEnsembleModel, TiDEModel, TransformerModel
+from darts.models import ConformalNaiveModel, DLinearModel, NaiveEnsembleModel, TiDEModel, TransformerModel
 from darts.utils.likelihood_models import QuantileRegression
 from darts.utils.serialization.base import UnpicklingError
 from pytorch_lightning import Callback
 
-from darts_tdg import TemporalPromptForecaster
-from darts_tdg.forecasting import saving
-from darts_tdg.forecasting.backbones.table import find_backbone
+from darts_tdg import TemporalPromptForecaster, register_backbone
+from darts_tdg.prompting.sites import Site, Sites
 from tests.helpers import QUIET, backtest_values, base_params, daily, tiny
 
 RELOAD = """
@@ -131,16 +130,20 @@ def test_a_damaged_file(model, tmp_path, damage):
         TemporalPromptForecaster.load(path)
 
 
-def test_missing_foreign_and_newer_files(model, tmp_path, monkeypatch):
+def test_missing_foreign_and_newer_files(model, tmp_path):
     path = tmp_path / "model.pt"
     with pytest.raises(FileNotFoundError, match="no saved model"):
         TemporalPromptForecaster.load(path)
     TiDEModel(4, 2).save(str(path))
     with pytest.raises(ValueError, match="holds a TiDEModel"):
         TemporalPromptForecaster.load(path)
-    with monkeypatch.context() as future:
-        future.setattr(saving, "FORMAT_VERSION", saving.FORMAT_VERSION + 1)
-        model.save(path)
+
+    class FromALaterRelease:
+        def __reduce__(self):
+            saved = model.__getstate__()
+            return TemporalPromptForecaster, (), saved | {"format_version": saved["format_version"] + 1}
+
+    torch.save(FromALaterRelease(), path)
     with pytest.raises(ValueError, match="by a newer darts_tdg"):
         TemporalPromptForecaster.load(path)
 
@@ -173,11 +176,16 @@ def test_clean_drops_callbacks_that_the_safe_loader_would_refuse(train, tmp_path
     assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3, train) == model.predict(3)
 
 
-def test_a_saved_model_keeps_the_defaults_it_was_fitted_with(train, tmp_path, monkeypatch):
-    model = TemporalPromptForecaster(TiDEModel, n_epochs=1, prompt_steps=2, pl_trainer_kwargs=QUIET).fit(train)
-    model.save(tmp_path / "model.pt")
-    monkeypatch.setitem(find_backbone(TiDEModel, {}).defaults, "decoder_output_dim", 9)
-    assert TemporalPromptForecaster.load(tmp_path / "model.pt").predict(3) == model.predict(3)
+def test_a_saved_model_keeps_the_defaults_it_was_fitted_with(train):
+    class Own(DLinearModel):
+        pass
+
+    site = Site("linear_trend", 4)
+    register_backbone(Own, lambda _: Sites(site, (site,)), {"kernel_size": 3})
+    model = TemporalPromptForecaster(Own, output_chunk_length=4, n_epochs=1, pl_trainer_kwargs=QUIET).fit(train)
+    expected = model.without_prompts().predict(3)
+    register_backbone(Own, lambda _: Sites(site, (site,)), {"kernel_size": 9})
+    assert copy.deepcopy(model).without_prompts().predict(3) == expected
 
 
 def test_loaded_weights_replace_those_of_a_pretrained_base(train, tmp_path):

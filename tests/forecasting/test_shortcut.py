@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from darts_tdg.forecasting.shortcut import RIDGES, Shortcut
-from darts_tdg.forecasting.windows import PeriodBatch
-from darts_tdg.prompting.task import Samples
+from darts_tdg.forecasting.bases.network import PeriodBatch
+from darts_tdg.forecasting.bases.shortcut import RIDGES, Shortcut
+from darts_tdg.prompting.data import Samples
 
 RANDOM = torch.Generator().manual_seed(0)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from darts_tdg import TemporalPromptForecaster, split_by_period
-from darts_tdg.forecasting.network import PromptedNetwork
+from darts_tdg.forecasting.bases.network import PromptedNetwork
 from tests.helpers import HORIZON, LOOK_BACK, base_weights, daily, same_weights, tiny, with_values_at
 
 SEPTEMBER = 244
@@ -22,7 +22,7 @@ def model(fitted):
 
 
 def next_prompt(model):
-    return model.model.prompts.vectors(np.array([8]))
+    return model.state.prompts.vectors(np.array([8]))
 
 
 def test_update_learns_new_periods_and_leaves_the_base_alone(model, fitted, series):
@@ -61,7 +61,7 @@ def test_a_month_in_parts_gives_the_code_of_the_whole_month(series, train):
     for end in (190, 191, 205, 213):
         in_parts.update(series[:end])
     assert in_parts.report_.windows == whole.report_.windows == 213 - LOOK_BACK - HORIZON + 1
-    np.testing.assert_allclose(in_parts.model.prompts.codes, whole.model.prompts.codes, atol=0.02)
+    np.testing.assert_allclose(in_parts.state.prompts.codes, whole.state.prompts.codes, atol=0.02)
 
 
 def test_a_skipped_month_keeps_its_place(model, series):
@@ -102,13 +102,11 @@ def test_covariates_and_encoders(series, train):
 
 
 def test_many_series_in_any_order(series, train):
-    many = [series, daily(305, seed=1) * 1000]
+    many = [series.with_metadata({"shop": "a"}), (daily(305, seed=1) * 1000).with_metadata({"shop": "b"})]
     model = tiny().fit([one[:182] for one in many])
     expected = copy.deepcopy(model).update(many)
     model.update([one[160:] for one in many[::-1]])
-    np.testing.assert_allclose(model.model.prompts.codes, expected.model.prompts.codes, atol=1e-4)
-    with pytest.raises(ValueError, match="steps before the new data"):
-        model.update([daily(5, start="2021-01-01") * factor for factor in (1, 1000)])
+    np.testing.assert_array_equal(model.state.prompts.codes, expected.state.prompts.codes)
 
 
 @pytest.mark.parametrize("method", ["auto", "paper", "none"])
@@ -171,5 +169,5 @@ def test_one_faulty_reading_does_no_lasting_harm():
     clean.update(long[:600])
     faulty.update(with_values_at(long[:600], 420, 999.0))
     errors = [model.backtest(long, start=600, forecast_horizon=4, retrain=False) for model in (faulty, clean)]
-    assert faulty.model.prompts.standing > 0
+    assert faulty.state.prompts.standing > 0
     assert errors[0] < 1.2 * errors[1]

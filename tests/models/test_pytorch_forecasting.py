@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import lightning
 import numpy as np
@@ -156,8 +157,9 @@ def test_rows_without_a_target_hold_what_is_known_ahead(network):
 def test_prompts_keep_a_positive_target_positive(network):
     data = PytorchForecastingModel.from_trained(network).to_series(shops(), "date")
     model = tiny(network, pl_trainer_kwargs=QUIET).fit(**data)
-    prompts = model.model.prompts
-    prompts.standing, prompts.generic[prompts.sizes[0] : -1 : 2] = 0, 50
+    prompts = model.state.prompts
+    prompts.generic[prompts.sizes[0] : -1 : 2] = 50
+    model = model.with_state(replace(model.state.ablated("forecast"), lowest=None))
     assert last_forecasts(model, data).min() == 0
 
 

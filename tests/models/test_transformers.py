@@ -60,7 +60,9 @@ def test_bad_arguments_are_named(cls, arguments):
 
 @pytest.mark.parametrize(("distil", "steps"), [(True, 6), (False, 24)])
 def test_distilling_halves_the_series_and_leaves_the_tokens(train, distil, steps):
-    network = tiny(InformerModel, input_chunk_length=24, num_encoder_layers=3, distil=distil).fit(train).model.network
+    network = (
+        tiny(InformerModel, input_chunk_length=24, num_encoder_layers=3, distil=distil).fit(train).state.base.network
+    )
     lengths = []
     network.base.informer.encoder.register_forward_hook(lambda _module, _args, output: lengths.append(output.shape[1]))
     network(PLModuleInput(torch.zeros(1, 24, 1)), Prompt(tokens=torch.zeros(1, 2, 8)))
@@ -122,7 +124,7 @@ def test_a_variable_look_back_reads_what_there_is(make, series, train):
     assert_differ(forecasts[7], forecasts[8])
     assert_close(backtest_values(model, series[175:], past_covariates=covariate)[0], forecasts[7].values())
     with pytest.raises(ValueError, match=r"too short|at least"):
-        model.predict(4, train[-6:], covariate)
+        model.predict(4, train[:6], covariate)
 
 
 def test_the_prompted_model_pads_a_short_series_as_its_base_does(train):

@@ -9,8 +9,8 @@ from darts.utils.likelihood_models import GaussianLikelihood, QuantileRegression
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.data.synthetic import drifting_series
-from darts_tdg.prompting import methods
-from darts_tdg.prompting.evidence import Evidence
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.prompting.quadratic import QuadraticStats
 from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path
 from tests.helpers import QUIET, backtest_values, base_params, base_weights, daily, same_weights, tiny
 
@@ -41,13 +41,13 @@ def test_no_harm_without_drift():
 
 def test_prompts_that_hurt_on_unseen_data_are_switched_off(train):
     model = tiny().fit(train)
-    prompts, network = model.model.prompts, model.model.network
+    prompts, network = model.state.prompts, model.state.base.network
     prompts.generic[: prompts.sizes[0]] += 3.0
     model.update(daily(600))
     assert "none, because the base alone has done better" in model.summary()
-    assert model.model.prompts(torch.tensor([20])).is_empty
+    assert model.state.prompts(torch.tensor([20])).is_empty
     assert model.predict(3) == model.without_prompts().predict(3)
-    assert network is model.model.network
+    assert network is model.state.base.network
 
 
 def test_the_base_is_bit_identical_after_the_prompt_stages(base, train):
@@ -64,25 +64,25 @@ def test_a_transformer_ends_its_budget_free_running(train):
     assert auto.report_.seconds.keys() - alone.report_.seconds.keys() >= {"Base model, free-running"}
 
 
-def test_the_quadratic_matches_the_real_loss(train, monkeypatch):
-    tasks, fit = [], methods.fit_code_prompts
-    monkeypatch.setattr(methods, "fit_code_prompts", lambda task, *args: tasks.append(task) or fit(task, *args))
-    prompts = tiny(TiDEModel, prompt_steps=30).fit(train).model.prompts
-    march = tasks[0].by_period.where(tasks[0].by_period.periods == 2)
+def test_the_quadratic_matches_the_real_loss(train):
+    model = tiny(TiDEModel, prompt_steps=30).fit(train)
+    state, network, prompts = model.state, model.state.base.network, model.state.prompts
+    source = WindowSource.of(state.windows(model.panel(train)), state.scaling, torch.float32)
+    march = source.by_period(source.windows.rows()).split()[2]
 
     def loss(code):
         prompt = prompts.with_codes(torch.tensor(code).float().expand(len(march), -1))
-        return tasks[0].network.mean_loss(march, lambda _: prompt) * len(march) / prompts.unit
+        return network.mean_loss(march, lambda _: prompt) * len(march) / prompts.unit
 
     def modelled(code):
-        return code @ prompts.evidence.curvature[2] @ code - 2 * prompts.evidence.pull[2] @ code
+        return code @ prompts.stats.curvature[2] @ code - 2 * prompts.stats.pull[2] @ code
 
     best = prompts.codes[2]
     assert modelled(best + 0.5) - modelled(best) == pytest.approx(loss(best + 0.5) - loss(best), rel=0.1)
 
 
 def test_a_periods_code_reaches_later_periods_only(model):
-    prompts = copy.deepcopy(model.model.prompts)
+    prompts = copy.deepcopy(model.state.prompts)
     codes = prompts.codes.copy()
     before = forecast_path(codes, np.full(len(RULES), 0.3), 2, per_year=12)
     codes[2] += 1
@@ -91,7 +91,7 @@ def test_a_periods_code_reaches_later_periods_only(model):
 
 
 def evidence_of(codes):
-    return Evidence(np.tile(np.eye(codes.shape[1]), (len(codes), 1, 1)), codes, np.ones(len(codes)))
+    return QuadraticStats(np.tile(np.eye(codes.shape[1]), (len(codes), 1, 1)), codes, np.ones(len(codes)))
 
 
 PERIODS = np.arange(37)
@@ -116,19 +116,18 @@ def test_replay_leaves_noise_to_the_generic_prompt():
 
 
 def test_far_ahead_only_the_generic_prompt_is_left(model):
-    sizes = np.linalg.norm(model.model.prompts.vectors(np.array([6, 60, 10_000])), axis=1)
+    sizes = np.linalg.norm(model.state.prompts.vectors(np.array([6, 60, 10_000])), axis=1)
     assert sizes[0] > 20 * sizes[1]
     assert sizes[2] == 0
 
 
 def test_summary(model):
-    summary, prompts = model.summary(), model.model.prompts
+    summary, prompts = model.summary(), model.state.prompts
     assert "Data cutoff:    2020-06-30" in summary
     assert f"{7 * prompts.basis.shape[1]:,} in the prompts" in summary
     assert "replay of 6 periods" in summary
 
 
-@pytest.mark.usefixtures("full_blend")
 def test_a_weak_base_is_blended_with_a_regression():
     series = daily(600)
     model = tiny().fit(series[:500])

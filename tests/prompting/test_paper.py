@@ -6,8 +6,8 @@ from darts import TimeSeries
 from darts.models import TiDEModel, TransformerModel
 from darts.utils.data.torch_datasets.utils import ModuleStage
 
-from darts_tdg.forecasting.network import PromptedNetwork
-from darts_tdg.prompting.task import Samples
+from darts_tdg.forecasting.bases.network import PromptedNetwork
+from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.training import Batches
 from tests.helpers import (
     HORIZON,
@@ -47,7 +47,7 @@ def test_prompts_train_free_running_on_a_base_in_evaluation_mode(train, monkeypa
 def test_a_periods_own_prompt_reaches_later_periods_only(base, series, train):
     model = paper(base).fit(train)
     before = backtest_values(model, series, start=None)
-    model.model.prompts.specific[2] += torch.linspace(-3, 3, 8)  # March
+    model.state.prompts.specific[2] += torch.linspace(-3, 3, 8)  # March
     changed = (backtest_values(model, series, start=None) != before).any(axis=(1, 2))
     origins = series.time_index[10 : 10 + len(changed)]
     assert origins[changed].equals(origins[origins >= "2020-04-01"])
@@ -56,7 +56,7 @@ def test_a_periods_own_prompt_reaches_later_periods_only(base, series, train):
 def test_a_periods_prompt_never_sees_the_next_periods_labels(train):
     pretrained = TiDEModel(**base_params(TiDEModel)).fit(train)
     june = with_values_at(train, slice(152, None), 0.0)
-    one, other = (paper(pretrained).fit(series).model.prompts.specific for series in (train, june))
+    one, other = (paper(pretrained).fit(series).state.prompts.specific for series in (train, june))
     assert one[:5].equal(other[:5])
     assert not one[5].equal(other[5])
 
@@ -73,7 +73,7 @@ def test_the_same_window_gets_the_prompt_of_its_timestamp(base, train):
 
 @pytest.mark.parametrize(("generic", "temporal"), [(True, True), (True, False), (False, True)])
 def test_ablations(train, generic, temporal):
-    prompts = paper(generic_prompt=generic, temporal_prompt=temporal).fit(train).model.prompts
+    prompts = paper(generic_prompt=generic, temporal_prompt=temporal).fit(train).state.prompts
     tokens = prompts(torch.tensor([3, 4])).tokens
     assert tokens.shape[1] == generic + temporal
     assert tokens[0, 0].equal(tokens[1, 0]) != temporal

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -12,11 +13,9 @@ from darts.utils.likelihood_models import QuantileRegression
 from neuralforecast.models import PatchTST
 from pytorch_forecasting.models import TimeXer
 
-from darts_tdg import TemporalPromptForecaster, read_table
-from darts_tdg.forecasting.saving import FORMAT_VERSION
+from darts_tdg import TemporalPromptForecaster
+from darts_tdg.cli.main import main as command
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
-from darts_tdg.routine.recipe import Recipe
-from darts_tdg.routine.table_model import TableModel
 from tests.bases import write_tiny_chronos
 from tests.helpers import QUIET, base_params, daily, tiny
 from tests.models.test_pytorch_forecasting import CASES, shops
@@ -51,23 +50,30 @@ def meters(first, last):
     return pd.concat([table.assign(zone="a"), table.assign(zone="b", mw=table["mw"] ** 2)])
 
 
-def table_forecasts(model):
-    """The next steps, and those after an update that begins a local month."""
-    updated = model.update(model.read(meters("2021-10-31 20:00", "2021-11-01 02:00")), verbose=False)
-    return [one.forecast()[0].astype({"date": str}).to_dict("list") for one in (model, updated)]
+def table_forecasts(path):
+    """What the commands forecast from a copy of a model: the next steps, and those after a local month has begun."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, new, out = (f"{folder}/{name}" for name in ("model.pt", "new.csv", "out.parquet"))
+        shutil.copy(path, model)
+        meters("2021-10-31 20:00", "2021-11-01 02:00").to_csv(new, index=False)
+        found = []
+        for commands in ([], [["update", model, new]]):
+            assert not any(command([*arguments, "-q"]) for arguments in [*commands, ["forecast", model, "--out", out]])
+            found.append(pd.read_parquet(out).astype({"date": str}).to_dict("list"))
+        return found
 
 
 def write_table_model(folder):
-    columns = {"time": "date", "target": "mw", "group": "zone", "future_covariates": "open", "tz": "Europe/Berlin"}
-    table = read_table(meters("2021-10-29", "2021-10-31 21:00"), **columns)
-    model = TableModel.fit(table, Recipe(horizon=2, period="day", base="DLinearModel"))
-    model.save(folder / "table.model")
+    meters("2021-10-29", "2021-10-31 21:00").to_csv("meters.csv", index=False)
+    columns = "--time date --target mw --group zone --future-covariates open --tz Europe/Berlin"
+    settings = "--horizon 2 --period day --base DLinearModel"
+    assert command(["fit", "meters.csv", *columns.split(), *settings.split(), "--out", f"{folder}/table.model"]) == 0
     (folder / "table.model.ckpt").unlink()
-    (folder / "table.json").write_text(json.dumps(table_forecasts(model)))
+    (folder / "table.json").write_text(json.dumps(table_forecasts(folder / "table.model")))
 
 
 def main():
-    folder = Path(__file__).parent / f"v{FORMAT_VERSION}"
+    folder = Path(__file__).parent / f"v{TemporalPromptForecaster.format_version()}"
     folder.mkdir()  # never over a released format
     rich = {"likelihood": QuantileRegression([0.1, 0.5, 0.9]), "add_encoders": {"cyclic": {"future": ["dayofweek"]}}}
     os.chdir(tempfile.mkdtemp())  # so that the model does not hold a path of this machine

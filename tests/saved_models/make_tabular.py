@@ -11,7 +11,7 @@ from torch import nn
 
 from darts_tdg import DDAClassifierModel
 from darts_tdg.data.drifting_tables import rotated_gaussian
-from darts_tdg.tabular.estimator import FORMAT_VERSION
+from darts_tdg.tabular.estimator import DomainEstimator
 from tests.tabular.estimators import QUICK, outputs, quick
 
 X, Y, DOMAINS = rotated_gaussian(8, 70, degrees=25)
@@ -33,7 +33,7 @@ def behaviour(model):
 
 
 def main():
-    folder = Path(__file__).parent / f"tabular_v{FORMAT_VERSION}"
+    folder = Path(__file__).parent / f"tabular_v{DomainEstimator.format_version()}"
     folder.mkdir()  # never over a released format
     where = {"domain_column": "day", "period": "week"}
     models = {name: quick(name, **where) for name in QUICK} | {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from darts_tdg import LinearDDAClassifier
-from darts_tdg.tabular.estimator import FORMAT_VERSION
+from darts_tdg.tabular.estimator import DomainEstimator
 from tests.saved_models.make_tabular import behaviour
 
 HERE = Path(__file__).parent
@@ -21,7 +21,9 @@ def test_a_released_estimator_opens_whole(path):
 
 
 def test_every_format_version_has_estimators():
-    assert {path.parent.name for path in PATHS} == {f"tabular_v{n + 1}" for n in range(FORMAT_VERSION)}
+    assert {path.parent.name for path in PATHS} == {
+        f"tabular_v{n + 1}" for n in range(DomainEstimator.format_version())
+    }
 
 
 def test_pickles_name_no_inner_module():
@@ -33,4 +35,4 @@ def test_pickles_name_no_inner_module():
 
 def test_a_newer_format_is_refused():
     with pytest.raises(ValueError, match="by a newer darts_tdg"):
-        LinearDDAClassifier().__setstate__({"format_version": FORMAT_VERSION + 1})
+        LinearDDAClassifier().__setstate__({"format_version": DomainEstimator.format_version() + 1})

@@ -4,8 +4,6 @@ from pathlib import Path
 import pytest
 
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.forecasting.saving import FORMAT_VERSION
-from darts_tdg.routine.table_model import TableModel
 from tests.helpers import assert_close
 from tests.saved_models.make import forecasts, table_forecasts
 
@@ -21,9 +19,11 @@ def test_a_released_model_opens_whole(path):
 @pytest.mark.parametrize("path", sorted(HERE.glob("v*/table.model")), ids=lambda path: path.parent.name)
 def test_a_released_model_remembers_its_table(path):
     saved = json.loads(path.with_suffix(".json").read_text())
-    for found, expected in zip(table_forecasts(TableModel.load(path)), saved, strict=True):
+    for found, expected in zip(table_forecasts(path), saved, strict=True):
         assert found == expected | {"mw": pytest.approx(expected["mw"], rel=1e-4)}
 
 
 def test_every_format_version_has_models():
-    assert {path.parent.name for path in HERE.glob("v*/*.pt")} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
+    assert {path.parent.name for path in HERE.glob("v*/*.pt")} == {
+        f"v{n + 1}" for n in range(TemporalPromptForecaster.format_version())
+    }

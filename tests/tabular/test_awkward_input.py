@@ -165,11 +165,11 @@ def test_a_table_that_has_changed_is_refused(table, message):
         ("dda", {"period": "month"}, "needs timestamps"),
         ("dda", {"horizon": 0}, "horizon == 0"),
         ("dda", {"feature_extractor": "cnn"}, "must be a torch module"),
-        ("prompts", {"max_steps": 0}, "max_steps == 0"),
+        ("prompts", {"max_steps": 0}, "`max_steps` must be a positive"),
         ("prompts", {"method": "best"}, "Unknown `method`"),
         ("prompts", {"backbone": "tree"}, "Unknown `backbone`"),
         ("regressor", {"loss": "huber"}, "Unknown `loss`"),
-        ("linear", {"shrinkage": 0}, "shrinkage == 0"),
+        ("linear", {"shrinkage": 0}, "`shrinkage` must be a positive"),
     ],
 )
 def test_bad_parameters(name, parameters, message):

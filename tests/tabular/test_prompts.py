@@ -33,7 +33,7 @@ def test_updates_follow_the_drift_and_leave_the_network_frozen(model):
     updated = copy.deepcopy(model).update(*domain(10)).update(*domain(11), domains=11).update(*domain(12))
     assert updated.n_domains_ == 13
     assert updated.score(*domain(13)) > 0.9 > model.score(*domain(13), domains=13)
-    torch.testing.assert_close(*(m._fitted.model.network.state_dict() for m in (model, updated)), rtol=0, atol=0)
+    torch.testing.assert_close(*(m._state.model.network.state_dict() for m in (model, updated)), rtol=0, atol=0)
 
 
 def test_one_update_may_hold_several_domains_in_any_order(model):
@@ -59,7 +59,7 @@ def test_a_domain_may_arrive_in_small_batches(model):
 
 def test_a_domain_that_has_just_begun_gets_the_forecast_prompt():
     model = quick("prompts").fit(X[:2003], Y[:2003], DOMAINS[:2003])
-    assert model._fitted.model.seen == 10
+    assert model._state.model.seen == 10
 
 
 def test_a_failed_update_changes_nothing(model, monkeypatch):

@@ -20,7 +20,7 @@ class SimulatingClassifier(DomainClassifier):
     def embed(self, X: Any) -> np.ndarray:
         """The features of each row: the space in which domains are simulated."""
         table, _ = self._read(X, None)
-        return np.concatenate([embed(self._fitted.model.extractor, x) for _, x in self._dense_chunks(table)])
+        return np.concatenate([embed(self._state.model.extractor, x) for _, x in self._dense_chunks(table)])
 
     def simulate(self, ahead: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Features and classes of up to 1,024 rows of the last source domain, moved `ahead` domains into the future."""
@@ -45,6 +45,6 @@ class SimulatingClassifier(DomainClassifier):
     def _simulating_model(self) -> Any:
         check_is_fitted(self)
         if self.pooled_:
-            advice = " Fit with `fallback=False` to see one anyway." if self._fitted.model.check else ""
+            advice = " Fit with `fallback=False` to see one anyway." if self._state.model.check else ""
             raise ValueError(f"The model has no simulated domain. {self.summary()}{advice}")
-        return self._fitted.model
+        return self._state.model

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.dda.adaptation import logits
 from darts_tdg.tabular.dda.heads import embed_all
 from darts_tdg.tabular.rows import labels_of

@@ -9,7 +9,8 @@ from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
 from darts_tdg.periods import Period
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.check import Check, split_for_check
 from darts_tdg.tabular.dda.adaptation import Adaptation, logits
 from darts_tdg.tabular.dda.base import SimulatingClassifier
@@ -20,7 +21,7 @@ from darts_tdg.tabular.dda.inference import all_heads, simulate_ahead
 from darts_tdg.tabular.dda.meta import MetaLearner
 from darts_tdg.tabular.estimator import Problem
 from darts_tdg.tabular.rows import Batch, hold_out
-from darts_tdg.tabular.training import NetworkMixin, Schedule, default_steps, seeded, train_pooled
+from darts_tdg.tabular.training import NetworkMixin, Schedule, default_steps, train_pooled
 
 BATCH_SIZE = WINDOW * ROWS_PER_DOMAIN
 PASSES, LEAST_STEPS = 10, 600

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.rows import Batch
 
 WINDOW = 8  # domains

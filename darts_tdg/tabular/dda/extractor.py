@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from darts_tdg.prompting.weights import load_weights, weights_of
+from darts_tdg.serialization import load_weights, weights_of
 
 WAVES = 8  # for each input
 TOP_FREQUENCY = 4  # radians for each standard deviation

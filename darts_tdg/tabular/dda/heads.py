@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.check import Check
 from darts_tdg.tabular.dda.adaptation import logits
 from darts_tdg.tabular.dda.extractor import Extractor

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.dda.episodes import EARLIER_ROWS, WINDOW
 from darts_tdg.tabular.dda.heads import SIMULATED_ROWS, Heads, embed_all
 from darts_tdg.tabular.dda.meta import KEYS_PER_DOMAIN, MetaLearner

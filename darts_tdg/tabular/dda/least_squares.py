@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.rows import Batch, absent_classes, batches_of
 
 RIDGE = 10  # rows' worth

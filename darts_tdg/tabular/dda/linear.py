@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from darts_tdg.checks import check_positive
 from darts_tdg.periods import Period
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.check import Check, split_for_check
 from darts_tdg.tabular.dda.adaptation import logits
 from darts_tdg.tabular.dda.base import SimulatingClassifier
@@ -19,7 +20,6 @@ from darts_tdg.tabular.dda.least_squares import History, Moments, with_ones
 from darts_tdg.tabular.estimator import Problem
 from darts_tdg.tabular.features import Columns
 from darts_tdg.tabular.rows import labels_of
-from darts_tdg.tabular.training import check_positive
 
 SHRINKAGES = (100, 1, 0.1, 0.01, 0.001)
 MEMORIES = (0, 0.5, 0.8)
@@ -71,7 +71,7 @@ class LinearDDAClassifier(SimulatingClassifier):
         The numeric columns come first, then flags for missing values, then categories. For a pooled model it is the
         identity.
         """
-        features, matrix = self._fitted.features, self._fitted.model.transformation
+        features, matrix = self._state.features, self._state.model.transformation
         scale = np.ones(math.prod(features.shape))
         if isinstance(features, Columns):
             scale[: len(features.scale)] = np.where(np.isinf(features.scale), 1, features.scale)
@@ -80,7 +80,7 @@ class LinearDDAClassifier(SimulatingClassifier):
     def _check_parameters(self) -> None:
         check_scalar(self.horizon, "horizon", Integral, min_val=1, max_val=MAX_HORIZON)
         if self.shrinkage is not None:
-            check_positive(self, "shrinkage", kind=Real)
+            check_positive(shrinkage=self.shrinkage, kind=Real)
         if self.memory is not None:
             check_scalar(self.memory, "memory", Real, min_val=0, max_val=1)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from darts_tdg.prompting.stage import Stage
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.module import TrainingModule
 from darts_tdg.prompting.training import Runner
 from darts_tdg.tabular.dda.adaptation import Adaptation, logits
 from darts_tdg.tabular.dda.episodes import Episode, Episodes
@@ -64,9 +64,9 @@ class MetaLearner(nn.Module):
         def objective(episode: Episode) -> Tensor:
             return self.loss(episode) + self.extractor.penalty(rows)
 
-        stage = Stage(objective, lambda: schedule.optimizer(groups), self)
+        module = TrainingModule(objective, lambda: schedule.optimizer(groups), self)
         trainer = runner.trainer("Meta-learning", max_epochs=1, gradient_clip_val=MAX_GRADIENT_NORM)
-        runner.run("Meta-learning", trainer, stage, Episodes(domains), seeds, None)
+        runner.run("Meta-learning", trainer, module, Episodes(domains), seeds, None)
 
 
 def _cross_entropy(z: Tensor, y: Tensor, heads: Tensor) -> Tensor:

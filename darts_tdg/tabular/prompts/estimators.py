@@ -8,15 +8,16 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from darts_tdg.periods import Period
+from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.prompts import MIN_PERIODS
-from darts_tdg.prompting.task import Samples
+from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.check import Check, split_for_check
 from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, Problem
 from darts_tdg.tabular.prompts.model import PROMPT_STEPS, Prompted
 from darts_tdg.tabular.prompts.network import TableNetwork
 from darts_tdg.tabular.rows import Rows
-from darts_tdg.tabular.training import NetworkMixin, seeded
+from darts_tdg.tabular.training import NetworkMixin
 
 BACKBONES = ("mlp", "transformer")
 REGRESSION_LOSSES = ("squared_error", "absolute_error")
@@ -57,14 +58,14 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
         Pass each row once. If this fails, the model is as it was.
         """
         table, labels = self._read(X, domains)
-        fitted = self._fitted
+        fitted = self._state
         if fitted.model.prompts is None:
             raise ValueError(f"There are no prompts to update. {self.summary()} Call `fit` on all the data.")
         y = self._encode_target(self._labels(y, len(table)), fitted.target)
         known, periods = fitted.domains.extended(labels, len(y))
         samples = Rows(fitted.features, fitted.features.encode(table), y, periods).samples()
         with seeded(self._seed()):
-            self._fitted = replace(fitted, domains=known, model=fitted.model.updated(samples.split(), self._runner()))
+            self._state = replace(fitted, domains=known, model=fitted.model.updated(samples.split(), self._runner()))
         return self
 
     def _check_parameters(self) -> None:
@@ -182,7 +183,7 @@ class TemporalPromptRegressor(RegressorMixin, _TemporalPromptEstimator):
     def predict(self, X: Any, domains: Any = None) -> np.ndarray:
         """The targets in `domains`, one for all rows or one each. Without them or a domain column, in the next."""
         outputs = self._outputs(X, domains)[:, 0]
-        centre, scale = self._fitted.target
+        centre, scale = self._state.target
         return centre + scale * outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, domains: Any = None) -> float:

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from darts_tdg.prompting.methods import Method, pack_prompts, unpack_prompts
+from darts_tdg.prompting.data import Budget, Samples, TrainingData
+from darts_tdg.prompting.methods import Method, unpack_prompts
 from darts_tdg.prompting.prompts import Prompts
-from darts_tdg.prompting.task import NO_PROMPT, Budget, Samples, Task
+from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import Runner
-from darts_tdg.prompting.weights import load_weights, weights_of
+from darts_tdg.serialization import load_weights, weights_of
 from darts_tdg.tabular.check import ROWS_PER_CHECKED_DOMAIN, Check
 from darts_tdg.tabular.prompts.network import TableNetwork
 from darts_tdg.tabular.rows import batches_of, hold_out
@@ -51,10 +52,11 @@ class Prompted:
         train_pooled(network, lambda batch: network.loss(batch, NO_PROMPT), train, held_out, schedule, runner)
         periods = [own.periods[0] for own in sources] or samples.periods[:1].tolist()
         train, held_out, by_period = (part.where(np.isin(part.periods, periods)) for part in (train, held_out, samples))
-        task = Task(network.requires_grad_(False), train, held_out, by_period, per_year)
-        prompts, _ = method.fit(task, runner, Budget(batch_size=BATCH_SIZE))
+        data = TrainingData(train, held_out, by_period, per_year)
+        prompts, _ = method.fit(network.requires_grad_(False), data, runner, Budget(batch_size=BATCH_SIZE))
         # In double precision, a row's prediction does not depend on the batch that it comes in.
-        return cls(network.double(), prompts and _always_served(prompts).double(), task.n_periods)
+        prompts = unpack_prompts(prompts.ablated("forecast").pack() if prompts else None, torch.float64)
+        return cls(network.double(), prompts, data.n_periods)
 
     @property
     def pooled(self) -> bool:
@@ -86,7 +88,9 @@ class Prompted:
         for own in domains:
             if check is not None and own.periods[0] >= max(self.seen - 1, *check.sums, 0):
                 check = self._checked(check, prompts, own.thinned(ROWS_PER_CHECKED_DOMAIN))
-            prompts = _always_served(prompts.updated(self.network, own, runner))
+            prompts = prompts.updated(self.network, own, runner).ablated(
+                "forecast"
+            )  # the check replaces their own test
         return replace(self, prompts=prompts, check=check, seen=max(self.seen, int(domains[-1].periods[0]) + 1))
 
     @torch.no_grad()
@@ -97,7 +101,7 @@ class Prompted:
         return check.with_rows(own, pooled, prompted, "brier" if loss == "log_loss" else loss)
 
     def pack(self) -> dict[str, Any]:
-        prompts = pack_prompts(self.prompts)
+        prompts = self.prompts and self.prompts.pack()
         network = {"config": self.network.config, "weights": weights_of(self.network)}
         return {"network": network, "prompts": prompts, "seen": self.seen, "check": self.check and self.check.sums}
 
@@ -107,8 +111,3 @@ class Prompted:
         load_weights(network, state["network"]["weights"])
         prompts = unpack_prompts(state["prompts"], torch.float64)
         return cls(network, prompts, state["seen"], state["check"] and Check(state["check"]))
-
-
-def _always_served(prompts: Prompts) -> Prompts:
-    """Without the forecaster's own test, whose place the check takes."""
-    return prompts.ablated("forecast").requires_grad_(False)

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.prompts import Promptable
 from darts_tdg.prompting.sites import Prompt, Site, Sites, prepend_and_strip_tokens
-from darts_tdg.prompting.task import Promptable, Samples
 from darts_tdg.tabular.rows import Batch
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

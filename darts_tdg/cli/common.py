@@ -1,0 +1,70 @@
+"""What the commands share. Results go to standard output, and progress and notes to standard error."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+import darts.models
+
+import darts_tdg.models
+from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
+from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
+from darts_tdg.prompting.hardware import Hardware
+from darts_tdg.reading.reader import read_table
+from darts_tdg.reading.table import Table
+from darts_tdg.wording import note
+
+_EXPECTED = "Expected one of Darts' torch models, such as 'TiDEModel' or 'NHiTSModel'."
+
+
+def new_model(options: Namespace) -> TemporalPromptForecaster:
+    """The unfitted model that the options ask for."""
+    name, base = options.base, None
+    if name not in (None, "TiDEModel"):
+        base = getattr(darts_tdg.models, name, None) or getattr(darts.models, name, None)
+        if base is darts.models.RNNModel:
+            raise ValueError("As `--base`, 'RNNModel' would forecast one step only. Use 'BlockRNNModel'.")
+        if not isinstance(base, type):
+            raise ValueError(f"Unknown `--base` {name!r}. {_EXPECTED} Other libraries' classes work from Python.")
+    settings = {"random_state": options.seed, "pl_trainer_kwargs": _hardware(options)}
+    settings |= {"output_chunk_length": options.horizon} if options.horizon else {}
+    try:
+        return TemporalPromptForecaster(base, options.period, **settings)
+    except TypeError:
+        raise ValueError(f"The `--base` {name!r} cannot take prompts. {_EXPECTED}") from None
+
+
+def saved_model(options: Namespace) -> TemporalPromptForecaster:
+    """The model that the options name, on the device that they ask for."""
+    return TemporalPromptForecaster.load(options.model, _hardware(options))
+
+
+def first_table(options: Namespace) -> Table:
+    """The table that a model is to be trained on."""
+    return announced(read_table(options.data, **given(options, COLUMNS | GRID | SPELLING)), options)
+
+
+def announced(table: Table, options: Namespace) -> Table:
+    """`table`, after saying what was read."""
+    say(options, f"Read {table.describe()}.")
+    for text in table.notes:
+        note(text)
+    return table
+
+
+def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the options `names` that are set."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def say(options: Namespace, text: str) -> None:
+    """Show progress, unless the options ask for quiet."""
+    if not options.quiet:
+        print(text, file=sys.stderr)
+
+
+def _hardware(options: Namespace) -> dict[str, Any]:
+    settings = {"accelerator": options.accelerator, "devices": 1}  # more would run the whole command once on each
+    Hardware.of(settings)  # which raises if there is no such device
+    return settings

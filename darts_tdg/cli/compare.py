@@ -1,0 +1,22 @@
+"""`darts-tdg compare`."""
+
+from argparse import Namespace
+
+from darts import metrics
+
+from darts_tdg import wording
+from darts_tdg.cli.common import first_table, new_model
+from darts_tdg.evaluation.comparison import compare
+
+
+def run(options: Namespace) -> None:
+    """Test a model on the last periods of a table, and print the verdict."""
+    table = first_table(options)
+    test = {name: getattr(options, name) for name in ("test_periods", "stride", "skip")}
+    result = compare(
+        new_model(options), **table.inputs, **test, metric=getattr(metrics, options.metric), verbose=not options.quiet
+    )
+    print(result)
+    if options.report:
+        result.to_html(options.report, f"{options.data.name}: {wording.names(table.layout.target, 4)}", options.notes)
+        print(f"The report is in {options.report}.")

@@ -1,0 +1,47 @@
+"""`darts-tdg forecast`."""
+
+import sys
+from argparse import Namespace
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+
+from darts_tdg.cli.common import saved_model, say
+from darts_tdg.cli.later_tables import group_values, read_for
+from darts_tdg.cli.output import write, write_csv
+from darts_tdg.evaluation.rivals import SAMPLES
+from darts_tdg.reading.layout import Layout
+
+
+def run(options: Namespace) -> None:
+    """Forecast the steps after each series' last value, and write them as a table."""
+    model = saved_model(options)
+    inputs, layout = read_for(model, options)
+    samples = 1 if model.likelihood is None else SAMPLES
+    forecasts = model.predict(
+        model.output_chunk_length, **inputs, num_samples=samples, random_state=0, verbose=False, skip_incomplete=True
+    )
+    frame = _as_frame(forecasts, layout)
+    if options.out is None:
+        write_csv(frame, sys.stdout)
+        return
+    write(frame, options.out)
+    times = frame.iloc[:, 0]
+    say(options, f"Wrote {len(frame):,} rows, from {times.min()} to {times.max()}, to {options.out}.")
+
+
+def _as_frame(forecasts: list[TimeSeries], layout: Layout) -> pd.DataFrame:
+    """The medians, in the columns of time, groups and targets that the user's table has."""
+    by_group: dict[tuple[str, ...], list[pd.DataFrame]] = {}
+    for forecast in forecasts:
+        name = group_values(forecast, layout)
+        columns = name[-1:] if layout.wide else layout.target
+        values = pd.DataFrame(np.median(forecast.all_values(copy=False), axis=-1), forecast.time_index, list(columns))
+        by_group.setdefault(name[: len(layout.group)], []).append(values)
+    tables = []
+    for group, parts in by_group.items():
+        values = pd.concat(parts, axis=1, sort=True)
+        keys = {layout.time[0] or "time": layout.shown(values.index), **dict(zip(layout.group, group, strict=True))}
+        tables.append(pd.concat([pd.DataFrame(keys), values.reset_index(drop=True)], axis=1))
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,170 @@
+"""Where a backtest starts, and the origins from which it forecasts."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from darts_tdg.evaluation.bootstrap import block_length, suffices
+from darts_tdg.forecasting.defaults import season_length
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.state import ModelConfig, ModelState
+from darts_tdg.periods import Time, Timeline, make_calendar
+from darts_tdg.wording import option
+
+TEST_PERIODS = 6  # or a quarter of all, if that is fewer; and up to half of all, if a verdict needs them
+MAX_ORIGINS = 5000
+
+
+@dataclass(frozen=True)
+class BacktestPlan:
+    """The origins of a backtest. An origin is the first step that its forecast does not know.
+
+    Attributes
+    ----------
+    panel, timeline
+        All the data, and the model's calendar.
+    origins
+        A row for each forecast: the position of its `series`, its own `position` there, its `time` and its `period`.
+    horizon, shift, stride
+        The steps that are scored, those before them that are skipped, and those from one origin to the next.
+    """
+
+    panel: Panel
+    timeline: Timeline
+    origins: pd.DataFrame
+    horizon: int
+    shift: int
+    stride: int
+
+    @classmethod
+    def of(cls, state: ModelState, panel: Panel, start: Time, end: Time | None, horizon: int, stride: int) -> Self:
+        """Every `stride`th origin from `start` to before `end` that has the model's look-back and `horizon` steps."""
+        shape, positions, times = state.base.shape, [], []
+        for series in panel.series:
+            index = series.time_index
+            first, stop = int(index.searchsorted(start)), len(index) if end is None else int(index.searchsorted(end))
+            own = np.arange(max(first, shape.look_back), min(stop, len(index) - shape.shift - horizon + 1), stride)
+            positions.append(own)
+            times.append(index.to_numpy()[own])
+        numbers = np.arange(len(panel)).repeat(list(map(len, positions)))
+        origins = pd.DataFrame(
+            {"series": numbers, "position": np.concatenate(positions), "time": np.concatenate(times)}
+        )
+        if origins.empty:
+            raise ValueError(
+                f"There is nothing to score: no series has {shape.shift + horizon} steps from {start} on"
+                f"{'' if end is None else f', at an origin before {end}'}. The data ends at {panel.end}."
+            )
+        origins["period"] = state.timeline.periods(pd.Index(origins["time"]))
+        return cls(panel, state.timeline, origins, horizon, shape.shift, stride)
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """Where the scored steps lie when all series are laid end to end, in the shape (origins, horizon)."""
+        starts = np.cumsum([0, *map(len, self.panel.series)])[self.origins["series"]]
+        return (starts + self.origins["position"].to_numpy() + self.shift)[:, None] + np.arange(self.horizon)
+
+    @cached_property
+    def actuals(self) -> np.ndarray:
+        """The real values, in the shape (origins, horizon, components), as are all forecasts."""
+        return np.concatenate([series.values(copy=False) for series in self.panel.series])[self.steps]
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """The times of the scored steps, in the shape (origins, horizon)."""
+        return np.concatenate([series.time_index.to_numpy() for series in self.panel.series])[self.steps]
+
+    @property
+    def names(self) -> Any:
+        """The name of each origin's series. Text is held as categories, which take little memory."""
+        labels, numbers = self.panel.labels, self.origins["series"].to_numpy()
+        whole_numbers = all(isinstance(label, int) for label in labels)
+        return np.array(labels)[numbers] if whole_numbers else pd.Categorical.from_codes(numbers, pd.Index(labels))
+
+
+def first_origin(state: ModelState, panel: Panel, start: Any) -> Time:
+    """`start`, which must follow the data that the model has seen, and by default does so directly."""
+    if (start := read_time("start", start, panel)) is None:
+        return state.next_time
+    if start <= state.report.cutoff:
+        raise ValueError(
+            f"`start` is {start}, but the model has seen data up to {state.report.cutoff}, so those origins would be "
+            "in-sample. Start later, or pass `model.untrained_model()` to have it fitted on the data before `start`."
+        )
+    return start
+
+
+def read_time(name: str, time: Any, panel: Panel) -> Time | None:
+    """The argument `name` as a value of the index. It may also be a fraction of the first series."""
+    first = panel.series[0]
+    if time is None:
+        return None
+    if isinstance(time, float):
+        time = first.get_timestamp_at_point(time)
+    elif isinstance(time, Integral) == first.has_datetime_index:
+        kind = "a time" if first.has_datetime_index else "an integer"
+        raise ValueError(f"`{name}` must be {kind}, like the index of the series, or a fraction, received {time!r}.")
+    time = pd.Timestamp(time) if first.has_datetime_index else int(time)
+    if getattr(time, "tz", None) is None:
+        return time
+    if panel.time_zone is None:
+        raise ValueError(f"`{name}` is {time}, but the series has no time zone. Give it as the series does.")
+    return pd.Timestamp(time).tz_convert(None)
+
+
+def default_start(
+    config: ModelConfig, panel: Panel, periods: int | None, horizon: int | None, stride: int | None
+) -> Time:
+    """Where the test of an unfitted model starts: `periods` before the end, or else as late as gives a verdict.
+
+    It does not start so early that the little training data would make it another model.
+    """
+    starts, season = _possible_starts(config, panel, periods), season_length(panel.series[0].freq)
+    shapes = (WindowShape.of(config.spec_for(panel.before(start)).model()) for start in starts)
+    preferred = None
+    for start, shape in zip(starts, shapes, strict=True):
+        preferred, known = preferred or shape, _steps_before(panel, start)
+        shrunk = shape.horizon < preferred.horizon or shape.look_back < min(preferred.look_back, season)
+        if shrunk or known.max() < 2 * shape.length:
+            break
+        steps, step = horizon or shape.horizon, stride or default_stride(panel, start)
+        times = max(math.ceil((max(list(map(len, panel.series)) - known) - shape.shift - steps + 1) / step), 0)
+        if suffices(times, block_length(times, steps, season, step)):
+            return start
+    return starts[0]
+
+
+def default_stride(panel: Panel, start: Time) -> int:
+    """One that keeps the origins few, and shares no factor with a day or a week, so that they cover both evenly."""
+    steps = sum(map(len, panel.series)) - _steps_before(panel, start).sum()
+    stride = math.ceil(steps / max(MAX_ORIGINS, 50 * len(panel))) or 1
+    while math.gcd(stride, 7 * season_length(panel.series[0].freq)) > 1:
+        stride += 1
+    return stride
+
+
+def _steps_before(panel: Panel, time: Time) -> np.ndarray:
+    return np.array([series.time_index.searchsorted(time) for series in panel.series])
+
+
+def _possible_starts(config: ModelConfig, panel: Panel, wanted: int | None) -> list[Time]:
+    """The one that is preferred, and then earlier ones."""
+    calendar = make_calendar(config.period_for(panel), panel.start, panel.series[0].freq, panel.time_zone)
+    first, last = calendar.number_at(panel.start), calendar.number_at(panel.end)
+    begins: Any = calendar.start(last)
+    if panel.end - begins < (calendar.start(last + 1) - begins) / 2:  # a stub is scored, but not counted
+        last -= 1
+    periods = last - first + 1
+    if (count := wanted or max(min(TEST_PERIODS, periods // 4), 1)) >= periods:
+        fewer = f"fewer {option('test_periods')} or " * (count > 1)
+        raise ValueError(
+            f"The data spans {periods} period(s), which leaves none to train on before a test on {count}. Give "
+            f"{fewer}a shorter {option('period')}, such as 'week'."
+        )
+    return [calendar.start(last - more + 1) for more in range(count, (wanted or max(count, periods // 2)) + 1)]

@@ -1,0 +1,170 @@
+"""What a prompted model is compared with: its base trained in other ways, and stock Darts models."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
+from darts.models.forecasting.forecasting_model import GlobalForecastingModel
+
+from darts_tdg.evaluation.plan import BacktestPlan
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.forecasting.bases.training import FitOptions, train_base
+from darts_tdg.forecasting.defaults import season_length, window_lengths
+from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.windows import forward_fill
+from darts_tdg.forecasting.state import ModelState
+from darts_tdg.forecasting.updating import take_in
+from darts_tdg.prompting.training import seeded
+
+SAMPLES = 100  # whose median is the point forecast of a model with a likelihood
+FINE_TUNING_EPOCHS = 3
+FINE_TUNING_RATE = 0.1  # of the base's learning rate
+MAX_LINEAR_LAGS = 672
+MAX_LINEAR_VALUES = 30_000_000  # rows x lags, which Darts holds in memory
+
+
+def base_from_scratch(model: TemporalPromptForecaster, panel: Panel) -> TemporalPromptForecaster:
+    """The same architecture, settings and training budget as `model`, fitted on `panel` without prompts.
+
+    If `model` had a validation series, as many steps at the end of `panel` take its place.
+    """
+    state, inputs = model.state, panel.arguments()
+    arguments = dict(state.fit_arguments)
+    if held := arguments.pop("val_length"):
+        arguments |= {f"val_{role}": group for role, group in inputs.items()}
+        arguments["val_series"] = [series[-held - model.input_chunk_length :] for series in inputs["series"]]
+        inputs["series"] = [series[: max(len(series) - held, 1)] for series in inputs["series"]]
+    rival = type(model)(replace(state.spec, trained=None), period=state.timeline.period, method="none")
+    return rival.fit(**inputs, **arguments, verbose=False)
+
+
+def fine_tuned(model: TemporalPromptForecaster, state: ModelState, panel: Panel) -> ModelState:
+    """`state`, with all weights of its base trained further on the new windows of `panel`, by `model`'s settings."""
+    state, windows, rows = take_in(replace(state, base=copy.deepcopy(state.base)), panel)
+    if windows is None or (network := state.base.network) is None or len(rows) == 0:
+        return state
+    settings, samples = (
+        network.base.optimizer_kwargs,
+        WindowSource.of(windows, state.scaling, network.dtype).samples(rows),
+    )
+    network.base.optimizer_kwargs = settings | {"lr": FINE_TUNING_RATE * settings.get("lr", 1e-3)}
+    network.base.lr_scheduler_cls = None
+    with seeded(0):
+        train_base(
+            network.requires_grad_(True),
+            samples,
+            None,
+            FitOptions(FINE_TUNING_EPOCHS, model.batch_size),
+            model.runner(),
+        )
+    network.requires_grad_(False).base.optimizer_kwargs = settings
+    return state
+
+
+def seasonal_naive(training: Panel, dtype: Any) -> GlobalNaiveSeasonal:
+    """The value one season earlier, fitted to series of this number type."""
+    series = max(training.series, key=len)
+    lag = season if 2 * (season := season_length(series.freq)) <= len(series) else 1
+    model = GlobalNaiveSeasonal(lag, 1, batch_size=1024, random_state=0, pl_trainer_kwargs={"accelerator": "cpu"})
+    return model.fit(series.astype(dtype), verbose=False)
+
+
+def linear(lengths: list[int], freq: Any, steps: int) -> tuple[LinearRegressionModel, dict[str, Any]]:
+    """An unfitted regression for training series of these `lengths`, and the arguments for its `fit`.
+
+    It reads the target alone, over twice the look-back that suits the frequency: 336 lags for hourly data.
+    """
+    lags = 2 * window_lengths(freq, min(lengths) // 2, MAX_LINEAR_LAGS // 2, {})["input_chunk_length"]
+    model = LinearRegressionModel(lags=lags, output_chunk_length=steps, use_static_covariates=False)
+    trained = sum(length >= model.min_train_series_length for length in lengths) or 1
+    return model, {"max_samples_per_ts": max(MAX_LINEAR_VALUES // (lags * trained), 100)}
+
+
+def fit_stock(model: Any, training: Panel, **arguments: Any) -> Any:
+    """Fit a global Darts model on the series of `training` that are long enough for it, and on real labels only."""
+    need = model.min_train_series_length
+    if not len(raw := training.take([at for at, series in enumerate(training.series) if len(series) >= need])):
+        raise ValueError(
+            f"No series has the {need} steps before the test that {type(model).__name__} needs. Start later."
+        )
+    groups = dict(inputs_for(model, filled(raw)).roles())
+    if model.supports_sample_weight and any(np.isnan(series.values(copy=False)).any() for series in raw.series):
+        groups["sample_weight"] = [_real_labels(series, need) for series in raw.series]
+    model.fit(
+        **{role: group[0] if len(raw) == 1 else group for role, group in groups.items()}, **arguments, verbose=False
+    )
+    return model
+
+
+def stock_forecasts(model: Any, plan: BacktestPlan) -> np.ndarray:
+    """A stock Darts model's point forecasts at the origins of `plan`, with NaN where it gives none."""
+    forecasts, steps = np.full(plan.actuals.shape, np.nan), plan.shift + plan.horizon
+    panel = inputs_for(model, filled(plan.panel))
+    for number, own in plan.origins.groupby("series"):
+        inputs, positions = {role: group[number] for role, group in panel.roles()}, own["position"].to_numpy()
+        series, future = inputs.pop("series"), inputs.get("future_covariates")
+        if fits_once(model) and positions[-1] < -(model.extreme_lags[0] or 0):
+            continue
+        if future is not None and model.uses_future_covariates:
+            reach = max(model.extreme_lags[5] or 0, 0)
+            if series.time_index[positions[0]] + reach * series.freq > future.end_time():
+                continue
+        found = model.historical_forecasts(
+            series[: int(positions[-1]) + steps],
+            **inputs,
+            start=int(positions[0]),
+            start_format="position",
+            forecast_horizon=steps - model.output_chunk_shift,
+            stride=plan.stride,
+            num_samples=1 if model.likelihood is None else SAMPLES,
+            retrain=not fits_once(model),
+            last_points_only=False,
+            verbose=False,
+            show_warnings=False,
+            random_state=0,
+        )
+        ends = series.time_index.get_indexer([forecast.end_time() for forecast in found])
+        rows = pd.Index(positions + steps - 1).get_indexer(ends)
+        values = np.median([forecast.all_values(copy=False)[-plan.horizon :] for forecast in found], axis=-1)
+        forecasts[own.index[rows[rows >= 0]]] = values[rows >= 0]
+    return forecasts
+
+
+def fits_once(model: Any) -> bool:
+    """Whether it forecasts from any origin without being refitted, as global models do."""
+    return model._supports_non_retrainable_historical_forecasts and isinstance(model, GlobalForecastingModel)
+
+
+def inputs_for(model: Any, panel: Panel) -> Panel:
+    """`panel` without the covariates that `model` does not take."""
+    unused: Any = {
+        role: None for role, _ in panel.roles() if role != "series" and not getattr(model, f"supports_{role}")
+    }
+    return replace(panel, **unused)
+
+
+def filled(panel: Panel) -> Panel:
+    """The same data for stock Darts models, which take neither NaN nor mixed number types.
+
+    Zeros stand in only before the first observation, where looking forward would be the alternative.
+    """
+    dtype = np.result_type(*{series.dtype for series in panel.series})
+
+    def fill(series: TimeSeries) -> TimeSeries:
+        return series.with_values(np.nan_to_num(forward_fill(series.values(copy=False)))).astype(dtype)
+
+    groups: dict[str, Any] = {role: list(map(fill, group)) for role, group in panel.roles()}
+    return replace(panel, **groups)
+
+
+def _real_labels(series: TimeSeries, window: int) -> TimeSeries:
+    """Weights that leave out filled labels, and those whose window reaches before the first real value."""
+    real = ~np.isnan(series.values(copy=False))
+    for column, first in enumerate(real.argmax(axis=0)):
+        real[: first and first + window, column] = False
+    return series.with_values(real.astype(series.dtype))

@@ -1,1 +1,0 @@
-"""What is particular to each kind of base: where its prompts enter, and how it is built, configured and called."""

@@ -1,0 +1,163 @@
+"""Darts' own trainable networks."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from darts_tdg.forecasting.bases.backbone import Backbone
+from darts_tdg.forecasting.bases.cached_decoder import cached_decoding
+from darts_tdg.prompting.data import Budget
+from darts_tdg.prompting.sites import Site, Sites, prepend_tokens
+
+
+def _transformer_sites(network: Any) -> Sites:
+    width = network.encoder.out_features
+    encoder = Site("transformer.encoder", width, batch_axis=1)
+    head = Site("decoder", network.decoder.out_features, batch_axis=1)
+    return Sites(encoder, (Site("encoder", width, batch_axis=1), encoder, head), prepend_tokens)
+
+
+def _tide_sites(network: Any) -> Sites:
+    width = network.hidden_size
+    modulated = (Site("encoders.0.dense.0", width), Site("encoders", width), linear_site(network, "lookback_skip"))
+    return Sites(Site("encoders.0", width), modulated)
+
+
+def _tft_sites(network: Any) -> Sites:
+    context, inputs, mixed = (
+        Site(name, network.hidden_size) for name in ("static_context_enrichment", "encoder_vsn", "pre_output_gan")
+    )
+    return Sites(context, (inputs, context, mixed))
+
+
+def _tsmixer_sites(network: Any) -> Sites:
+    width, last = network.fc_out.in_features, len(network.conditional_mixer) - 1
+    history = Site("feature_mixing_hist", width)
+    return Sites(history, (linear_site(network, "fc_hist"), history, Site(f"conditional_mixer.{last}", width)))
+
+
+def _stack_sites(network: Any, layer: str) -> Sites:
+    """The first layer of the first block, in the first, middle and last stack."""
+    count = len(network.stacks)
+    return _linear_sites(network, *(f"stacks.{i}.blocks.0.{layer}" for i in sorted({0, count // 2, count - 1})))
+
+
+def _linear_sites(network: Any, *names: str) -> Sites:
+    sites = tuple(linear_site(network, name) for name in names)
+    return Sites(sites[0], sites)
+
+
+def _tcn_sites(network: Any) -> Sites:
+    blocks = sorted({0, network.num_layers // 2, network.num_layers - 1})
+    sites = tuple(Site(f"res_blocks.{i}.conv1", network.n_filters, feature_axis=1) for i in blocks)
+    return Sites(sites[0], sites)
+
+
+def _rnn_sites(network: Any, head: str) -> Sites:
+    states = Site("rnn", network.hidden_dim)
+    return Sites(states, (states, linear_site(network, head)))
+
+
+def linear_site(network: Any, name: str) -> Site:
+    return Site(name, network.get_submodule(name).out_features)
+
+
+class _TFT(Backbone):
+    def categorical(self, model: Any) -> Collection[str]:
+        return list(model.categorical_embedding_sizes)
+
+    @contextmanager
+    def calling(self, network: Any) -> Iterator[None]:
+        """It keeps tensors from one call to the next, which could be neither copied nor used in training."""
+        try:
+            yield
+        finally:
+            network.batch_size_last = -1
+            network.attention_mask = network.relative_index = network._attn_out_weights = None
+            network._static_covariate_var = network._encoder_sparse_weights = network._decoder_sparse_weights = None
+
+
+class _RNN(Backbone):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        # It forecasts one step at a time, without instance normalisation, and warns of any other setting.
+        fixed = {"output_chunk_length": None, "use_reversible_instance_norm": None}
+        params = super().completed(given, general | fixed)
+        return {"training_length": params["input_chunk_length"]} | params
+
+
+class _TCN(Backbone):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        params = super().completed(given, general)
+        shortest = max(params["output_chunk_length"], params.get("kernel_size", 0)) + 1  # that Darts accepts
+        return params | {"input_chunk_length": max(params["input_chunk_length"], shortest)} | given
+
+
+class _NLinear(Backbone):
+    def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
+        return {"normalize": given.get("likelihood") is None} | super().completed(given, general)
+
+
+def rate(learning_rate: float, batch_size: int) -> dict[str, Any]:
+    return {"batch_size": batch_size, "optimizer_kwargs": {"lr": learning_rate}}
+
+
+_SMALL_STACKS = {"num_stacks": 3, "layer_widths": 128, "num_layers": 2, "dropout": 0.1} | rate(1e-3, 128)
+BACKBONES = {
+    "darts.TransformerModel": Backbone(
+        _transformer_sites,
+        {
+            "d_model": 32,
+            "nhead": 2,
+            "num_encoder_layers": 1,
+            "num_decoder_layers": 1,
+            "dim_feedforward": 64,
+            "dropout": 0.0,
+        }
+        | rate(3e-3, 32),
+        max_look_back=168,
+        training_steps=2000,
+        budget=Budget(batch_size=64, steps=200),
+        teacher_forced=True,
+        fast_path=cached_decoding,
+    ),
+    "darts.TiDEModel": Backbone(
+        _tide_sites, {"decoder_output_dim": 4, "temporal_decoder_hidden": 16, "dropout": 0.3} | rate(1e-3, 128)
+    ),
+    "darts.TFTModel": _TFT(
+        _tft_sites,
+        {"add_relative_index": True, "num_attention_heads": 2, "dropout": 0.0} | rate(5e-3, 32),
+        max_look_back=168,
+        training_steps=1500,
+        budget=Budget(batch_size=64, steps=200),
+    ),
+    "darts.TSMixerModel": Backbone(_tsmixer_sites, {"hidden_size": 32, "ff_size": 32} | rate(3e-3, 64)),
+    "darts.NHiTSModel": Backbone(lambda network: _stack_sites(network, "layers.0"), _SMALL_STACKS),
+    "darts.NBEATSModel": Backbone(
+        lambda network: _stack_sites(network, "fc_stack.0"), _SMALL_STACKS | {"expansion_coefficient_dim": 24}
+    ),
+    "darts.DLinearModel": Backbone(
+        lambda network: _linear_sites(network, "linear_seasonal", "linear_trend"), rate(3e-3, 128)
+    ),
+    "darts.NLinearModel": _NLinear(lambda network: _linear_sites(network, "layer"), rate(3e-3, 128)),
+    "darts.TCNModel": _TCN(
+        _tcn_sites,
+        {"num_filters": 16, "dropout": 0.0} | rate(3e-3, 32),
+        max_look_back=168,
+        training_steps=2000,
+        budget=Budget(batch_size=64, steps=200),
+        shifted_training=True,
+    ),
+    "darts.BlockRNNModel": Backbone(
+        lambda network: _rnn_sites(network, "fc.0"),
+        {"model": "LSTM", "hidden_dim": 32} | rate(5e-3, 64),
+        max_look_back=168,
+        training_steps=2000,
+    ),
+    "darts.RNNModel": _RNN(
+        lambda network: _rnn_sites(network, "V"),
+        {"model": "LSTM", "hidden_dim": 32} | rate(5e-3, 64),
+        max_look_back=168,
+        training_steps=2000,
+        shifted_training=True,
+    ),
+}

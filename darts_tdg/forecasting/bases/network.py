@@ -1,0 +1,124 @@
+"""A Darts network that takes prompts."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput, TorchTrainingBatch
+from darts.utils.likelihood_models import QuantileRegression
+from torch import Tensor, nn
+
+from darts_tdg.forecasting.bases.backbone import Backbone
+from darts_tdg.forecasting.bases.shortcut import Shortcut
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.prompts import Promptable
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.units import location_outputs
+
+SHARES = torch.linspace(0, 1, 11)  # of the linear forecast in the blend
+
+
+@dataclass(slots=True)
+class PeriodBatch(TorchTrainingBatch):
+    """Darts' training batch, with the period of each window."""
+
+    period: Tensor | None = None
+
+
+class PromptedNetwork(Promptable):
+    """The Lightning module `base` of a Darts model, with the sites that its `backbone` describes."""
+
+    def __init__(self, base: Any, backbone: Backbone) -> None:
+        super().__init__()
+        self.base, self.backbone = base, backbone
+        self.sites = backbone.sites(base)
+        self.sites.check(base)
+        self.shortcut = Shortcut(base.input_chunk_length, base.output_chunk_length, location_outputs(base.likelihood))
+        self.shortcut_size = self.shortcut.size
+        self.criterion = copy.deepcopy(base.criterion)
+        if self.takes_weights and base.likelihood is None:
+            self.criterion.reduction = "none"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The number type of the weights."""
+        return next(self.parameters()).dtype
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether the loss can weigh each label."""
+        return self.base.likelihood is not None or hasattr(self.criterion, "reduction")
+
+    def forward(self, x_in: PLModuleInput, prompt: Prompt) -> PLModuleOutput:
+        """Without a prompt, a forecast is the base's own call and gives its exact output."""
+        own_call = x_in.stage is ModuleStage.TRAIN or (x_in.stage is ModuleStage.PREDICT and prompt.is_empty)
+        if self.backbone.shifted_training:
+            x_in = x_in.replace(stage=ModuleStage.PREDICT)
+        with (
+            self.backbone.calling(self.base),
+            self.sites.applied(self.base, prompt),
+            nullcontext() if own_call else self.backbone.fast_path(self.base),
+            _differentiable_rnns(self.base) if x_in.past_target.is_cuda and torch.is_grad_enabled() else nullcontext(),
+        ):
+            output = self.base(x_in)
+        if prompt.shortcut is None:
+            return output
+        moved = self.shortcut.apply(output.prediction, x_in.past_target, prompt.shortcut)
+        return output.replace(prediction=self.backbone.bounded(self.base, moved))
+
+    def remembering(self) -> AbstractContextManager:
+        return self.backbone.remembering(self.base)
+
+    def outputs(self, batch: PeriodBatch, prompt: Prompt) -> Tensor:
+        return self(batch.to_module_input(ModuleStage.VALIDATE), prompt).prediction
+
+    def score(self, outputs: Tensor, batch: PeriodBatch, state: Any = None) -> Tensor:
+        """`state` is whatever else the base returned, for those whose loss reads it."""
+        if self.takes_weights:
+            output = PLModuleOutput(outputs, state)
+            return self.base._compute_loss(output, batch.future_target, self.criterion, batch.sample_weight)
+        # A loss that always averages cannot be weighted, so it is shown the real labels alone.
+        real = batch.sample_weight > 0
+        prediction, target = outputs.squeeze(-1), batch.future_target
+        if not real.all():
+            prediction, target = prediction[real].view(1, -1, 1), target[real].view(1, -1, 1)
+        return self.criterion(prediction, target)
+
+    @torch.no_grad()
+    def initial_shortcut(self, train: Samples, held_out: Samples) -> Tensor:
+        """The blend with a regression on `train` that has the lowest loss on `held_out`."""
+        like = next(self.parameters())
+        if not (self.shortcut_size and held_out):
+            return like.new_zeros(self.shortcut_size)
+        if self.shortcut.drifts(regressions := self.shortcut.regressions(train), train, held_out):
+            return like.new_zeros(self.shortcut_size)
+        regressions, shares = regressions.to(like), SHARES.to(like)
+        losses = like.new_zeros(len(regressions), len(shares))
+        for batch in (self.on_device(held_out[positions]) for positions in held_out.chunks()):
+            own = self.outputs(batch, NO_PROMPT)
+            for row, weights in zip(losses, regressions, strict=True):
+                linear = self.shortcut.apply(own, batch.past_target, weights.expand(len(own), -1))
+                row += len(own) * torch.stack([self.score(own + share * (linear - own), batch) for share in shares])
+        regression, share = divmod(int(losses.nan_to_num(torch.inf).argmin()), len(shares))
+        return shares[share] * regressions[regression]
+
+    def loss_unit(self, typical_loss: float) -> float:
+        if self.base.likelihood is None or isinstance(self.base.likelihood, QuantileRegression):
+            return super().loss_unit(typical_loss)
+        return 0.5  # a log-likelihood has no zero; 1% off a squared error is 0.005 off a Gaussian one
+
+
+@contextmanager
+def _differentiable_rnns(network: nn.Module) -> Iterator[None]:
+    """cuDNN gives gradients through an RNN only in training mode, which without dropout computes the same."""
+    dropouts = {rnn: rnn.dropout for rnn in network.modules() if isinstance(rnn, nn.RNNBase) and not rnn.training}
+    for rnn in dropouts:
+        rnn.training, rnn.dropout = True, 0.0
+    try:
+        yield
+    finally:
+        for rnn, dropout in dropouts.items():
+            rnn.training, rnn.dropout = False, dropout

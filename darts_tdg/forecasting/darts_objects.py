@@ -1,0 +1,89 @@
+"""The Darts objects that are made at the edge: forecasts as series, and the module that Darts' own tools call."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from darts import TimeSeries
+from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
+from darts.utils.data.torch_datasets.utils import TorchInferenceBatch
+from darts.utils.utils import generate_index
+
+from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.bases.torch_base import INPUT_FIELDS
+from darts_tdg.forecasting.panel.names import Unnamed
+from darts_tdg.forecasting.panel.windows import WindowBatch
+from darts_tdg.forecasting.prediction import forecast_batch
+from darts_tdg.forecasting.state import ModelState
+from darts_tdg.prompting.hardware import Hardware
+
+
+def as_series(
+    target: TimeSeries, origins: range, values: np.ndarray, shift: int, likelihood: Any, last_points: bool = False
+) -> list[TimeSeries]:
+    """Forecasts of one series as Darts series, with its labels.
+
+    Parameters
+    ----------
+    target, origins
+        The series, and how many of its steps each forecast knows.
+    values
+        In the shape (origins, steps, outputs, samples).
+    shift
+        The steps between an origin and the first that is forecast.
+    likelihood
+        If the outputs are its parameters, and else None.
+    last_points
+        Whether to give one series of each forecast's last step.
+    """
+    labels = {
+        "components": target.components,
+        "static_covariates": target.static_covariates,
+        "hierarchy": target.hierarchy,
+    }
+    if likelihood is not None:
+        labels = {"components": likelihood.component_names(components=target.components)}
+    index, steps, values = target.time_index, values.shape[1], values.astype(target.dtype, copy=False)
+    length = origins[-1] - origins[0] + 1 + shift + steps
+    times = generate_index(index[origins[0] - 1], length=length, freq=target.freq, name=index.name)[1 + shift :]
+    if last_points:
+        parts = [(times[steps - 1 :: origins.step], values[:, -1])]
+    else:
+        parts = [(times[origin - origins[0] :][:steps], own) for origin, own in zip(origins, values, strict=True)]
+    return [TimeSeries(*part, **labels, metadata=target.metadata, copy=False) for part in parts]
+
+
+class DartsModule(PLForecastingModule):
+    """A forecaster's `model`. Darts reads sizes from it, and its SHAP explainer and `predict_from_dataset` call it.
+
+    Their windows have no names, so each borrows the scaling of the nearest series.
+    """
+
+    def __init__(self, state: ModelState, **kwargs: Any) -> None:
+        shape = state.base.shape
+        lengths = {"input_chunk_length": shape.look_back, "output_chunk_length": shape.horizon}
+        others = {"output_chunk_shift": shape.shift, "train_sample_shape": state.sample_shapes}
+        super().__init__(**lengths, **others, likelihood=state.base.likelihood, **kwargs)
+        self.state, self.network = state, state.base.network
+        self.eval()
+
+    def save_hyperparameters(self, *args: Any, **kwargs: Any) -> None:
+        """Lightning would copy the whole state, for checkpoints that are never written."""
+
+    def forward(self, x_in: Any) -> Any:
+        raise NotImplementedError("A window needs its series and its time. Call the forecaster's `predict`.")
+
+    def _get_batch_prediction(self, n: int, input_batch: TorchInferenceBatch, roll_size: int) -> torch.Tensor:
+        state, like, size = self.state, input_batch.past_target, len(input_batch.past_target)
+        arrays = {k: v.cpu().double().numpy() for k in INPUT_FIELDS if (v := getattr(input_batch, k)) is not None}
+        # SHAP passes no times, and gets the first forecast after the data. Samples repeat the batch.
+        times = input_batch.pred_time or [state.next_time]
+        periods = np.resize([state.timeline.period_at(time) for time in times], size)
+        origins = np.resize([time - state.base.shape.shift * state.schema.freq for time in times], size)
+        names = np.full(size, next(iter(state.names.labels)) if len(state.names.labels) == 1 else Unnamed(0), object)
+        options = ForecastOptions(
+            n, Hardware(like.device), size, 1, self.predict_likelihood_parameters, roll_size=roll_size
+        )
+        lowest = np.fmin.reduce(arrays["past_target"], axis=1)
+        values = forecast_batch(state, WindowBatch(names, origins, periods, **arrays), lowest, options)
+        return torch.from_numpy(values[0]).to(like.dtype)

@@ -1,0 +1,56 @@
+"""From each released version of the saved format to the next."""
+
+from typing import Any
+
+from darts_tdg.forecasting.panel.names import SeriesNames, label_digest
+from darts_tdg.forecasting.panel.panel import ROLES
+from darts_tdg.forecasting.saving import unpack_series
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """It has no time zone, and remembers no table."""
+    fitted = saved["fitted"] and saved["fitted"] | {"timeline": saved["fitted"]["timeline"] | {"tz": None}}
+    return saved | {"fitted": fitted, "table": None}
+
+
+def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
+    """It knows series by a digest of their labels. Only the command's files hold the last steps of many, and a floor.
+
+    Series get the names that their remembered steps show, or else their positions.
+    """
+    old, table = saved["fitted"], saved["table"]
+    kept = {
+        "params": saved["params"],
+        "random_state": saved["random_state"],
+        "table_options": table and table["layout"],
+    }
+    if old is None:
+        return kept | {"state": None}
+    history = {role: [one] for role, one in zip(ROLES, saved["history"], strict=True) if one}
+    if table and (len(table["names"]) > 1 or not history):
+        history = table["recent"]
+    # `seen` has the series with a scaling under its position, and one that still borrows a scaling under its digest.
+    digests = {str(position): digest for position, (_, digest) in enumerate(old["scaling"]["keys"])}
+    scaled, digests = len(digests), digests | {key: key for key in old["seen"] if key not in digests}
+    targets = list(map(unpack_series, history.get("series", [])))
+    if targets and (table or len(digests) == 1):
+        known = SeriesNames.of(targets)
+        source, labels, remembered = known.source, dict(known.labels), list(known.labels)
+        by_digest = dict(zip(map(label_digest, targets), labels, strict=True))
+        names = remembered if len(digests) == len(targets) == 1 else [by_digest.get(d, d) for d in digests.values()]
+        labels |= {name: digest for name, digest in zip(names, digests.values(), strict=True) if name not in labels}
+    else:
+        distinct = len(set(digests.values())) == len(digests) > 1
+        labels = {position: digest if distinct else None for position, digest in enumerate(digests.values())}
+        source, names, remembered = "position", list(labels), [0]
+    state = {
+        "names": {"source": source, "labels": labels},
+        "scaling": {"names": names[:scaled]} | {k: old["scaling"][k] for k in ("stats", "target", "covariates")},
+        "seen": {name: old["seen"].get(key, []) for name, key in zip(names, digests, strict=True)},
+        "lowest": table and dict(zip(names, old["scaling"]["stats"]["series"][:, 2], strict=False)),
+        "history": {"names": remembered} | history if history else None,
+    }
+    return kept | {"state": old | state}
+
+
+MIGRATIONS = (_from_version_1, _from_version_2)

@@ -1,0 +1,349 @@
+"""Windows for training and for prediction, cut from flat arrays one batch at a time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from darts import TimeSeries
+from darts.utils.utils import generate_index
+
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.scaling import Scaling, Units
+from darts_tdg.forecasting.panel.schema import ENCODED_PREFIX, check_values
+from darts_tdg.periods import Timeline
+
+HELD_OUT_EVERY = 10
+MIN_HELD_OUT = 16
+# The fields of a batch that each role fills. The first is its look-back.
+_FIELDS = {
+    "series": ("past_target",),
+    "past_covariates": ("past_covariates", "future_past_covariates"),
+    "future_covariates": ("historic_future_covariates", "future_covariates"),
+}
+
+
+@dataclass(frozen=True)
+class WindowShape:
+    """The steps that a window reads, skips and forecasts. Some bases can do with `min_look_back` steps."""
+
+    look_back: int
+    shift: int
+    horizon: int
+    min_look_back: int
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """The shape that a Darts torch model has."""
+        lengths = (model.input_chunk_length, model.output_chunk_shift, model.output_chunk_length)
+        return cls(*lengths, model.min_input_chunk_length)
+
+    @property
+    def lead(self) -> int:
+        """The steps from the first input to the first label."""
+        return self.look_back + self.shift
+
+    @property
+    def length(self) -> int:
+        """The steps from the first input to after the last label."""
+        return self.lead + self.horizon
+
+    def unread(self, role: str) -> int:
+        """How many steps at the end of a series no training window reads from this kind of input."""
+        return self.shift + self.horizon if role == "past_covariates" else 0
+
+
+@dataclass(frozen=True)
+class WindowBatch:
+    """Some windows, as arrays of the shape (windows, steps, components) under Darts' names.
+
+    Attributes
+    ----------
+    series, origin, period
+        For each window: the name of its series, the first time that it does not know, and the period of the first
+        step that it forecasts.
+    future_past_covariates
+        For a forecast beyond the base's horizon, the past covariates that later passes read.
+    future_target, sample_weight
+        For training, the labels and their weights, which are zero where a label was filled.
+    """
+
+    series: np.ndarray
+    origin: np.ndarray
+    period: np.ndarray
+    past_target: np.ndarray
+    past_covariates: np.ndarray | None = None
+    future_past_covariates: np.ndarray | None = None
+    historic_future_covariates: np.ndarray | None = None
+    future_covariates: np.ndarray | None = None
+    static_covariates: np.ndarray | None = None
+    future_target: np.ndarray | None = None
+    sample_weight: np.ndarray | None = None
+
+    def scaled(self, scaling: Scaling, keep_padding: bool) -> tuple[Self, Units]:
+        """The inputs in the units of the base, and the target's units. `keep_padding` leaves leading NaNs."""
+        present = {role: [f for f in fields if getattr(self, f) is not None] for role, fields in _FIELDS.items()}
+        look_backs = {role: getattr(self, fields[0]) for role, fields in present.items() if fields}
+        units = scaling.units(list(self.series), look_backs, adapt=True)
+        scaled = {field: units[role].apply(getattr(self, field)) for role in units for field in present[role]}
+        if keep_padding:
+            padding = np.isnan(self.past_target).all(axis=2)
+            padding[:, -1] = False
+            for role in units:
+                scaled[present[role][0]][padding] = np.nan
+        if self.static_covariates is not None:
+            scaled["static_covariates"] = scaling.scale_static(self.static_covariates)
+        return replace(self, **scaled), units["series"]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """All series of a panel, filled from the past and laid end to end. A window is known by its first label's row.
+
+    Attributes
+    ----------
+    values, observed
+        For each role, the filled values and which of them were real, in the shape (rows, components).
+    spans
+        For each role and series, its first row and the row after its last.
+    weights
+        The user's weights, if there are any.
+    known_ahead
+        Which past covariates are calendar encodings, and so known after an origin too.
+    """
+
+    shape: WindowShape
+    names: np.ndarray
+    values: dict[str, np.ndarray]
+    observed: dict[str, np.ndarray]
+    spans: dict[str, np.ndarray]
+    weights: np.ndarray | None
+    static: np.ndarray | None
+    times: np.ndarray
+    periods: np.ndarray
+    known_ahead: np.ndarray
+
+    @classmethod
+    def of(cls, panel: Panel, shape: WindowShape, timeline: Timeline, static: bool, steps: int = 0) -> Self:
+        """Lay out a panel.
+
+        Parameters
+        ----------
+        panel
+            The series, with the encoders' columns among their covariates.
+        shape, timeline
+            The size of a window, and the calendar that numbers the periods.
+        static
+            Whether the base reads static covariates.
+        steps
+            For prediction, how many steps are forecast. Rows are then added around each series, so that a window can
+            end with it. For training it is 0, and the covariates must cover every window.
+        """
+        head = shape.look_back - shape.min_look_back if steps else 0
+        tail = shape.shift + max(steps, shape.horizon) if steps else 0
+        lengths = np.array([len(series) for series in panel.series])
+        edges = np.concatenate([[0], np.cumsum(head + lengths + tail)])
+        values, observed, spans = {}, {}, {}
+        for role, group in panel.roles():
+            values[role] = np.full((edges[-1], group[0].width), np.nan, np.result_type(*{s.dtype for s in group}))
+            observed[role], spans[role] = np.zeros(values[role].shape, bool), np.zeros((len(panel), 2), np.int64)
+            for position, (series, target) in enumerate(zip(group, panel.series, strict=True)):
+                own, rows = _placed(series, target, edges[position] + head, edges[position + 1])
+                raw = series.values(copy=False)[: own.stop]
+                values[role][rows], observed[role][rows] = forward_fill(raw)[own], ~np.isnan(raw[own])
+                spans[role][position] = rows.start, rows.stop
+        if not steps:
+            _check_covered(panel, shape, spans)
+        times = np.concatenate([_times(series, head, tail, shape.shift) for series in panel.series])
+        past_columns = panel.past_covariates[0].components.tolist() if panel.past_covariates else []
+        return cls(
+            shape,
+            np.array(panel.names, dtype=object),
+            values,
+            observed,
+            spans,
+            _weights(panel.sample_weight, panel, shape) if isinstance(panel.sample_weight, list) else None,
+            np.array([s.static_covariates_values(copy=False) for s in panel.series], np.float64) if static else None,
+            times,
+            timeline.periods(pd.Index(times)),
+            np.array([name.startswith(ENCODED_PREFIX) for name in past_columns]),
+        )
+
+    def batch(self, rows: np.ndarray, steps: int = 0) -> WindowBatch:
+        """The windows at `rows`: with `steps`, the inputs for a forecast of so many, and else with their labels."""
+        shape, series = self.shape, self.series_of(rows)
+        past = rows[:, None] - shape.lead + np.arange(shape.look_back)
+        future = rows[:, None] + np.arange(max(steps, shape.horizon))
+        fields = {_FIELDS[role][0]: values.take(past, axis=0) for role, values in self.values.items()}
+        if "future_covariates" in self.values:
+            fields["future_covariates"] = self.values["future_covariates"].take(future, axis=0)
+        if "past_covariates" in self.values and steps > shape.horizon:
+            ahead = self.values["past_covariates"].take(future[:, : steps - shape.horizon], axis=0)
+            fields["future_past_covariates"] = np.where(self.known_ahead, ahead, fields["past_covariates"][:, -1:])
+        if self.static is not None:
+            fields["static_covariates"] = self.static[series]
+        if not steps:
+            fields["future_target"] = self.values["series"].take(future, axis=0)
+            fields["sample_weight"] = self.label_weights.take(future, axis=0)
+        return WindowBatch(self.names[series], self.times[rows - shape.shift], self.periods[rows], **fields)
+
+    def scaled(self, scaling: Scaling, dtype: str) -> Self:
+        """All values in the units of the base and this number type, for training, which reads them many times."""
+        values = {role: np.empty(array.shape, dtype) for role, array in self.values.items()}
+        for name, (start, stop) in zip(self.names, self.spans["series"], strict=True):
+            own = {role: array[None, start:stop] for role, array in self.values.items()}
+            for role, units in scaling.units([name], own).items():
+                if not np.abs(scaled := units.apply(own[role])[0]).max() < np.finfo(dtype).max:
+                    raise FloatingPointError(f"The series {name!r} has values too extreme to compute with.")
+                values[role][start:stop] = scaled
+        return replace(self, values=values, static=None if self.static is None else scaling.scale_static(self.static))
+
+    def raw(self, position: int) -> dict[str, np.ndarray]:
+        """One series' values by role, on the times of its target and with NaN where they are missing."""
+        rows = slice(*self.spans["series"][position])
+        return {role: np.where(self.observed[role][rows], array[rows], np.nan) for role, array in self.values.items()}
+
+    def series_of(self, rows: np.ndarray) -> np.ndarray:
+        """The position of each window's series."""
+        return np.searchsorted(self.spans["series"][:, 0], rows - self.shape.shift - 1, side="right") - 1
+
+    def count_missing(self, role: str, flagged: np.ndarray) -> int:
+        """How many values of one role are NaN in the flagged rows. Those that it does not cover do not count."""
+        starts, stops = self.spans[role].T
+        return int((~self.observed[role][flagged & cover(starts, stops, len(flagged))]).sum())
+
+    # Prediction
+
+    def rows_at(self, series: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """The windows of the series at these positions that know so many of their steps."""
+        return self.spans["series"][series, 0] + origins + self.shape.shift
+
+    def read_rows(self, role: str, rows: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first row that each forecast of `steps` reads of one role, and the row after the last."""
+        first = np.maximum(rows - self.shape.lead, self.spans["series"][self.series_of(rows), 0])
+        return first, rows + (max(steps, self.shape.horizon) if role == "future_covariates" else -self.shape.shift)
+
+    def lacking(self, rows: np.ndarray, steps: int) -> dict[str, np.ndarray]:
+        """For each role, the windows that it does not cover for a forecast of `steps`."""
+        lacking = {}
+        for role, spans in self.spans.items():
+            (first, stop), own = self.read_rows(role, rows, steps), spans[self.series_of(rows)]
+            short = stop - first < self.shape.min_look_back if role == "series" else first < own[:, 0]
+            lacking[role] = short | (stop > own[:, 1])
+        return lacking
+
+    @cached_property
+    def lowest(self) -> np.ndarray:
+        """For each row, the lowest target value of its series so far."""
+        pieces = np.split(self.values["series"], self.spans["series"][1:, 0])
+        return np.concatenate([np.fmin.accumulate(piece) for piece in pieces])
+
+    # Training
+
+    @cached_property
+    def label_weights(self) -> np.ndarray:
+        """The weight of every target value as a label."""
+        return self.observed["series"] if self.weights is None else self.observed["series"] * self.weights
+
+    def rows(self, stride: int = 1, limit: int | None = None) -> np.ndarray:
+        """Every `stride`th window, and the latest `limit` of each series, as Darts counts them."""
+        lead, horizon = self.shape.lead, self.shape.horizon
+        own = (np.arange(stop - horizon, start + lead - 1, -stride)[:limit] for start, stop in self.spans["series"])
+        return np.concatenate([latest_first[::-1] for latest_first in own])
+
+    def usable(self, rows: np.ndarray) -> np.ndarray:
+        """Which windows have something real to read and something real to forecast."""
+        reads = _count(self.observed["series"].any(axis=1), rows - self.shape.lead, self.shape.look_back)
+        return (reads > 0) & (self.label_count(self.label_weights.any(axis=1), rows) > 0)
+
+    def label_count(self, flags: Any, rows: np.ndarray) -> np.ndarray:
+        """How many of each window's labels are flagged."""
+        return _count(flags, rows, self.shape.horizon)
+
+    def within_period(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the windows that have a real label in their own period."""
+        labelled = np.append(np.flatnonzero(self.label_weights.any(axis=1)), len(self.periods) - 1)
+        return rows[self.periods[labelled[np.searchsorted(labelled, rows)]] == self.periods[rows]]
+
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Training and held-out windows with no label in common.
+
+        Every tenth block of steps is held out, so that both parts span the whole history and the latest steps
+        are trained on. Too short a history holds nothing out.
+        """
+        horizon, (starts, stops) = self.shape.horizon, self.spans["series"].T
+        block = max(horizon + 3, min(4 * horizon, (stops - starts).max() // 50))
+        from_end = np.repeat(stops, stops - starts) - 1 - np.arange(stops[-1])
+        held = self.label_count(from_end // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2, rows)
+        train, held_out = rows[held == 0], rows[held == horizon]
+        return (rows, rows[:0]) if len(held_out) < MIN_HELD_OUT or len(train) < len(held_out) else (train, held_out)
+
+
+def forward_fill(values: np.ndarray) -> np.ndarray:
+    """Replace each NaN with the latest earlier value of its column. Leading NaNs stay."""
+    return pd.DataFrame(values).ffill().to_numpy() if np.isnan(values).any() else values
+
+
+def cover(starts: np.ndarray, stops: np.ndarray, length: int) -> np.ndarray:
+    """Which of `length` rows lie in any of the ranges."""
+    return np.cumsum(np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1))[:length] > 0
+
+
+def _count(flags: Any, starts: np.ndarray, length: int) -> np.ndarray:
+    totals = np.concatenate([[0], np.cumsum(flags)])
+    return totals[starts + length] - totals[starts]
+
+
+def _placed(series: TimeSeries, target: TimeSeries, start: int, stop: int) -> tuple[slice, slice]:
+    """The steps of `series` that fall on the rows from `start`, where `target` begins, to `stop`; and those rows."""
+    skipped = late = 0
+    if series.start_time() != target.start_time():
+        skipped = int(series.time_index.searchsorted(target.start_time()))
+        late = int(target.time_index.searchsorted(series.start_time()))
+        if skipped == len(series) or late == len(target) or series.time_index[skipped] != target.time_index[late]:
+            return slice(0, 0), slice(start, start)
+    length = min(len(series) - skipped, stop - start - late)
+    return slice(skipped, skipped + length), slice(start + late, start + late + length)
+
+
+def _times(series: TimeSeries, head: int, tail: int, shift: int) -> np.ndarray:
+    """The time of each row. Of the added rows, those up to the last window's first label need their own."""
+    times = series.time_index.to_numpy()
+    if not tail:
+        return times
+    ahead = generate_index(series.end_time(), length=shift + 2, freq=series.freq).to_numpy()[1:]
+    return np.concatenate([times[:1].repeat(head), times, ahead, ahead[-1:].repeat(tail - len(ahead))])
+
+
+def _check_covered(panel: Panel, shape: WindowShape, spans: dict[str, np.ndarray]) -> None:
+    for role, group in panel.roles():
+        unread, targets = shape.unread(role), spans["series"]
+        for position in np.flatnonzero(
+            (spans[role][:, 0] > targets[:, 0]) | (spans[role][:, 1] < targets[:, 1] - unread)
+        ):
+            raise _uncovered(panel.describe(int(position), role), group[position], panel.series[position], 0, unread)
+
+
+def _uncovered(what: str, series: TimeSeries, target: TimeSeries, head: int, tail: int) -> ValueError:
+    return ValueError(
+        f"{what} run from {series.start_time()} to {series.end_time()}, but must cover every step from "
+        f"{target.time_index[head]} to {target.time_index[-1 - tail]}."
+    )
+
+
+def _weights(given: list[TimeSeries], panel: Panel, shape: WindowShape) -> np.ndarray:
+    aligned = []
+    for position, (weights, series) in enumerate(zip(given, panel.series, strict=True)):
+        check_values(what := panel.describe(position, "sample_weight"), weights, series.freq)
+        if weights.width not in (1, series.width):
+            raise ValueError(f"{what} has {weights.width} columns, expected 1 or {series.width}.")
+        own, rows = _placed(weights, series, 0, len(series))
+        # An update reaches back before the new data by up to a window, where weights need not be given.
+        if rows.start > shape.length - 1 or rows.stop < len(series):
+            raise _uncovered(what, weights, series, shape.length - 1, 0)
+        aligned.append(values := np.zeros((len(series), series.width)))
+        values[rows] = np.nan_to_num(weights.values(copy=False)[own])
+        if (values < 0).any():
+            raise ValueError(f"{what} must not be negative, received {values.min()}.")
+    return np.concatenate(aligned)
