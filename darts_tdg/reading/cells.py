@@ -1,123 +1,145 @@
 """From a file or a DataFrame to the cells of its table, by column name and row number."""
 
 import csv
-import lzma
+import io
 import os
-import tarfile
-import zipfile
-import zlib
-from dataclasses import dataclass, field, replace
-from numbers import Number
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
+import clevercsv
 import pandas as pd
-import pyarrow
+from bs4 import UnicodeDammit
+from pandas.io.common import get_handle
 
-from darts_tdg.files import PARQUET_ENDINGS, WORKBOOK_ENDINGS
+from darts_tdg.files import PARQUET_ENDINGS, is_workbook
 from darts_tdg.reading.layout import Layout
-from darts_tdg.reading.names import fold, positions
-from darts_tdg.reading.text import HEAD_LINES, read_text
-from darts_tdg.wording import option
+from darts_tdg.reading.messages import refuse
+from darts_tdg.reading.names import HEAD_ROWS, find_header, fold, positions
+from darts_tdg.wording import names, option
 
 Source: TypeAlias = str | os.PathLike | pd.DataFrame
 
-_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, pyarrow.ArrowException, OSError)
-_OTHERS_KEPT = 20
+_VERBATIM: dict[str, Any] = {"header": None, "na_filter": False, "dtype": object}
+_MAX_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Every index holds row numbers: a spreadsheet's for a text file, else positions from 0.
+    """The columns that are read, the `others`, and the `spare` ones beyond the header.
 
-    Attributes
-    ----------
-    frame
-        The columns that are read, under the names that they were asked for by.
-    time
-        The columns that hold the times.
-    others
-        The first cells of some other columns.
-    spare
-        For each row that is longer than the header, its first cell too many.
+    Each index holds row numbers: a spreadsheet's for a text file or a workbook, else positions from 0.
     """
 
     frame: pd.DataFrame
+    others: pd.DataFrame
+    spare: pd.DataFrame
     time: tuple[str, ...]
-    separator: str | None = None
-    spare: pd.Series = field(default_factory=pd.Series)
-    others: pd.DataFrame = field(default_factory=pd.DataFrame)
+    separator: str | None
 
 
-def read_cells(source: Source, layout: Layout) -> Cells:
-    if isinstance(source, pd.DataFrame):
-        cells = _of_frame(source, layout)
-    elif isinstance(source, str | os.PathLike):
-        cells = _of_file(Path(source).expanduser(), layout)
-    else:
+def read_cells(source: Source, layout: Layout, notes: list[str]) -> Cells:
+    if not isinstance(source, Source):
         raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
-    if unknown := [row for row in layout.skip_rows if row not in cells.frame.index]:
+    rows, separator = (source, None) if isinstance(source, pd.DataFrame) else _read_file(source, layout, notes)
+    if not layout.time and isinstance(rows.index, pd.DatetimeIndex | pd.PeriodIndex):
+        layout = replace(layout, time=(str(rows.index.name or ""),))
+    if not layout.time:
+        raise ValueError(f"Name the column of times with {option('time')}.")
+    if separator is None:
+        rows = _with_index_as_columns(rows, layout)
+        header = list(map(str, rows.columns))
+    else:
+        header, first = find_header(rows, layout)
+        rows = rows.set_axis(rows.index + 1).iloc[first:]
+    found = positions(header, layout)
+    if unknown := [row for row in layout.skip_rows if row not in rows.index]:
         raise ValueError(f"{option('skip_rows')} names row {unknown[0]}, which is not a row of the table.")
-    whole = cells.frame.drop(index=list(layout.skip_rows))
-    found = positions(list(whole.columns), replace(layout, time=cells.time))
-    frame = pd.DataFrame({name: _tidied(whole.iloc[:, at]) for name, at in found.items()}).dropna(how="all")
-    if frame.empty:
+    rows = rows.drop(index=list(layout.skip_rows)).set_axis(range(rows.shape[1]), axis=1)
+    if (frame := pd.DataFrame({name: tidied(rows[at]) for name, at in found.items()}).dropna(how="all")).empty:
         raise ValueError("The table has no rows below its header.")
-    rest = sorted(set(range(whole.shape[1])) - set(found.values()))[:_OTHERS_KEPT]
-    return replace(cells, frame=frame, others=pd.DataFrame({at: _tidied(whole.iloc[:HEAD_LINES, at]) for at in rest}))
+    others = rows.iloc[:, : len(header)].drop(columns=list(found.values()))
+    return Cells(frame, others, rows.iloc[:, len(header) :].apply(tidied), layout.time, separator)
 
 
-def _of_frame(frame: pd.DataFrame, layout: Layout) -> Cells:
-    dated = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex)
-    time = layout.time or ((str(frame.index.name or ""),) if dated else _no_time())
-    columns = [str(name) for name in frame.columns]
-    wanted = set(map(fold, [*time, *layout.columns])) - set(map(fold, columns))
-    names = [str(name or "") for name in frame.index.names]
-    levels = {name: frame.index.get_level_values(level) for level, name in enumerate(names) if fold(name) in wanted}
-    frame = frame.set_axis(columns, axis=1).reset_index(drop=True)
-    return Cells(pd.concat([pd.DataFrame(levels, index=frame.index), frame], axis=1), time)
-
-
-def _no_time() -> tuple[str, ...]:
-    raise ValueError(f"Name the column of times with {option('time')}.")
-
-
-def _of_file(path: Path, layout: Layout) -> Cells:
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file at {path}.")
-    if path.suffix.lower() in WORKBOOK_ENDINGS:
-        raise ValueError(f"{path} is a workbook. Save its sheet as CSV.")
-    try:
-        if path.suffix.lower() in PARQUET_ENDINGS:
-            return _of_frame(pd.read_parquet(path), layout)
-        time = layout.time or _no_time()
-        frame, spare, separator = read_text(path, layout)
-        return Cells(frame, time, separator, spare)
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {layout.encoding} text. Save it as CSV in UTF-8, or name its encoding: Excel on Windows "
-            f"often writes {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
-        ) from error
-    except pd.errors.EmptyDataError:
-        raise ValueError(f"{path} is empty.") from None
-    except (pd.errors.ParserError, csv.Error) as error:
-        cause = str(error).partition("C error: ")[2].strip() or error
-        raise ValueError(f"{path} is not one table: {cause}. Look there for a stray separator or quote.") from error
-    except _DAMAGED as error:
-        raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
-
-
-def _tidied(column: pd.Series) -> pd.Series:
+def tidied(column: pd.Series) -> pd.Series:
     """Text without the space around it, and missing where that leaves nothing. Numbers and times keep their type."""
     if column.dtype.kind in "biufM" or isinstance(column.dtype, pd.PeriodDtype):
         return column
-    if isinstance(column.dtype, pd.StringDtype) or pd.api.types.infer_dtype(column) == "string":
-        text = column.astype("string").str.strip()
-        return text.mask(text == "")
-    return column.astype(object).map(_tidied_cell, na_action="ignore")
+    if isinstance(column.dtype, pd.StringDtype):
+        return column.astype("string").str.strip().replace("", None)
+    typed = Real | Decimal | pd.Timestamp
+    return column.astype(object).map(lambda x: x if isinstance(x, typed) else str(x).strip() or None, "ignore")
 
 
-def _tidied_cell(cell: Any) -> Any:
-    typed = isinstance(cell, Number | np.bool_ | pd.Timestamp) and not isinstance(cell, complex)
-    return cell if typed else str(cell).strip() or None
+def _with_index_as_columns(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    wanted = set(map(fold, layout.columns)) - set(map(fold, frame.columns))
+    levels = frame.index.to_frame(index=False).rename(columns=lambda name: name or "")
+    return pd.concat([levels.loc[:, levels.columns.map(fold).isin(wanted)], frame.reset_index(drop=True)], axis=1)
+
+
+def _read_file(name: str | os.PathLike, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, str | None]:
+    """The rows and their separator, which is empty for a workbook and None for Parquet."""
+    if not (path := Path(name).expanduser()).is_file():
+        raise FileNotFoundError(f"There is no file at {path}.")
+    try:
+        if path.suffix.lower() in PARQUET_ENDINGS:
+            return pd.read_parquet(path), None
+        return (_read_sheet(path, layout), "") if is_workbook(path) else _read_text(path, layout, notes)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not {error.encoding} text. Give its {option('encoding')}.") from error
+    except (pd.errors.ParserError, csv.Error) as error:
+        cause = str(error).partition("C error: ")[2].strip() or error
+        raise ValueError(f"{path} is not one table: {cause}. Look there for a stray separator or quote.") from error
+    except Exception as error:  # every kind of archive and workbook has errors of its own
+        if type(error) is ValueError:
+            raise
+        raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
+
+
+def _read_sheet(path: Path, layout: Layout) -> pd.DataFrame:
+    """The sheet that `layout` names, or else the one that has most of its columns."""
+    sheets = pd.read_excel(path, sheet_name=None, engine="calamine", **_VERBATIM)
+    wanted = set(map(fold, layout.columns))
+    fits = {
+        name: (len(wanted.intersection(map(fold, sheet.head(HEAD_ROWS).to_numpy().flat))), not sheet.empty)
+        for name, sheet in sheets.items()
+        if layout.sheet is None or fold(name) == fold(layout.sheet) or len(sheets) == 1
+    }
+    if len(best := [name for name, fit in fits.items() if fit == max(fits.values())]) != 1:
+        raise ValueError(f"{path} has the sheets {names(sheets)}. Name one with {option('sheet')}.")
+    return sheets[best[0]]
+
+
+def _read_text(path: Path, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, str]:
+    """The rows, and the separator between their cells."""
+    with get_handle(path, "rb", compression="infer", is_text=False) as file:
+        data = file.handle.read()
+    encoding = layout.encoding or UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+    if not layout.encoding and not encoding.startswith("utf"):
+        notes.append(f"Read the file as {encoding} text. {option('encoding')} names another.")
+    lines = list(islice(io.TextIOWrapper(io.BytesIO(data), encoding), HEAD_ROWS))
+    sample = "\n".join(line[:1000].rstrip("\n").replace("\0", "") for line in lines)[:20_000]
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    separator = layout.separator or (dialect and dialect.delimiter) or ","
+    width = max(map(len, csv.reader(lines, delimiter=separator)), default=0)
+    rows = _read_csv(data, width or 1, sep=separator, encoding=encoding)
+    for _, cells in rows.items():  # two lone quotes, such as ditto marks, make one cell of all rows between them
+        ending = cells[cells.str.endswith(separator)].rename(lambda row: row + 1)
+        refuse(ending[ending.str.contains(r"[\r\n]")], "There is a lone quote", "Remove it, as it joins the next rows")
+    return rows, separator
+
+
+def _read_csv(data: bytes, width: int, **options: Any) -> pd.DataFrame:
+    """As many columns as the longest row has."""
+    options |= _VERBATIM | {"dtype": str, "skip_blank_lines": False, "skipinitialspace": True}
+    try:
+        return pd.read_csv(io.BytesIO(data), names=range(width), **options)
+    except pd.errors.ParserError as error:
+        if (longer := re.search(r"saw (\d+)", str(error))) is None or int(longer[1]) > _MAX_COLUMNS:
+            raise
+        return _read_csv(data, int(longer[1]), **options)

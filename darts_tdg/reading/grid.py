@@ -1,35 +1,23 @@
 """From times to the steps of a regular grid."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
-from darts_tdg import wording
 from darts_tdg.periods import step_length
-from darts_tdg.reading import messages
-from darts_tdg.reading.layout import Layout
-from darts_tdg.wording import option
+from darts_tdg.reading.layout import AGGREGATES, Layout
+from darts_tdg.reading.messages import refuse
+from darts_tdg.wording import count, names, option
 
 MAX_STEPS = 30_000_000
 _DAY = pd.Timedelta(days=1)
 _HOUR = pd.Timedelta(hours=1)
 _MONTH = 28 * _DAY
 _MONDAY = pd.Timestamp("2001-01-01")
-_ROUND_STEPS = pd.to_timedelta(
-    [*(f"{n}{unit}" for n in (1, 2, 5, 10, 15, 30) for unit in ("s", "min")), "1h", "6h", "1D"]
-)
-_STRAY_SHARE, _STRAY_STEPS = 0.01, 100
-
-
-@dataclass(frozen=True)
-class Grid:
-    """All the `times`, and for each row that is kept its position among them."""
-
-    times: pd.DatetimeIndex
-    positions: pd.Series
+_ROUND_STEPS = pd.to_timedelta([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400], unit="s")
 
 
 def step(times: pd.Series, groups: pd.Series, layout: Layout) -> pd.Timedelta:
@@ -42,49 +30,55 @@ def regularity(times: pd.Series, length: pd.Timedelta) -> int:
     return int(((times - _MONDAY) % min(length, _DAY)).value_counts().iloc[0])
 
 
-def place(times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout, notes: list[str]) -> Grid:
-    """Messages quote `cells`, which hold the times as they were written."""
+def place(
+    times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout, notes: list[str]
+) -> tuple[pd.DatetimeIndex, pd.Series, Layout]:
+    """The grid, the position on it of each row that is kept, and `layout` with its step. Messages quote `cells`."""
     freq = to_offset(layout.freq) if layout.freq else _frequency(times, groups)
-    length = step_length(freq)
+    length, rule = step_length(freq), layout.off_grid
     _check_span(times, cells, length)
-    if layout.off_grid != "mean" and _is_monthly(freq):
+    if rule not in AGGREGATES and layout.duplicates != "sum" and _is_monthly(freq):
         times = _one_a_month(times, freq, notes)
     grid = pd.date_range(_origin(times, freq, layout), times.max() + freq, freq=freq, unit="us")
     positions = pd.Series(grid.searchsorted(times, side="right") - 1, index=times.index)
-    if layout.off_grid == "mean" and _is_labelled_by_end(freq):
+    if rule in AGGREGATES and _is_labelled_by_end(freq):
         positions[:] = grid.searchsorted(times.dt.normalize())
-    if not (off := times != grid[positions]).any():
-        return Grid(grid, positions)
-    where = f"off the grid of one step every {freq.freqstr!r}"
-    if layout.off_grid is None:
+    off, where = times != grid[positions], f"off the grid of one step every {freq.freqstr!r}"
+    if off.any() and rule is None and layout.duplicates == "sum" and (layout.freq or _is_monthly(freq)):
+        return place(times, groups, cells, replace(layout, off_grid="sum"), notes)
+    if off.any() and rule is None and freq == offsets.BDay() and _has_weekends_off(times, off):
+        days = names(times[off].dt.date.unique())
+        notes.append(f"Left out {days}, at a weekend among business days. {option('freq', 'D')} keeps every day.")
+    elif off.any() and (rule is None or (rule == "drop" and off.all())):
         by_an_hour = (times - grid[positions])[off].isin([_HOUR, length - _HOUR]).all() and length > 2 * _HOUR
-        zone = f" If summer time moves them, give the zone with {option('tz')}." * bool(
-            by_an_hour and layout.tz in (None, "UTC")
-        )
-        raise ValueError(
-            f"The time is {where} in {messages.rows(cells[off])}.{zone} Give the right step, as in "
-            f"{option('freq', '15min')}, or say what to do with such rows: {option('off_grid', 'nearest')}, "
-            f"{option('off_grid', 'mean')} or {option('off_grid', 'drop')}."
-        )
-    done = {"drop": "Dropped", "nearest": "Moved to the nearest step", "mean": "Averaged into the step they fall in"}
-    notes.append(f"{done[layout.off_grid]}: {wording.count(off.sum(), 'row')} {where}.")
-    if layout.off_grid == "drop":
-        if off.all():
-            raise ValueError(
-                f"Every time is {where}. Give another {option('freq')}, or {option('off_grid', 'nearest')}."
-            )
-        return Grid(grid, positions[~off])
-    if layout.off_grid == "nearest":
+        advice = f"If summer time moves them, give the zone with {option('tz')}. " if by_an_hour else ""
+        advice += f"If the step is another, give {option('freq')}. {_aggregating()}. For times that are a little early "
+        advice += f"or late, give {option('off_grid', 'nearest')}; for stray ones, 'drop'"
+        refuse(cells[off], f"The time is {where}", advice)
+    elif off.any():
+        done = {"drop": "Dropped", "nearest": "Moved to the nearest step", "mean": "Averaged", "sum": "Added up"}
+        notes.append(f"{done[str(rule)]}: {count(off.sum(), 'row')} {where}.")
+    if rule == "sum" and times.drop_duplicates().sort_values().diff().value_counts(normalize=True).max() < 0.5:
+        layout = replace(layout, absent_as_zero=True)  # irregular times are events, and a step without any had none
+    if rule == "nearest":
         positions[:] = grid.get_indexer(pd.Index(times), method="nearest")
-    return Grid(grid, positions)
+    return grid, positions[~off] if rule in (None, "drop") else positions, replace(layout, freq=grid.freqstr)
+
+
+def _aggregating() -> str:
+    daily, summed, averaged = option("freq", "D"), option("duplicates", "sum"), option("off_grid", "mean")
+    return f"Give a longer step such as {daily} with {summed} to add up events, or with {averaged} for measurements"
+
+
+def _has_weekends_off(times: pd.Series, odd: pd.Series) -> bool:
+    """Whether the `odd` rows are all at weekends, and on no more than one day in thirty."""
+    return bool((times[odd].dt.weekday > 4).all()) and times[odd].nunique() <= max(times.nunique() / 30, 1) < len(times)
 
 
 def _gaps(times: pd.Series, groups: pd.Series) -> pd.Series:
     table = pd.DataFrame({"group": groups, "time": times}).drop_duplicates().sort_values(["group", "time"])
     if (gaps := table.groupby("group")["time"].diff().dropna()).empty:
-        raise ValueError(
-            f"No series has two different times, so the step is not known. Give it, as in {option('freq', 'D')}."
-        )
+        raise ValueError(f"No series has two times, so the step is not known. Give it, as in {option('freq', 'D')}.")
     return gaps
 
 
@@ -101,12 +95,16 @@ def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
         if months == 12:
             return (offsets.YearEnd if at_end else offsets.YearBegin)(month=month)
         return (offsets.MonthEnd if at_end else offsets.MonthBegin)(months)
-    if multiples < 0.5:  # the stamps jitter, and their commonest distance is an accident
+    if (gaps == length).mean() < 0.5 and multiples < 0.8 and (gaps % _DAY == pd.Timedelta(0)).all():
+        length = _DAY  # many days are absent
+    elif multiples < 0.5:  # the stamps jitter, and their commonest distance is an accident
         nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / gaps.median())).argmin()]
         length = nearest if 0.5 < nearest / gaps.median() < 2 else length
+    if length < _DAY and len(gaps) > 10 and gaps.median() > 3 * length:
+        raise ValueError(f"The times have no regular step, as in a log of events. {_aggregating()}.")
     if length % (7 * _DAY) == pd.Timedelta(0):
         return offsets.Week(length.days // 7, weekday=int(times.dt.weekday.mode().iloc[0]))
-    if length == _DAY and times.dt.weekday.max() < 5 and times.max() - times.min() > 14 * _DAY:
+    if length == _DAY and times.max() - times.min() > 14 * _DAY and _has_weekends_off(times, times.dt.weekday > 4):
         return offsets.BusinessDay()
     return offsets.Day(length.days) if length % _DAY == pd.Timedelta(0) else to_offset(length)
 
@@ -127,24 +125,15 @@ def _is_labelled_by_end(freq: offsets.BaseOffset) -> bool:
 def _check_span(times: pd.Series, cells: pd.Series, length: pd.Timedelta) -> None:
     """A few times that lie farther from the rest than the rest is long are typing errors."""
     distinct = pd.DatetimeIndex(times.unique()).sort_values()
-    few = max(int(_STRAY_SHARE * len(distinct)), min(3, (len(distinct) + 1) // 4))
+    few = max(int(0.01 * len(distinct)), min(3, (len(distinct) + 1) // 4))
     low, high = distinct[few], distinct[-1 - few]
-    reach = max(high - low, _STRAY_STEPS * min(length, _MONTH))
-    breaks = np.flatnonzero(distinct[1:] - distinct[:-1] > reach)
-    first = distinct[max((at + 1 for at in breaks if at < few), default=0)]
-    last = distinct[min((at for at in breaks if at >= len(distinct) - 1 - few), default=-1)]
-    if len(stray := cells[~times.between(first, last)]):
-        raise ValueError(
-            f"The date in {messages.rows(stray)} lies far from all others, which run from {first} to {last}. Correct "
-            f"it, or give {messages.skipping(stray)}."
-        )
+    reach = max(high - low, 100 * min(length, _MONTH))
+    first, last = distinct[(distinct >= low - reach) & (distinct <= high + reach)][[0, -1]]
+    advice = f"The others run from {first} to {last}. Correct it"
+    refuse(cells[~times.between(first, last)], "A date lies far from all others", advice, skip=True)
     if (steps := (last - first) // length) > MAX_STEPS:
-        ends = cells[[times.idxmin(), times.idxmax()]]
-        raise ValueError(
-            f"The times in {messages.rows(ends)} are {steps:,} steps of {length} apart; the limit is {MAX_STEPS:,}. "
-            f"Look for stray dates, or give a longer step, as in {option('freq', 'h')} with "
-            f"{option('off_grid', 'mean')}."
-        )
+        cause = f"There are {steps:,} steps of {length}, and the limit is {MAX_STEPS:,}, between the times"
+        refuse(cells[[times.idxmin(), times.idxmax()]], cause, f"Look for stray dates. {_aggregating()}")
 
 
 def _one_a_month(times: pd.Series, freq: offsets.BaseOffset, notes: list[str]) -> pd.Series:
@@ -162,7 +151,7 @@ def _origin(times: pd.Series, freq: offsets.BaseOffset, layout: Layout) -> pd.Ti
     """The grid's last time at or before the first row. It shares the phase of most rows, or else starts at midnight."""
     first, cycle = times.min(), step_length(freq) if _is_fixed(freq) else _DAY
     phases = ((times - _MONDAY) % cycle).value_counts(normalize=True)
-    if layout.off_grid != "mean" and (layout.off_grid is None or phases.iloc[0] > 0.5):
+    if layout.off_grid not in AGGREGATES and (layout.off_grid is None or phases.iloc[0] > 0.5):
         anchor = _MONDAY + phases.index[0]
     else:
         anchor = _MONDAY - (layout.shown(first).utcoffset() or pd.Timedelta(0))

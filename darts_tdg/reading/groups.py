@@ -1,13 +1,12 @@
 """Which series each row of a long table belongs to."""
 
-import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
 
-from darts_tdg import wording
-from darts_tdg.reading import messages
+from darts_tdg.reading.messages import refuse
 from darts_tdg.reading.names import fold
+from darts_tdg.wording import names
 
 Name = tuple[str, ...]
 
@@ -17,9 +16,8 @@ def number_groups(frame: pd.DataFrame, times: pd.Series, notes: list[str]) -> tu
     if frame.columns.empty:
         return pd.Series(0, index=frame.index), [()]
     labels = pd.DataFrame({name: _labels(str(name), cells, times, notes) for name, cells in frame.items()})
-    numbers = labels.groupby(list(labels.columns)).ngroup()
-    firsts = labels[~numbers.duplicated()].set_axis(numbers.drop_duplicates()).sort_index()
-    return numbers, list(firsts.itertuples(index=False, name=None))
+    groups = labels.groupby(list(labels.columns))
+    return groups.ngroup(), list(groups.size().index.to_frame().itertuples(index=False, name=None))
 
 
 def respelled(names: list[Name], known: Iterable[Name]) -> list[Name]:
@@ -27,11 +25,8 @@ def respelled(names: list[Name], known: Iterable[Name]) -> list[Name]:
     spellings: dict[Name, list[Name]] = {}
     for name in known:
         spellings.setdefault(tuple(map(_key, name)), []).append(name)
-    matches = [spellings.get(tuple(map(_key, name)), []) for name in names]
-    return [
-        found[0] if len(found) == 1 and found[0] not in names else name
-        for name, found in zip(names, matches, strict=True)
-    ]
+    usual = {key: found[0] for key, found in spellings.items() if len(found) == 1 and found[0] not in names}
+    return [usual.get(tuple(map(_key, name)), name) for name in names]
 
 
 def _key(label: str) -> str:
@@ -39,13 +34,9 @@ def _key(label: str) -> str:
 
 
 def _labels(column: str, cells: pd.Series, times: pd.Series, notes: list[str]) -> pd.Series:
-    if len(empty := cells[cells.isna()]):
-        raise ValueError(
-            f"The column {column!r} names no series in {messages.rows(empty.astype('string').fillna(''))}. Fill it in, "
-            f"or give {messages.skipping(empty)}."
-        )
-    texts = cells.convert_dtypes().astype(str)
-    texts = texts.map({text: unicodedata.normalize("NFC", text) for text in texts.unique()})
+    refuse(pd.Series("", cells.index[cells.isna()]), f"The column {column!r} names no series", "Fill it in", skip=True)
+    positions, distinct = pd.factorize(cells.convert_dtypes())
+    texts = pd.Series(distinct.astype(str).str.normalize("NFC")[positions], index=cells.index)
     spellings: dict[str, list[str]] = {}
     for text in texts.value_counts().sort_index().sort_values(ascending=False, kind="stable").index:
         spellings.setdefault(_key(text), []).append(text)
@@ -56,5 +47,5 @@ def _labels(column: str, cells: pd.Series, times: pd.Series, notes: list[str]) -
         rare = rows[rows["text"] != alike[0]]
         if rare["time"].isin(rows["time"][rows["text"] == alike[0]]).mean() < 0.5 or len(rare) < 0.01 * len(rows):
             usual |= dict.fromkeys(alike[1:], alike[0])
-            notes.append(f"In the column {column!r}, read {wording.names(alike[1:])} as {alike[0]!r}.")
+            notes.append(f"In the column {column!r}, read {names(alike[1:])} as {alike[0]!r}.")
     return texts.replace(usual) if usual else texts

@@ -1,8 +1,8 @@
 """What the columns of a table mean, and how its cells are spelled."""
 
-import codecs
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pandas as pd
@@ -13,8 +13,9 @@ CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
     "decimal": (".", ","),
     "duplicates": ("first", "last", "mean", "sum"),
-    "off_grid": ("drop", "nearest", "mean"),
+    "off_grid": ("drop", "nearest", "mean", "sum"),
 }
+AGGREGATES = ("mean", "sum")
 _ROLES = ("time", "group", "target", "past_covariates", "future_covariates")
 
 
@@ -22,8 +23,10 @@ _ROLES = ("time", "group", "target", "past_covariates", "future_covariates")
 class Layout:
     """The options of `read_series`. One that reading has settled makes later files give series on the same grid.
 
-    `clock` says whether the index of the series is in UTC or shows the local wall clock. `open_ended` is for a wide
-    table whose targets were not named, so that a later file may have others.
+    `clock` says whether the index of the series is in UTC or shows the local wall clock; it is None until a first
+    table has been read. `open_ended` is for a wide table whose targets were not named, so that a later file may have
+    others. `categories` lists those of each text covariate. `average_covariates` keeps covariates out of sums, which
+    layouts saved by version 0.3 do not.
     """
 
     time: tuple[str, ...] = ()
@@ -39,31 +42,29 @@ class Layout:
     time_format: str | None = None
     decimal: str | None = None
     separator: str | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     missing: tuple[str, ...] = ()
     duplicates: str | None = None
     off_grid: str | None = None
     skip_rows: tuple[int, ...] = ()
     clock: Literal["utc", "local"] | None = None
     open_ended: bool = False
+    absent_as_zero: bool = False
+    empty_as_zero: tuple[str, ...] = ()
+    sheet: str | None = None
+    header: tuple[str, ...] = ()
+    categories: dict[str, list[str]] = field(default_factory=dict, hash=False)
+    average_covariates: bool = False
 
     def __post_init__(self) -> None:
-        for name in (*_ROLES, "missing"):
+        for name in (*_ROLES, "missing", "empty_as_zero", "header"):
             object.__setattr__(self, name, tuple(map(str, _listed(getattr(self, name)))))
         object.__setattr__(self, "skip_rows", tuple(map(int, _listed(self.skip_rows))))
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise ValueError(f"{option(name)} must be one of {list(choices)}, received {value!r}.")
-        if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
-            raise ValueError(f"The column {twice[0]!r} is named twice, but can have only one role.")
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError(f"{option('separator')} must be one character, received {self.separator!r}.")
-        try:
-            codecs.lookup(self.encoding)
-        except LookupError:
-            raise ValueError(
-                f"Unknown {option('encoding')} {self.encoding!r}. Expected a name such as 'cp1252'."
-            ) from None
         if self.tz is not None:
             object.__setattr__(self, "tz", str(self.tz))
             if not is_zone(self.tz):
@@ -75,9 +76,10 @@ class Layout:
     def columns(self) -> list[str]:
         return [name for role in _ROLES for name in getattr(self, role)]
 
-    @property
-    def numbers(self) -> list[str]:
-        return [*self.target, *self.past_covariates, *self.future_covariates]
+    def components(self, columns: Sequence[str]) -> list[str]:
+        """The names of the components that these columns become: a text covariate has one for each category."""
+        encoded = {name: [f"{name}={word}" for word in words] for name, words in self.categories.items()}
+        return [component for name in columns for component in encoded.get(name, [name])]
 
     def shown(self, times: Any) -> Any:
         """A time or times of the index, as the user's clock shows them."""
@@ -92,14 +94,10 @@ def is_zone(name: str) -> bool:
 
 
 def _frequency(freq: Any) -> str:
-    try:
+    with suppress(ValueError):
         if (offset := pd.tseries.frequencies.to_offset(freq)).n > 0:
             return offset.freqstr
-    except ValueError:
-        pass
-    raise ValueError(
-        f"Unknown {option('freq')} {freq!r}. Expected one such as '15min', 'h', 'D', 'B', 'W-MON' or 'MS'."
-    )
+    raise ValueError(f"Unknown {option('freq')} {freq!r}. Expected one such as '15min', 'h', 'D', 'B' or 'MS'.")
 
 
 def _listed(value: Any) -> list[Any]:

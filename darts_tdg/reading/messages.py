@@ -4,23 +4,20 @@ import pandas as pd
 
 from darts_tdg.wording import option, shortened
 
-SHOWN = 3
-_SKIPPED = 12
 
-
-def rows(cells: pd.Series) -> str:
+def named_rows(cells: pd.Series) -> str:
     """The first of some cells, whose index holds their row numbers.
 
-    >>> rows(pd.Series(["n.v.", "?", "?", "?", "?"], index=[7, 9, 10, 11, 40]))
+    >>> named_rows(pd.Series(["n.v.", "?", "?", "?", "?"], index=[7, 9, 10, 11, 40]))
     "rows 7 ('n.v.'), 9 ('?'), 10 ('?') and 2 more"
     """
-    listed = [f"{row} ({shortened(str(cell))!r})" for row, cell in cells.iloc[:SHOWN].items()]
-    listed += [f"{len(cells) - SHOWN:,} more"] * (len(cells) > SHOWN)
+    listed = [f"{row} ({shortened(str(cell))!r})" for row, cell in cells.iloc[:3].items()]
+    listed += [f"{len(cells) - 3:,} more"] * (len(cells) > 3)
     return f"row {listed[0]}" if len(cells) == 1 else f"rows {', '.join(listed[:-1])} and {listed[-1]}"
 
 
-def skipping(cells: pd.Series) -> str:
-    """The option that leaves these rows out."""
-    if len(cells) > _SKIPPED:
-        return f"their numbers as {option('skip_rows')}"
-    return option("skip_rows", cells.index.tolist())
+def refuse(cells: pd.Series, cause: str, advice: str, skip: bool = False) -> None:
+    """Raise an error that names these cells, if there are any. With `skip`, offer to leave out a few."""
+    if len(cells):
+        advice += f", or give {option('skip_rows', cells.index[:12].tolist())}" * (skip and len(cells) <= 12)
+        raise ValueError(f"{cause} in {named_rows(cells)}. {advice}.")

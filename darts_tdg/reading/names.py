@@ -1,36 +1,65 @@
-"""Finding columns by their names, however those are typed."""
+"""Finding the header, and columns by their names, however those are typed."""
 
+import re
 import unicodedata
+from collections import Counter
 
-from darts_tdg import wording
+import pandas as pd
+
 from darts_tdg.reading.layout import Layout
-from darts_tdg.wording import option
+from darts_tdg.wording import names, option
+
+HEAD_ROWS = 200  # the header must be among them
+_DATE = re.compile(r"\d[\d/.: -]{3}|(\d+[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]\d\d")
 
 
-def fold(text: str) -> str:
-    """What is left of a name without its letter case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+def fold(text: object) -> str:
+    """A name without its letter case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def find_header(rows: pd.DataFrame, layout: Layout) -> tuple[list[str], int]:
+    """The names of the columns, and the position of the first row below them."""
+    if rows.empty:
+        raise ValueError("The file is empty.")
+    head = [[str(cell).strip() for cell in row] for row in rows.head(HEAD_ROWS).to_numpy()]
+    wanted = set(map(fold, layout.columns))
+    fits = [(len(wanted.intersection(map(fold, row))), sum(map(bool, row))) for row in head]
+    if layout.header and max(fits)[0] < len(wanted):
+        return list(layout.header[: rows.shape[1]]), 0
+    last = fits.index(max(fits))
+    header, lone = head[last], fits[last] == (1, 1)
+    for at in range(max(last - 2, 0), min(last + 3, len(head))):  # pandas writes one row for each level of names
+        absent = wanted - set(map(fold, header))
+        if absent.intersection(map(fold, head[at])) or (lone and at < last):
+            header = [new if fold(new) in absent else old or new for old, new in zip(header, head[at], strict=True)]
+            last = max(last, at)
+    times = [name for name in header if fold(name) in map(fold, layout.time)] or header[:1]
+    if _DATE.match(fold(times[0])):
+        example = option("header", ["date", "value"])
+        raise ValueError(f"Row {last + 1} holds data, not a header. Name all the columns, as in {example}.")
+    return header[: max((at for at, name in enumerate(header) if name), default=0) + 1], last + 1
 
 
 def positions(header: list[str], layout: Layout) -> dict[str, int]:
     """Where the columns are that `layout` names and, if it names no target, all others that have a name."""
-    exact: dict[str, list[int]] = {}
-    folded: dict[str, list[int]] = {}
+    places: dict[tuple[str, str], list[int]] = {}
     for at, name in enumerate(header):
-        exact.setdefault(name.strip(), []).append(at)
-        folded.setdefault(fold(name), []).append(at)
+        places.setdefault(("exact", name.strip()), []).append(at)
+        places.setdefault(("folded", fold(name)), []).append(at)
 
     def position(name: str) -> int:
-        if not (found := exact.get(name) or folded.get(fold(name))):
-            hint = f" If that is several columns, give their {option('separator')}." if len(header) == 1 else ""
-            raise ValueError(f"There is no column {name!r}. The table has {wording.names(header)}.{hint}")
+        if not (found := places.get(("exact", name)) or places.get(("folded", fold(name)))):
+            hint = f" If that is several columns, give their {option('separator')}." * (len(header) == 1)
+            hint += f" If letters are wrong there, give the {option('encoding')}." * (not "".join(header).isascii())
+            raise ValueError(f"There is no column {name!r}. The table has {names(header)}.{hint}")
         if len(found) > 1 and name:
             raise ValueError(f"The columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. Rename one.")
         return found[0]
 
     named = {name: position(name) for name in layout.columns}
-    if len(taken := set(named.values())) < len(named):
-        twice = [name for name, at in named.items() if list(named.values()).count(at) > 1]
-        raise ValueError(f"{wording.names(twice)} are the same column, which can have only one role.")
+    taken = Counter(named[name] for name in layout.columns)
+    if twice := [name for name, at in named.items() if taken[at] > 1]:
+        raise ValueError(f"{names(twice)} name the same column twice, but it can have only one role.")
     rest = [] if layout.target else [name.strip() for at, name in enumerate(header) if at not in taken]
     return named | {name: position(name) for name in rest if name}

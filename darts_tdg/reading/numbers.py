@@ -2,99 +2,78 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
-from functools import cached_property
 from numbers import Number
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from darts_tdg import wording
-from darts_tdg.reading import messages
-from darts_tdg.reading.cells import Cells
+from darts_tdg.reading.cells import Cells, tidied
 from darts_tdg.reading.layout import Layout
-from darts_tdg.wording import option
+from darts_tdg.reading.messages import named_rows, refuse
+from darts_tdg.reading.names import HEAD_ROWS
+from darts_tdg.wording import names, option
 
-MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
-_TRUTHS = {"true": "1", "false": "0"}
-
-
-@dataclass(frozen=True)
-class _Column:
-    """`readings` hold the numbers for each decimal mark, and infinity where a cell is no number."""
-
-    cells: pd.Series
-    readings: dict[str, pd.Series]
-
-    @cached_property
-    def marks(self) -> list[str]:
-        """Those that explain the most cells."""
-        faults = {mark: np.isinf(values.to_numpy()).sum() for mark, values in self.readings.items()}
-        return [mark for mark, count in faults.items() if count == min(faults.values())]
-
-
-@dataclass(frozen=True)
-class _Missing:
-    """The `texts` and the `codes`, such as -999, that stand for no value."""
-
-    texts: list[str]
-    codes: np.ndarray
-
-    @classmethod
-    def of(cls, layout: Layout) -> Self:
-        texts = pd.Series([*MISSING, *map(_plain, layout.missing)], dtype="string")
-        point, comma = (_numbers(texts, mark).to_numpy() for mark in ".,")
-        codes = np.where(np.isfinite(point), point, comma)
-        return cls(texts.tolist(), codes[np.isfinite(codes)])
+MISSING = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nd", "null", "none", "missing", "-", "--", ".", "..", ":")
+_NINES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999]
+_RESPELLED = {
+    r"[\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}]": "-",
+    r"^[$€£¥] *-+$|^-+ *[$€£¥]$|^false$": "0",  # a spreadsheet's accounting format writes zero as a dash
+    r"^true$": "1",
+    r"(?<=\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))|^[<>≤≥]=? *| *[$€£¥%] *": "",
+    r"^\(([\d.,]+)\)$|^([\d.,]+)-$": r"-\1\2",
+}
 
 
 def read_numbers(frame: pd.DataFrame, cells: Cells, layout: Layout, notes: list[str]) -> pd.DataFrame:
     """The columns of `frame` as floats. Of those that `layout` does not name, the ones without numbers are left out."""
-    missing = _Missing.of(layout)
-    columns = {str(name): _parse(column, layout, missing) for name, column in frame.items()}
-    if texts := [name for name, column in columns.items() if name not in layout.numbers and _is_text(column)]:
-        notes.append(f"Left out the columns without numbers: {wording.names(texts)}.")
-        columns = {name: column for name, column in columns.items() if name not in texts}
-    shown = {marks[0] for column in columns.values() if len(marks := column.marks) == 1}
+    columns = {name: _readings(column, layout) for name, column in frame.items()}
+    named = layout.components(layout.columns)
+    if texts := [name for name, readings in columns.items() if _is_text(readings) and name not in named]:
+        notes.append(f"Left out the columns without numbers: {names(texts)}.")
+        columns = {name: readings for name, readings in columns.items() if name not in texts}
+    shown = {next(iter(readings)) for readings in columns.values() if len(readings) == 1}
     usual = {"," if cells.separator == ";" else "."}
     if cells.separator != ",":  # columns that are not read may be no numbers at all, so they only raise a doubt
-        others = (_parse(column, layout, missing) for _, column in cells.others.items())
-        usual -= {mark for other in others if not _is_text(other) for mark in ".," if mark not in other.marks}
+        others = (_readings(tidied(column), layout) for _, column in cells.others.iloc[:HEAD_ROWS, :20].items())
+        usual = usual.intersection(*(readings for readings in others if not _is_text(readings)))
+        usual -= {"."} if re.match(r"\d\d?\.\d\d?\.", str(cells.frame.at[frame.index[0], layout.time[0]])) else set()
     numbers = {}
-    for name, column in columns.items():
-        mark = _decimal_mark(name, column, shown, usual)
-        if len(bad := column.cells[np.isinf(column.readings[mark])]):
-            raise ValueError(
-                f"The column {name!r} must hold finite numbers{' with a decimal comma' * (mark == ',')}, but does not "
-                f"in {messages.rows(bad)}. If that means no value, give {option('missing', [str(bad.iloc[0])])}."
-            )
-        numbers[name] = column.readings[mark]
+    for name, readings in columns.items():
+        values = readings[mark := _decimal_mark(frame[name], readings, shown, usual)]
+        if len(bad := frame[name][np.isinf(values)]):
+            advice = f"Correct it, or if it means no value, give {option('missing', [str(bad.iloc[0])])}"
+            cause = f"The column {name!r} holds no finite number{' with a decimal comma' * (mark == ',')}"
+            refuse(bad, cause, "Write all numbers alike" if re.search("[1-9]", str(bad.iloc[0])) else advice)
+        numbers[name] = _without_nines(_with_signs(values, frame[name], notes), frame[name], notes)
     return pd.DataFrame(numbers, index=frame.index)
 
 
-def _parse(cells: pd.Series, layout: Layout, missing: _Missing) -> _Column:
+def _readings(cells: pd.Series, layout: Layout) -> dict[str, pd.Series]:
+    """The numbers for each decimal mark that explains the most cells, with infinity where a cell is no number."""
+    missing = [*MISSING, *map(_plain, layout.missing)]
+    codes = [float(code.replace(",", ".")) for code in missing if re.fullmatch(r"-?(\d+[.,]?\d*|inf)", code)]
     if cells.dtype.kind in "biuf":
         values = cells.astype(float)
-        codes = [*missing.codes, *missing.codes.astype(np.float32), *[np.inf, -np.inf] * ("inf" in missing.texts)]
-        return _Column(cells, dict.fromkeys(layout.decimal or ".,", values.mask(values.isin(codes))))
+        codes += [*map(np.float32, codes), *[-np.inf] * ("inf" in missing)]
+        return dict.fromkeys(layout.decimal or ".,", values.mask(values.isin(codes)))
     texts = cells.astype("string")
     if len(odd := texts[~texts.str.fullmatch(r"-?[0-9.,]+", na=True)]):
         texts[odd.index] = odd.map({text: _plain(text) for text in odd.unique()}).astype("string")
-    texts = texts.mask(texts.isin(missing.texts))
+    texts = texts.mask(texts.isin(missing))
     readings = {mark: _numbers(texts, mark) for mark in layout.decimal or ".,"}
     if cells.dtype == object:  # a cell that is a number already has no mark to doubt
         typed = cells.map(lambda cell: isinstance(cell, Number))
         readings = {mark: read.mask(typed, _numbers(texts, ".")) for mark, read in readings.items()}
-    return _Column(cells, {mark: read.mask(np.isin(read, missing.codes)) for mark, read in readings.items()})
+    least = min(np.isinf(read).sum() for read in readings.values())
+    return {mark: read.mask(read.isin(codes)) for mark, read in readings.items() if np.isinf(read).sum() == least}
 
 
 def _plain(text: str) -> str:
-    """In ASCII, with any minus sign in front, and without currency signs, or spaces between thousands."""
-    text = unicodedata.normalize("NFKC", text).strip().lower().replace("\N{MINUS SIGN}", "-")
-    text = re.sub(r"(?<=\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))", "", text)
-    text = re.sub(r"^([-(]?)[$€£¥] ?|(?<=\d) ?[$€£¥%]$", r"\1", text)
-    return _TRUTHS.get(text) or re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)
+    """In ASCII, with any minus sign in front, and without other signs or spaces between thousands."""
+    text = unicodedata.normalize("NFKC", text).strip().lower()
+    for pattern, replacement in _RESPELLED.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def _numbers(texts: pd.Series, mark: str) -> pd.Series:
@@ -104,22 +83,46 @@ def _numbers(texts: pd.Series, mark: str) -> pd.Series:
     return texts.where(valid, "inf").str.replace(thousands, "").str.replace(mark, ".").astype(float)
 
 
-def _is_text(column: _Column) -> bool:
-    values = column.readings[column.marks[0]]
-    return bool(np.isfinite(values).sum() <= np.isinf(values).sum())
+def _is_text(readings: dict[str, pd.Series]) -> bool:
+    return all(np.isfinite(values).sum() <= np.isinf(values).sum() for values in readings.values())
 
 
-def _decimal_mark(name: str, column: _Column, shown: set[str], usual: set[str]) -> str:
+def _decimal_mark(cells: pd.Series, readings: dict[str, pd.Series], shown: set[str], usual: set[str]) -> str:
     """Where a column's cells, such as 1.234, allow both marks: the one that other columns show, or the usual one."""
-    if len(marks := column.marks) == 1:
-        return marks[0]
-    point, comma = column.readings["."], column.readings[","]
-    unclear = column.cells[(point != comma) & np.isfinite(point) & np.isfinite(comma)]
-    if unclear.empty or len(shown) == 1:
+    if len(readings) == 1:
+        return next(iter(readings))
+    point, comma = readings["."], readings[","]
+    if (unclear := cells[(point != comma) & np.isfinite(point) & np.isfinite(comma)]).empty or len(shown) == 1:
         return min(shown, default=".")
-    if usual and all(min(usual) in cell for cell in unclear):
-        return min(usual)
-    raise ValueError(
-        f"In the column {name!r}, the mark in {messages.rows(unclear)} may set off decimals or thousands. Give the "
-        f"decimal mark: {option('decimal', '.')} or {option('decimal', ',')}."
-    )
+    # Beside 718, or beside 0 where the zero of 1.970 is kept, three digits are more likely thousands.
+    bare = point[(point == comma) & (point > -99)]
+    grouped = bare.any() or (len(bare) > 0 and unclear.str.endswith("0").any())
+    if grouped or not usual or not unclear.str.contains(min(usual), regex=False).all():
+        advice = f"Give the decimal mark: {option('decimal', '.')} or {option('decimal', ',')}"
+        refuse(unclear, f"The mark in the column {cells.name!r} may set off decimals or thousands", advice)
+    return min(usual)
+
+
+def _with_signs(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
+    """Check that the cells have one unit, and take a value below a limit, such as <1, as half of that."""
+    if cells.dtype.kind in "biuf" or not (texts := cells.astype("string")).str.contains("[%$€£¥<>≤≥]").any():
+        return values
+    units = texts[values.abs() > 0].str.extract("([%$€£¥])")[0]
+    if (units := units.fillna("") if units.eq("%").any() else units.dropna()).nunique() > 1:
+        refuse(cells[units.drop_duplicates().index], f"The column {cells.name!r} mixes units", "Write all values alike")
+    if len(limits := cells[texts.str.match("[<>≤≥]", na=False)]):
+        notes.append(f"Read an upper limit as half of it, and a lower one as itself, in {named_rows(limits)}.")
+    return values.mask(texts.str.match("[<≤]", na=False) & (values > 0), values / 2)
+
+
+def _without_nines(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
+    """A code such as -999 means no value if it is ten times any other negative one. Else, name it if it stands out."""
+    nines = values.isin([*_NINES, *map(np.float32, _NINES), *np.abs(_NINES[3:])])
+    for code in values[nines].unique():
+        where = f"In the column {cells.name!r}, {code:g} in {named_rows(cells[values == code])}"
+        if code < -99 and not (values[~nines] < code / 10).any():
+            notes.append(f"{where} was read as no value.")
+            values = values.mask(values == code)
+        elif abs(code) > 2 * (np.sign(code) * values[~nines]).max():
+            notes.append(f"{where} stands out. If it means no value, give {option('missing', [f'{code:g}'])}.")
+    return values

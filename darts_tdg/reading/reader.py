@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg import wording
 from darts_tdg.reading import grid
 from darts_tdg.reading.cells import Source, read_cells
+from darts_tdg.reading.covariates import encode_covariates
 from darts_tdg.reading.groups import number_groups
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.numbers import read_numbers
@@ -18,7 +18,7 @@ from darts_tdg.reading.repeats import one_row_a_step
 from darts_tdg.reading.rows import dated_rows
 from darts_tdg.reading.table import Table, build_table
 from darts_tdg.reading.zones import index_times
-from darts_tdg.wording import option
+from darts_tdg.wording import count, option
 
 logger = logging.getLogger(__name__)
 
@@ -36,12 +36,16 @@ def read_series(
     wide: bool = False,
     freq: str | None = None,
     tz: str | None = None,
+    absent_as_zero: bool = False,
+    empty_as_zero: Columns = None,
     utc: bool = False,
     date_order: str | None = None,
     time_format: str | None = None,
     decimal: str | None = None,
     separator: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header: Columns = None,
     missing: str | float | Sequence[str | float] = (),
     duplicates: str | None = None,
     off_grid: str | None = None,
@@ -52,9 +56,9 @@ def read_series(
     Parameters
     ----------
     source
-        A CSV file, compressed or not, a Parquet file or a DataFrame.
+        A CSV file, compressed or not, a workbook, a Parquet file or a DataFrame.
     time
-        The column of times, or a date column and a time-of-day column. By default, a DataFrame's index.
+        The column of times, or several, such as a date and an hour, or a year and a month. By default, the index.
     target
         The columns to forecast. By default, all those with numbers that have no other role.
     group
@@ -62,7 +66,7 @@ def read_series(
     past_covariates
         Columns that are known up to the present.
     future_covariates
-        Columns that are known ahead, such as holidays.
+        Columns that are known ahead, such as holidays. Covariates may hold text.
     wide
         Whether each target column is a series of its own, and not a component of one.
     freq
@@ -70,6 +74,10 @@ def read_series(
     tz
         The local time zone, such as "Europe/Berlin", whose calendar the months follow. Stamps without an offset are
         taken to be in it.
+    absent_as_zero
+        Whether the target is 0, and not missing, at a step without a row.
+    empty_as_zero
+        Columns in which an empty cell is 0. Flags are found without it.
     utc
         Whether stamps without an offset are in UTC instead.
     date_order
@@ -81,13 +89,17 @@ def read_series(
     separator
         The character between columns.
     encoding
-        That of a text file.
+        That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+    sheet
+        The name of a workbook's sheet. By default, the one that has the columns.
+    header
+        The names of all columns, for a file that has none.
     missing
         Further cells that mean no value, such as "?" or -999.
     duplicates
         What to keep where one time has different values: "first", "last", "mean" or "sum".
     off_grid
-        What to do with a time between two steps: "drop" it, move it to the "nearest", or take each step's "mean".
+        What to do with a time between two steps: "drop" it, take the "nearest", or each step's "mean" or "sum".
     skip_rows
         Rows to leave out, by the numbers that messages give.
 
@@ -117,20 +129,21 @@ def read_table(source: Source, **options: Any) -> Table:
 
 def read_with_plans(source: Source, layout: Layout) -> Table:
     """A table that may have `plans`, and then even no series."""
-    cells = read_cells(source, layout)
-    layout = replace(layout, time=cells.time)
-    notes = [f"Skipped {wording.count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
+    notes = [f"Skipped {count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
+    cells = read_cells(source, layout, notes)
+    layout = replace(layout, time=cells.time, average_covariates=layout.average_covariates or not layout.clock)
     frame, written, stamps = dated_rows(cells, layout, notes)
+    frame, layout = encode_covariates(frame, layout, notes)
     values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
-    if not (target := layout.target or tuple(name for name in values if name not in layout.numbers)):
+    if unknown := [name for name in layout.empty_as_zero if name not in values]:
+        raise ValueError(f"{option('empty_as_zero')} names {unknown[0]!r}, which is not read as a column of numbers.")
+    if not (target := layout.target or tuple(values.columns.difference(layout.components(layout.columns), False))):
         raise ValueError(f"No column is left to forecast. Name one with {option('target')}.")
     layout = replace(layout, open_ended=layout.open_ended or (layout.wide and not layout.target and len(target) > 1))
     layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
     groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)
     times, layout = index_times(stamps, groups, values, written, layout, notes)
-    placed = grid.place(times["time"], groups[times.index], written[times.index], layout, notes)
-    kept = placed.positions.index
-    keys = pd.DataFrame({"group": groups[kept], "position": placed.positions, "instant": times["instant"][kept]})
-    values = one_row_a_step(values.loc[kept], keys, written, layout, notes)
-    index = placed.times.rename(layout.time[0] or None)
-    return build_table(values, index, names, replace(layout, freq=index.freqstr), notes)
+    index, positions, layout = grid.place(times["time"], groups[times.index], written[times.index], layout, notes)
+    keys = pd.DataFrame({"group": groups, "position": positions, "instant": times["instant"]}, positions.index)
+    values = one_row_a_step(values.loc[keys.index], keys, cells.others, written, layout, notes)
+    return build_table(values, index.rename(layout.time[0] or None), names, layout, notes)

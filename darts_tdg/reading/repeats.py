@@ -2,55 +2,57 @@
 
 import pandas as pd
 
-from darts_tdg import wording
-from darts_tdg.reading import messages
-from darts_tdg.reading.layout import Layout
-from darts_tdg.wording import option
+from darts_tdg.reading.cells import tidied
+from darts_tdg.reading.layout import AGGREGATES, Layout
+from darts_tdg.reading.messages import refuse
+from darts_tdg.wording import count, option
 
 
 def one_row_a_step(
-    values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout, notes: list[str]
+    values: pd.DataFrame, keys: pd.DataFrame, others: pd.DataFrame, cells: pd.Series, layout: Layout, notes: list[str]
 ) -> pd.DataFrame:
     """`values`, sorted and indexed by the `group` and `position` in `keys`. Messages quote `cells`."""
-    if layout.off_grid != "mean":
-        return _merged(values, keys[["group", "position"]], cells, layout, notes)
-    return _merged(values, keys[["group", "position", "instant"]], cells, layout, notes).groupby(level=[0, 1]).mean()
+    keys = keys if layout.off_grid in AGGREGATES else keys.drop(columns="instant")
+    if (repeated := keys.duplicated(keep=False)).any() and layout.duplicates != "sum":  # two equal sales are both real
+        rest = others.loc[keys.index[repeated]].apply(tidied).astype("string")
+        copies = pd.concat([keys[repeated], values[repeated], rest], axis=1, ignore_index=True)
+        copies = copies.duplicated(keep="last" if layout.duplicates == "last" else "first")
+        # Where the target is 1 throughout, the rows are there to be counted.
+        copies &= not values[list(layout.target)].eq(1).all(axis=None)
+        if layout.duplicates is None:
+            _check_conflicts(values[repeated][~copies], keys[repeated][~copies], cells, layout)
+        if copies.any():
+            notes.append(f"Dropped {count(copies.sum(), 'exact duplicate row')}.")
+        values, keys = values.drop(index=copies.index[copies]), keys.drop(index=copies.index[copies])
+    values = values.set_axis(pd.MultiIndex.from_frame(keys))
+    if repeated.any() and (merged := values.index.duplicated().sum()):
+        how = f"keeping the {layout.duplicates}" if layout.duplicates else "which filled its empty cells"
+        notes.append(f"Merged {count(merged, 'row')} into another with the same time, {how}.")
+        values = _aggregated(values, list(keys), layout.duplicates or "first", layout)
+    if layout.off_grid in AGGREGATES:
+        return _aggregated(values, ["group", "position"], layout.off_grid, layout)
+    return values.sort_index()
 
 
-def _merged(
-    values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout, notes: list[str]
-) -> pd.DataFrame:
-    indexed, levels = values.set_axis(pd.MultiIndex.from_frame(keys)), list(range(keys.shape[1]))
-    if not (repeated := indexed.index.duplicated(keep=False)).any():
-        return indexed.sort_index()
-    rows, extra, rule = indexed[repeated], int(indexed.index.duplicated().sum()), layout.duplicates
-    if rule == "sum":  # two equal sales on one day are both real
-        notes.append(f"Added {wording.count(extra, 'row')} to an earlier one with the same time.")
-        return pd.concat([indexed[~repeated], rows.groupby(level=levels).sum(min_count=1)]).sort_index()
-    exact = pd.concat([keys[repeated], values[repeated]], axis=1, ignore_index=True)
-    exact = exact.duplicated(keep="last" if rule == "last" else "first").to_numpy()
-    if exact.any():
-        notes.append(f"Dropped {wording.count(exact.sum(), 'exact duplicate row')}.")
-    steps = rows[~exact].groupby(level=levels)
-    if rule is None and (conflicts := (steps.transform("nunique") > 1).any(axis=1).to_numpy()).any():
-        at_odds = keys[repeated][~exact][conflicts].sort_values(
-            ["position", *keys.columns.drop("position")], kind="stable"
-        )
-        raise ValueError(_conflict(cells[at_odds.index], len(values), layout))
-    if merged := extra - exact.sum():
-        how = "which filled its empty cells" if rule is None else f"keeping the {rule}"
-        notes.append(f"Merged {wording.count(merged, 'row')} into another with the same time, {how}.")
-    return pd.concat([indexed[~repeated], steps.agg(rule or "first")]).sort_index()
+def _aggregated(values: pd.DataFrame, levels: list[str], rule: str, layout: Layout) -> pd.DataFrame:
+    steps = values.groupby(level=levels)
+    if rule != "sum":
+        return steps.agg(rule)
+    summed = list(layout.target if layout.average_covariates else values)
+    return steps.mean().assign(**steps[summed].sum(min_count=1))
 
 
-def _conflict(cells: pd.Series, total: int, layout: Layout) -> str:
-    if len(cells) > total / 2:
-        cause = f"If the table holds several series, name the column that tells them apart with {option('group')}. "
-    elif layout.tz is None:
-        cause = f"If the clocks went back then, give the time zone, as in {option('tz', 'Europe/Berlin')}. "
+def _check_conflicts(values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout) -> None:
+    """Rows with one time that are not copies may only fill each other's empty cells."""
+    steps = values.groupby([keys[name] for name in keys])
+    clashing = (steps[list(layout.target)].transform("count") > 1).any(axis=1)
+    clashing |= (steps.transform("nunique") > 1).any(axis=1)
+    rows = cells[keys[clashing].sort_values(["position", "group"], kind="stable").index]
+    if len(rows) > len(cells) / 2:
+        advice = f"If the table holds several series, name the column that tells them apart with {option('group')}. "
     else:
-        cause = ""
-    return (
-        f"The same time has different values in {messages.rows(cells)}. {cause}To keep one value, give "
-        f"{option('duplicates', 'last')}, or 'first', 'mean' or 'sum'."
-    )
+        advice = f"If the clocks went back then, give the zone, as in {option('tz', 'Europe/Berlin')}. " * (
+            layout.tz is None
+        )
+    advice += f"For orders or events, give {option('duplicates', 'sum')}; for corrections, 'first', 'last' or 'mean'"
+    refuse(rows, "The same time has different values, in this or another column,", advice)

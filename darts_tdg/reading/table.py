@@ -1,18 +1,16 @@
 """A table that has been read."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg import wording
 from darts_tdg.periods import TIME_ZONE
 from darts_tdg.reading.groups import Name
 from darts_tdg.reading.layout import Layout
-from darts_tdg.wording import option
+from darts_tdg.wording import count, names, option
 
 MAX_VALUES = 300_000_000  # steps x columns, over all series
 
@@ -53,14 +51,14 @@ class Table:
     def describe(self) -> str:
         first = self.layout.shown(min(series.start_time() for series in self.series))
         last = self.layout.shown(max(series.end_time() for series in self.series))
-        steps = wording.count(sum(map(len, self.series)), "step")
-        what = wording.names(list(self.layout.target), 4) + f" in {len(self.series):,} series" * (len(self.series) > 1)
+        steps = count(sum(map(len, self.series)), "step")
+        what = names(list(self.layout.target), 4) + f" in {len(self.series):,} series" * (len(self.series) > 1)
         return f"{what}, {steps} of {self.layout.freq!r} from {first} to {last}"
 
     def without_plans(self) -> Self:
         if not self.series:
-            raise ValueError(f"There is no number in {wording.names(list(self.layout.target))}.")
-        empty = f"Left out the series without any value: {wording.names(list(map(label, self.plans)))}."
+            raise ValueError(f"There is no number in {names(list(self.layout.target))}.")
+        empty = f"Left out the series without any value: {names(list(map(label, self.plans)))}."
         return replace(self, notes=self.notes + [empty] * bool(self.plans), plans={})
 
     def take(self, positions: list[int]) -> Self:
@@ -84,70 +82,52 @@ def build_table(
 ) -> Table:
     """`values` are indexed by the number of their group, and their position in `times`."""
     spans = values.index.to_frame(index=False).groupby("group")["position"].agg(["min", "max"])
+    end = values[list(layout.target)].dropna(how="all").index.get_level_values("position").to_numpy().max(initial=0)
+    spans["max"] = spans["max"].clip(lower=end if layout.absent_as_zero else 0)
     if (size := int((spans["max"] - spans["min"] + 1).sum()) * values.shape[1]) > MAX_VALUES:
-        raise ValueError(
-            f"On their grid the series would hold {size:,} values; the limit is {MAX_VALUES:,}. Read fewer, or give a "
-            f"longer step, as in {option('freq', 'h')} with {option('off_grid', 'mean')}."
-        )
+        raise ValueError(f"The series would hold {size:,} values; the limit is {MAX_VALUES:,}. Read fewer series.")
     found: dict[Name, list[TimeSeries | None]] = {}
     plans: dict[Name, TimeSeries | None] = {}
-    place = {column: at for at, column in enumerate(values.columns)}
-    numbers, positions = (values.index.get_level_values(level).to_numpy() for level in (0, 1))
-    cuts = np.flatnonzero(np.diff(numbers, prepend=-1))
-    for number, steps, rows in zip(
-        numbers[cuts], np.split(positions, cuts[1:]), np.split(values.to_numpy(), cuts[1:]), strict=True
-    ):
-        part = partial(_Part, times, steps, rows, place)
-        past, future = part(layout.past_covariates), part(layout.future_covariates)
-        for targets in [(column,) for column in layout.target] if layout.wide else [layout.target]:
-            name, target = groups[number] + targets * layout.wide, part(targets)
-            if not len(known := target.known()):
-                plans[name] = future.series(planned) if len(planned := future.known()) else None
+    past, future = layout.components(layout.past_covariates), layout.components(layout.future_covariates)
+    zeroed = values.columns.isin(layout.empty_as_zero)
+    absent = np.where(values.columns.isin(layout.target) & layout.absent_as_zero, 0, np.nan)
+    for (number, rows), (first, last) in zip(values.groupby(level="group"), spans.to_numpy(), strict=True):
+        filled = np.where(np.arange(first, last + 1)[:, None] <= end, absent, np.nan)
+        filled[rows.index.get_level_values("position") - first] = rows.to_numpy()
+        filled[np.isnan(filled) & zeroed] = 0
+        steps = pd.DataFrame(filled, times[first : last + 1], values.columns)
+        planned = _known(steps, future)
+        for targets in [[column] for column in layout.target] if layout.wide else [list(layout.target)]:
+            name = groups[number] + tuple(targets) * layout.wide
+            if not len(known := _known(steps, targets)):
+                plans[name] = _series(steps, future, planned) if len(planned) else None
                 continue
+            target = _series(steps, targets, known, metadata(name, layout))
             # Rows after the last target are there for their future covariates.
-            ahead = np.union1d(known, future.known())
-            found[name] = [target.series(known, metadata(name, layout)), past.series(known), future.series(ahead)]
+            found[name] = [target, _series(steps, past, known), _series(steps, future, np.union1d(known, planned))]
     series, *covariates = ([one for roles in found.values() if (one := roles[at]) is not None] for at in range(3))
-    notes.extend(_gaps(series, layout))
+    notes.extend(_gaps(series, layout, size > values.size and not layout.absent_as_zero))
     return Table(layout, list(found), series, covariates[0] or None, covariates[1] or None, notes, plans)
 
 
-@dataclass(frozen=True)
-class _Part:
-    """Some `columns` of one group's `rows`, which lie at `steps` of the grid `times`."""
-
-    times: pd.DatetimeIndex
-    steps: np.ndarray
-    rows: np.ndarray
-    place: dict[str, int]
-    columns: tuple[str, ...]
-
-    @property
-    def values(self) -> np.ndarray:
-        return self.rows[:, [self.place[column] for column in self.columns]]
-
-    def known(self) -> np.ndarray:
-        return self.steps[~np.isnan(self.values).all(axis=1)]
-
-    def series(self, span: np.ndarray, labels: dict | None = None) -> TimeSeries | None:
-        if not self.columns:
-            return None
-        first, stop = span[0], span[-1] + 1
-        values, inside = np.full((stop - first, len(self.columns)), np.nan), (first <= self.steps) & (self.steps < stop)
-        values[self.steps[inside] - first] = self.values[inside]
-        return TimeSeries(self.times[first:stop], values, components=list(self.columns), metadata=labels)
+def _known(steps: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    return np.flatnonzero(~np.isnan(steps.to_numpy()[:, steps.columns.get_indexer(columns)]).all(axis=1))
 
 
-def _gaps(group: list[TimeSeries], layout: Layout) -> list[str]:
-    missing, longest, since = 0, 0, None
-    for series in group:
-        gaps = np.isnan(series.values(copy=False))
-        missing += int(gaps.sum())
-        real = np.flatnonzero(~gaps.all(axis=1))
-        if len(real) > 1 and (lengths := np.diff(real) - 1).max() > longest:
-            longest, since = int(lengths.max()), series.time_index[real[lengths.argmax()] + 1]
-    if not missing:
+def _series(steps: pd.DataFrame, columns: list[str], known: np.ndarray, labels: Any = None) -> TimeSeries | None:
+    span = slice(known[0], known[-1] + 1)
+    values = steps.to_numpy()[span, steps.columns.get_indexer(columns)]
+    return TimeSeries(steps.index[span], values, components=columns, metadata=labels) if columns else None
+
+
+def _gaps(group: list[TimeSeries], layout: Layout, lacks_rows: bool) -> list[str]:
+    if not (missing := sum(np.isnan(series.values(copy=False)).sum() for series in group)):
         return []
-    total = sum(len(series) * series.width for series in group)
-    gap = f" The longest gap is {wording.count(longest, 'step')}, from {layout.shown(since)}." if longest else ""
-    return [f"Missing from the target: {missing:,} of {total:,} values.{gap}"]
+    longest, gap, total = 0, "", sum(len(series) * series.width for series in group)
+    for series in group:
+        real = np.flatnonzero(~np.isnan(series.values(copy=False)).all(axis=1))
+        if (lengths := np.diff(real) - 1).max(initial=0) > longest:
+            longest, since = lengths.max(), layout.shown(series.time_index[real[lengths.argmax()] + 1])
+            gap = f" The longest gap is {count(longest, 'step')}, from {since}."
+    zero = f" If a step without a row means 0, give {option('absent_as_zero', True)}." * lacks_rows
+    return [f"Missing from the target: {missing:,} of {total:,} values.{gap}{zero}"]

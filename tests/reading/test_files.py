@@ -42,6 +42,7 @@ SAVED = {
     "french thousands": FRAME.assign(mw=[f"{v:,.2f}".replace(",", "\u202f").replace(".", ",") for v in VALUES]),
     "accounts": FRAME.assign(mw=[f"({-value})" if value < 0 else value for value in VALUES]),
     "currency": FRAME.assign(mw=[f"{'-' * (value < 0)}${abs(value):,.2f}" for value in VALUES.tolist()]),
+    "a null character": FRAME.assign(remark="fine\0"),
     "typeset minus": CLEAN.replace(",-", ",\u2212"),
 }
 
@@ -112,7 +113,7 @@ def test_data_frames(frame, options):
         (FRAME[["date", "mw", "mw"]], {}, "columns 2 and 3 are both called 'mw'"),
         (with_line(5, f"{TIMES[3]},108,14"), {}, r"more cells than column names in row 5 \('14'\)"),
         (with_line(5, f'{TIMES[3]},"108'), {}, "stray separator or quote"),
-        (with_line(5, f"{TIMES[3]},n.v."), {}, r"'mw' must hold finite numbers.* row 5 \('n.v.'\).*missing=\['n.v.'\]"),
+        (with_line(5, f"{TIMES[3]},n.v."), {}, r"'mw' holds no finite number in row 5 \('n.v.'\).*missing=\['n.v.'\]"),
         (with_line(5, f"{TIMES[3]},inf"), {}, r"row 5 \('inf'\)"),
         (with_line(5, f'{TIMES[3]},"108,14"'), {}, r"row 5 \('108,14'\)"),
         (CLEAN + "\n" * 200 + f"{TIMES[0]},1,2,3,4", {}, r"more cells .* row 262 .*skip_rows=\[262\]"),
@@ -122,7 +123,13 @@ def test_data_frames(frame, options):
         (CLEAN, {"time_format": "%H - %H"}, "each field once"),
         ("date,mw\n" + "x" * 200_000, {}, "not one table"),
         (FRAME.assign(mw=np.nan), {}, "no number in 'mw'"),
-        (("Zähler\n" + CLEAN).encode("cp1252"), {}, "not utf-8 text.*encoding='cp1252'"),
+        (("Zähler\n" + CLEAN).encode("cp1252"), {"encoding": "utf-8"}, "not utf-8 text.*`encoding`"),
+        (("Дата,mw\n" + CLEAN[8:]).encode("cp1251"), {"time": "Дата"}, "letters are wrong.*`encoding`"),
+        (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
+        (CLEAN, {"past_covariates": "mw"}, "the same column"),
+        (CLEAN[8:], {}, "Row 1 holds data.*`header="),
+        (CLEAN[8:], {"time": str(TIMES[0]), "target": None}, "Row 1 holds data.*`header="),
+        (CLEAN, {"empty_as_zero": "promo"}, "names 'promo', which is not read"),
         (CLEAN, {"tz": "Berlin"}, "Unknown `tz`"),
         (CLEAN, {"freq": "hourly"}, "Unknown `freq`"),
         (CLEAN, {"duplicates": "max"}, "`duplicates` must be one of"),
@@ -141,6 +148,11 @@ def test_a_message_names_the_cause(read, content, options, message):
         ("", {}),
         ("N/A", {}),
         ("-", {}),
+        (".", {}),
+        ("..", {}),
+        ("ND", {}),
+        ("-9999", {}),
+        ("-999.9", {}),
         ("n.v.", {"missing": "n.v."}),
         ("-999.0", {"missing": -999}),
         ("?", {"skip_rows": 5}),
@@ -153,9 +165,49 @@ def test_a_cell_without_a_value_is_missing_and_counted(read, cell, options):
     assert "1 of 60 values" in table.notes[-1]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_the_option_settles_an_encoding(read, encoding):
-    assert_same(read(("Zähler\n" + GERMAN).encode(encoding), encoding=encoding).series[0])
+@pytest.mark.parametrize(
+    ("encoding", "name", "options"),
+    [
+        *[(encoding, "Zähler €", {}) for encoding in ("cp1252", "utf-8-sig", "utf-16", "utf-8")],
+        ("utf-16-le", "Zähler", {"encoding": "utf-16-le"}),
+        ("cp1251", "Нагрузка", {"encoding": "cp1251"}),
+    ],
+)
+def test_encodings(read, encoding, name, options):
+    table = read(GERMAN.replace("mw", name).encode(encoding), target=name, **options)
+    np.testing.assert_array_equal(table.series[0].values().ravel(), VALUES)
+
+
+def test_a_header_of_several_rows(read):
+    text = "Field,mw,price\nPlant,A,A\ndate,,\n" + FRAME.assign(price=3).to_csv(index=False, header=False)
+    assert_same(read(text).series[0])
+    assert read(text, target=None).layout.target == ("mw", "price")
+
+
+def test_a_file_without_a_header_keeps_its_first_row(read):
+    assert_same(read(CLEAN[8:], header=["date", "mw"]).series[0])
+    assert_same(read(FRAME[["mw", "date"]], header=["date", "mw"]).series[0])
+
+
+def test_the_sheet_with_the_columns_is_read(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "load.xlsx") as book:
+        pd.DataFrame({"About": ["Metered load"]}).to_excel(book, sheet_name="Notes")
+        FRAME.to_excel(book, sheet_name="North", startrow=3, startcol=2, index=False)
+    assert_same(read_series(path, "date", "mw"))
+    with pd.ExcelWriter(path, mode="a") as book:
+        FRAME.assign(mw=0).to_excel(book, sheet_name="South")
+    for sheet in (None, "West"):
+        with pytest.raises(ValueError, match=r"'Notes', 'North', 'South'. Name one with `sheet`"):
+            read_series(path, "date", "mw", sheet=sheet)
+    assert_same(read_series(path, "date", "mw", sheet="north"))
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(ValueError, match="cannot be read"):
+        read_series(path, "date", "mw")
+
+
+def test_text_under_the_ending_of_a_workbook(tmp_path):
+    FRAME.to_csv(tmp_path / "load.xls", sep="\t", index=False)
+    assert_same(read_series(tmp_path / "load.xls", "date", "mw"))
 
 
 @pytest.mark.parametrize(
@@ -173,7 +225,7 @@ def test_the_option_settles_an_encoding(read, encoding):
 def test_a_mark_that_may_set_off_thousands(read, row, options, expected):
     text = "\n".join([(";" if ";" in row else ",").join(["date", "mw", "x"]), *map(row.format, TIMES)])
     if expected is None:
-        with pytest.raises(ValueError, match=r"rows 2 .* decimals or thousands.*`decimal="):
+        with pytest.raises(ValueError, match=r"decimals or thousands in rows 2 .*`decimal="):
             read(text, **options)
     else:
         assert read(text, **options).series[0].first_value() == expected
@@ -186,7 +238,7 @@ def test_cells_that_are_typed_already(tmp_path):
     assert values([1.234, "2,5", Decimal("3.125")]) == [1.234, 2.5, 3.125]
     assert values(np.float32([1, 2, -999.9]), missing=-999.9) == [1, 2]
     assert values(["1,5", "2", "-999,9"], missing=-999.9, decimal=",") == [1.5, 2]
-    with pytest.raises(ValueError, match="finite numbers"):
+    with pytest.raises(ValueError, match="no finite number"):
         values([1j, 2, 3], target="mw")
     FRAME.set_index("date").rename_axis(None).assign(blob=b"\xff").to_parquet(tmp_path / "a.parquet")
     assert_same(read_series(tmp_path / "a.parquet"))

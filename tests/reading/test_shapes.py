@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from darts_tdg import read_series
-from darts_tdg.reading import table as tables
 from tests.helpers import tiny
 from tests.reading.tables import FRAME, TIMES, VALUES, assert_same
 
@@ -61,7 +60,8 @@ def test_future_covariates_run_past_the_target_and_all_goes_into_fit():
     assert [forecast.end_time() for forecast in forecasts] == [TIMES[-1]] * 2
 
 
-def test_too_many_values_are_refused(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_VALUES", 100)
-    with pytest.raises(ValueError, match="120 values; the limit is 100"):
-        read(LONG, group="zone")
+def test_too_many_values_are_refused():
+    hours = pd.date_range("2000", periods=10, freq="h")
+    times = pd.DataFrame({"date": [*hours, *hours + pd.DateOffset(years=20)], "mw": 2.5})
+    with pytest.raises(ValueError, match="values; the limit is 300,000,000"):
+        read_series(times.merge(pd.DataFrame({"meter": range(2000)}), how="cross"), "date", "mw", "meter")

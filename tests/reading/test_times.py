@@ -47,7 +47,8 @@ def test_the_usual_spellings(read, name):
     [
         *[(freq, "%F") for freq in ("D", "2D", "30D", "B", "W-WED", "2W-SUN", "MS", "ME", "2MS", "QS-JAN", "YE-DEC")],
         *[("MS", pattern) for pattern in ("%Y-%m", "%Y%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y")],
-        *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%F 06:00")],
+        *[("MS", pattern) for pattern in ("%b-%y", "%b '%y", "%B %y", "%Y-%b", "%YM%m")],
+        *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%F 06:00", "%Y-%j", "%Y%j", "%d%b%Y", "%b. %dth, %Y")],
         ("YS-JAN", "%Y"),
         ("W-MON", "%G-W%V"),
         ("250ms", "%F %T.%f"),
@@ -92,9 +93,9 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (with_line(5, "2021-01-12 01:00+01:00,1"), "offset from UTC in row 5"),
         (with_line(5, "2021-01-12 01:07,1"), r"off the grid .* row 5 \('2021-01-12 01:07'\).*`off_grid="),
         (with_line(2, "2021-01-11 21:53,1"), r"off the grid .* in row 2 "),
-        (with_line(5, "9999-12-31 00:00,1"), r"row 5 \('9999-12-31 00:00'\) lies far.*skip_rows=\[5\]"),
+        (with_line(5, "9999-12-31 00:00,1"), r"lies far .* row 5 \('9999-12-31 00:00'\).*skip_rows=\[5\]"),
         (with_line(5, "0021-01-12 01:00,1"), "row 5"),
-        (with_line(5, "1970-01-01 00:00,1"), "row 5 .* lies far"),
+        (with_line(5, "1970-01-01 00:00,1"), "lies far .* row 5"),
         (with_line(5, "01/13/2021 01:00,1", FRAME.to_csv(index=False, date_format="%d/%m/%Y %H:%M")), "'dmy'.* row 5"),
         (dated(range(60)), "do not look like dates"),
         (dated(["1.61041E+12"] * 9), "spreadsheet has rounded"),
@@ -102,8 +103,9 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (dated(["2009/10", "2010/11", "2011/12"]), "no date in rows 2"),
         (dated([f"01/01/{year}" for year in range(15, 25)]), "date_order='ymd'"),
         (dated([*pd.date_range("2020", periods=36, freq="MS").strftime("%m/%d/%Y"), "13/01/2023"]), "told apart"),
-        (dated([*TIMES[:2], "2204-01-01"]), "row 4 .* lies far"),
+        (dated([*TIMES[:2], "2204-01-01"]), "lies far .* row 4"),
         (dated(pd.date_range("2021", periods=200, tz="CET").as_unit("s").asi8), "give the zone with `tz`"),
+        (dated(pd.date_range("2021", periods=50).strftime("%b-%d")), "no date in rows 2"),
         (dated(["x", "y"]), "no date in rows 2"),
         (dated(["2021-01-01"]), "the step is not known"),
     ],
@@ -144,7 +146,7 @@ def test_exact_duplicates_are_dropped_and_counted(read, caplog):
 
 def test_conflicting_duplicates(read):
     text = CLEAN + f"{TIMES[0]},100\n{TIMES[0]},100"
-    with pytest.raises(ValueError, match=r"different values in rows 2 \(.*\) and 62 .*`duplicates="):
+    with pytest.raises(ValueError, match=r"different values.* in rows 2 \(.*\) and 62 .*`duplicates="):
         read(text)
     kept = {rule: read(text, duplicates=rule).series[0].first_value() for rule in ("first", "last", "mean", "sum")}
     assert kept == {"first": -20, "last": 100, "mean": 40, "sum": 180}
@@ -178,8 +180,9 @@ def test_a_few_calendar_steps_are_not_taken_for_days(start, freq):
 
 
 @pytest.mark.parametrize("pattern", ["%m/%d/%y", "%d-%b-%y"])
-def test_short_years_before_1969(read, pattern):
-    times = pd.date_range("1960", "2020", freq="ME")
+@pytest.mark.parametrize("years", [("1960", "2020"), ("1948", "1962"), ("1921", "1965"), ("2015", "2036")])
+def test_short_years_form_one_run_that_starts_in_the_past(read, pattern, years):
+    times = pd.date_range(*years, freq="ME")
     assert read(dated(times.strftime(pattern)), date_order="mdy").series[0].time_index.tolist() == times.tolist()
 
 
@@ -228,7 +231,13 @@ def assert_is_local_year(series, times):
 def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq):
     times = local_year(zone, freq)
     wall = dated(times.tz_localize(None))
-    for table in (wall, wall[::-1], wall.sort_values("date", kind="stable"), pd.concat([wall, wall])):
+    for table in (
+        wall,
+        wall[::-1],
+        wall.sort_values("date", kind="stable"),
+        pd.concat([wall, wall]),
+        wall.loc[wall.index.repeat(2)],
+    ):
         assert_is_local_year(read_series(table, "date", "mw", tz=zone), times)
     assert_is_local_year(read(dated(times)).series[0], times)  # with offsets
     assert_is_local_year(read_series(dated(times).sample(frac=1), "date", "mw"), times)
@@ -245,7 +254,7 @@ def test_what_local_times_leave_open(read):
     wall = dated(local_year("Europe/Berlin").tz_localize(None))
     with pytest.raises(ValueError, match=r"2021-10-31 02:00:00.*`tz="):
         read(wall)
-    with pytest.raises(ValueError, match=r"2021-10-31 02:00:00.* twice, and the rows are not in order"):
+    with pytest.raises(ValueError, match=r"not in order.* twice .*2021-10-31 02:00:00"):
         read(wall.sample(frac=1), tz="Europe/Berlin")
     assert "1 of 8,760" in read(wall.sample(frac=1), tz="Europe/Berlin", duplicates="mean").notes[-1]
     with pytest.raises(ValueError, match=r"skipped the time in row 2068 \('2021-03-28 02:00:00'\).*`utc=True`"):

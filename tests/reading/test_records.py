@@ -1,0 +1,138 @@
+"""Orders, events, absent days, and times as publishers write them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from darts_tdg import read_series, read_table
+
+DAYS = pd.date_range("2023-05-01", periods=40)
+ORDERS = pd.DataFrame({"date": DAYS.repeat(3), "mw": 2, "price": 9.5, "order": range(120)})
+
+
+def events(unit):
+    """A log without a single event on its eleventh day."""
+    times = DAYS[0] + pd.to_timedelta(np.random.default_rng(0).uniform(0, 40, 500), unit="D").round(unit)
+    return pd.DataFrame({"date": times[times.normalize() != DAYS[10]], "mw": 1})
+
+
+@pytest.mark.parametrize("orders", [ORDERS, ORDERS.drop(columns="order").assign(mw=1)], ids=["numbered", "counted"])
+def test_equal_orders_are_not_duplicates(read, orders):
+    with pytest.raises(ValueError, match="`duplicates='sum'`"):
+        read(orders)
+    table = read(orders, duplicates="sum", past_covariates="price")
+    assert set(table.series[0].values().flat) == {3 * orders["mw"][0]}
+    assert set(table.past_covariates[0].values().flat) == {9.5}
+
+
+@pytest.mark.parametrize("unit", ["ms", "s", "min"])
+@pytest.mark.parametrize("freq", ["6h", "D", "W", "MS"])
+def test_events_are_added_up_in_their_steps(unit, freq):
+    log = events(unit)
+    with pytest.raises(ValueError, match="`freq='D'` with `duplicates='sum'`"):
+        read_series(log, "date", "mw")
+    series = read_series(log, "date", "mw", freq=freq, duplicates="sum")
+    assert series.to_series().to_dict() == log.set_index("date")["mw"].resample(freq).sum().to_dict()
+
+
+def test_events_are_added_up_by_local_days():
+    log = events("s").assign(date=lambda log: log["date"].dt.tz_localize("UTC"))
+    series = read_series(log, "date", "mw", freq="D", duplicates="sum", tz="Asia/Tokyo")
+    expected = log.set_index("date").tz_convert("Asia/Tokyo").resample("D").sum()
+    assert series.values().tolist() == expected.to_numpy().tolist()
+
+
+def test_a_day_without_meter_readings_is_not_zero():
+    hours = pd.DataFrame({"date": pd.date_range("2023", periods=72, freq="h"), "mw": 2}).drop(index=range(24, 48))
+    series = read_series(hours, "date", "mw", freq="D", off_grid="sum")
+    np.testing.assert_array_equal(series.values().ravel(), [48, np.nan, 48])
+
+
+def test_absent_days_as_zero():
+    sales = pd.DataFrame({"date": DAYS[[0, 2, 5, 7, 11, 3, 6]], "item": [*"aaaaabb"], "sold": [1, 2, None, 4, 5, 6, 7]})
+    options = {"time": "date", "target": "sold", "group": "item"}
+    assert "`absent_as_zero=True`" in read_table(sales, **options).notes[-1]
+    a, b = read_series(sales, **options, absent_as_zero=True)
+    np.testing.assert_array_equal(a.values().ravel(), [1, 0, 2, 0, 0, np.nan, 0, 4, 0, 0, 0, 5])
+    assert b.values().ravel().tolist() == [6, 0, 0, 7, 0, 0, 0, 0, 0]
+
+
+def test_a_rare_weekend_row_among_business_days(read):
+    days = pd.bdate_range("2022-03-01", periods=90)
+    table = read(pd.DataFrame({"date": [*days, *pd.to_datetime(["2022-04-03", "2022-05-14"])], "mw": range(92)}))
+    assert table.series[0].time_index.tolist() == days.tolist()
+    assert "2022-04-03, 2022-05-14" in table.notes[0]
+    assert read(pd.DataFrame({"date": DAYS[DAYS.weekday < 6], "mw": 2})).layout.freq == "D"
+
+
+def steps_around(day, zone, freq):
+    first = pd.Timestamp(day) - pd.Timedelta(days=1)
+    return pd.date_range(first, first + pd.Timedelta(days=3), freq=freq, tz=zone, inclusive="left")
+
+
+def assert_counts(table, times):
+    assert table.series[0].time_index.tolist() == times.tz_convert(None).tolist()
+    assert table.series[0].values().ravel().tolist() == list(range(len(times)))
+
+
+@pytest.mark.parametrize("day", ["2022-03-13", "2022-11-06", "2022-07-14"])
+@pytest.mark.parametrize("freq", ["h", "15min"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_stamps_at_the_end_of_their_step(read, day, freq, order):
+    starts = steps_around(day, "America/New_York", freq)
+    frame = pd.DataFrame({"date": starts.tz_localize(None) + starts.freq, "mw": range(len(starts))})
+    assert_counts(read(frame[::order], tz="America/New_York"), starts + starts.freq)
+
+
+@pytest.mark.parametrize("day", ["2022-03-27", "2022-10-30"])
+@pytest.mark.parametrize(("freq", "first"), [("30min", 1), ("15min", 1), ("30min", 0), ("h", 1)])
+def test_numbered_periods_count_from_local_midnight(read, day, freq, first):
+    starts = steps_around(day, "Europe/Madrid", freq)
+    frame = pd.DataFrame({"day": starts.date, "mw": range(len(starts))})
+    frame["period"] = frame.groupby("day").cumcount() + first
+    for options in ({}, {"freq": freq}):
+        table = read(frame.sample(frac=1, random_state=0), time=["day", "period"], tz="Europe/Madrid", **options)
+        assert_counts(table, starts + starts.freq if freq == "h" else starts)
+
+
+@pytest.mark.parametrize("day", ["2022-03-13", "2022-11-06"])
+def test_hours_numbered_by_the_clock(read, day):
+    starts = steps_around(day, "America/Denver", "h")
+    frame = pd.DataFrame({"day": starts.date, "HE": starts.hour + 1, "mw": range(len(starts))})
+    assert_counts(read(frame, time=["day", "HE"], tz="America/Denver"), starts + starts.freq)
+
+
+@pytest.mark.parametrize(
+    ("freq", "columns"),
+    [
+        ("MS", {"Year": "%Y", "Month": "%-m"}),
+        ("MS", {"month": "%B", "year": "%Y"}),
+        ("MS", {"Jahr": "%Y", "Monat": "%m"}),
+        ("MS", {"Year": "%Y", "Month": "M%m"}),
+        ("W-MON", {"year": "%G", "week": "%-V"}),
+        ("D", {"YEAR": "%Y", "DOY": "%-j"}),
+        ("D", {"day": "%-d", "month": "%-m", "year": "%Y"}),
+        ("D", {"year": "%Y", "month": "%b", "day": "%-d"}),
+        ("h", {"YEAR": "%Y", "MO": "%-m", "DY": "%-d", "HR": "%-H"}),
+        ("h", {"year": "%Y", "doy": "%j", "hour": "%H"}),
+        ("30min", {"date": "%F", "hour": "%-H", "minute": "%-M"}),
+        ("30min", {"date": "%F", "clock": "%-H%M"}),
+    ],
+)
+def test_a_time_in_several_columns(read, freq, columns):
+    times = pd.date_range("2020-12-30", periods=70, freq=freq)
+    frame = pd.DataFrame({name: times.strftime(pattern) for name, pattern in columns.items()}).assign(mw=2)
+    assert read(frame, time=list(columns)).series[0].time_index.tolist() == times.tolist()
+
+
+def test_years_and_quarters():
+    times = pd.date_range("2019", periods=9, freq="QS")
+    frame = pd.DataFrame({"year": times.year * 1.0, "quarter": times.quarter, "mw": 2})
+    assert read_series(frame, ["year", "quarter"]).time_index.tolist() == times.tolist()
+
+
+@pytest.mark.parametrize(("start", "units"), [("2023", ("s", "ms")), ("2023", ("us", "ms")), ("1969-12", ("ms", "ms"))])
+def test_unix_stamps_that_change_their_unit(read, start, units):
+    times = pd.date_range(start, periods=3000)
+    counts = [*times[:1000].as_unit(units[0]).asi8, *times[1000:].as_unit(units[1]).asi8]
+    assert read(pd.DataFrame({"date": counts, "mw": 2})).series[0].time_index.tolist() == times.tolist()

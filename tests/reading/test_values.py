@@ -1,0 +1,126 @@
+"""Signs in numbers, codes for no value, flags and text covariates."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from darts_tdg import read_table
+from darts_tdg.reading.layout import Layout
+from darts_tdg.reading.reader import read_with_plans
+
+NAN = np.nan
+
+
+def days(**columns):
+    frame = pd.DataFrame(columns)
+    return frame.assign(date=pd.date_range("2023-03-13", periods=len(frame)))
+
+
+def later(frame, table):
+    """Read `frame` as a model would that was fitted on `table`, saved and loaded."""
+    return read_with_plans(frame, Layout(**json.loads(json.dumps(asdict(table.layout)))))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["$1,200.50", " $ -   ", "$(30.00)", "($4.00)"], [1200.5, 0, -30, -4]),
+        (["1.200,50 €", "- €", "7,00 €"], [1200.5, 0, 7]),
+        (["12%", "0", "7.5 %"], [12, 0, 7.5]),
+        (["<1", "< 0.2", "5", ">100"], [0.5, 0.1, 5, 100]),
+        (["3", "-999.0", "-12", "-9999", "4"], [3, NAN, -12, NAN, 4]),
+        (["-800", "-999", "250"], [-800, -999, 250]),
+        (["0", "1.234", "0"], [0, 1.234, 0]),
+    ],
+)
+def test_cells_with_signs_and_codes(read, cells, expected):
+    np.testing.assert_array_equal(read(days(mw=cells)).series[0].values().ravel(), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        (["<1", "3"], "half of it"),
+        ([4, -999, 5], "-999 in row 3 ('-999') was read as no value"),
+        ([4, 9999, 5], "`missing=['9999']`"),
+        ([4, -99, -5], "`missing=['-99']`"),
+    ],
+)
+def test_limits_and_codes_are_named(read, cells, note):
+    assert note in read(days(mw=cells)).notes[0]
+
+
+@pytest.mark.parametrize("cells", [["45%", "0.45"], ["$4", "€4"]])
+def test_mixed_units_are_refused(read, cells):
+    with pytest.raises(ValueError, match=r"mixes units in rows 2 .* and 3"):
+        read(days(mw=cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "decimal"),
+    [
+        (["2.417", "655"], {"sep": "\t"}, ","),
+        (["2.417", "655"], {}, ","),
+        (["2,417", "655"], {"sep": ";"}, "."),
+        (["2.417", "0", "1.250"], {}, ","),
+        (["2.417", "3.001"], {"sep": "\t", "date_format": "%d.%m.%Y"}, ","),
+    ],
+)
+def test_likely_thousands_are_not_taken_for_decimals(read, cells, options, decimal):
+    text = days(mw=cells).to_csv(index=False, **options)
+    with pytest.raises(ValueError, match="`decimal="):
+        read(text)
+    assert read(text, decimal=decimal).series[0].first_value() == 2417
+
+
+@pytest.mark.parametrize(
+    ("on", "off"), [(1, ""), ("x", ""), ("TRUE", ""), ("Yes", "no"), ("Y", "N"), ("on", "off"), ("Sale", "")]
+)
+def test_flags(read, on, off):
+    table = read(days(mw=range(5), promo=[on, off, off, on, off]), future_covariates="promo")
+    assert table.future_covariates[0].values().ravel().tolist() == [1, 0, 0, 1, 0]
+    quiet = later(days(mw=[1, 2], promo=off), table)
+    assert quiet.future_covariates[0].values().ravel().tolist() == [0, 0]
+
+
+def test_an_empty_measurement_stays_missing_unless_it_is_said_to_be_zero(read):
+    frame = days(mw=range(5), spend=[40, None, None, None, 25])
+    table = read(frame, past_covariates="spend")
+    assert np.isnan(table.past_covariates[0].values()).sum() == 3
+    assert "`empty_as_zero=['spend']`" in table.notes[0]
+    zeroed = read(frame, past_covariates="spend", empty_as_zero="spend")
+    assert zeroed.past_covariates[0].values().ravel().tolist() == [40, 0, 0, 0, 25]
+
+
+def test_categories_are_remembered(read):
+    table = read(days(mw=range(4), sky=["Sun", "rain", "sun ", ""]), future_covariates="sky")
+    assert table.future_covariates[0].components.tolist() == ["sky=rain", "sky=sun"]
+    assert table.future_covariates[0].values().tolist() == [[0, 1], [1, 0], [0, 1], [0, 0]]
+    new = later(days(mw=[1, 2], sky=["snow", "SUN"]), table)
+    assert new.future_covariates[0].values().tolist() == [[0, 0], [0, 1]]
+    assert "'snow'" in new.notes[0]
+
+
+def test_categories_may_include_a_number(read):
+    table = read(days(mw=range(6), holiday=["0", "0", "a", "0", "0", "0"]), target=None, future_covariates="holiday")
+    assert (table.layout.target, table.layout.categories) == (("mw",), {"holiday": ["0", "a"]})
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [([f"remark {n}" for n in range(101)], "over 100 different texts"), (["4 kg", "5 kg"], "Write all numbers alike")],
+)
+def test_text_that_is_no_category(read, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(days(mw=range(len(cells)), x=cells), past_covariates="x")
+
+
+def test_a_layout_of_version_0_3_gives_the_series_that_it_gave():
+    saved = {"time": ["date"], "target": ["mw"], "past_covariates": ["x"], "freq": "D", "duplicates": "sum"}
+    frame = pd.concat([days(mw=[1, 2, 3], x=[1, None, 1])] * 2)
+    old = read_with_plans(frame, Layout(**saved, encoding="utf-8", clock="local"))
+    np.testing.assert_array_equal(old.past_covariates[0].values().ravel(), [2, NAN, 2])
+    assert read_table(frame, **saved).past_covariates[0].values().ravel().tolist() == [1, 0, 1]
