@@ -13,9 +13,9 @@ WORKBOOK_ENDINGS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods")
 
 
 def is_workbook(path: Path) -> bool:
-    """By its first bytes as well as its ending, since many programs export text under the ending of a workbook."""
+    """By its first bytes, since many programs export text under the ending of a workbook."""
     with path.open("rb") as file:
-        return path.suffix.lower() in WORKBOOK_ENDINGS and file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+        return path.suffix.lower() != ".zip" and file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def holds_a_model(archive: zipfile.ZipFile) -> bool:

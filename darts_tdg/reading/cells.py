@@ -46,10 +46,9 @@ def read_cells(source: Source, layout: Layout, notes: list[str]) -> Cells:
     if not isinstance(source, Source):
         raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
     rows, separator = (source, None) if isinstance(source, pd.DataFrame) else _read_file(source, layout, notes)
-    if not layout.time and isinstance(rows.index, pd.DatetimeIndex | pd.PeriodIndex):
-        layout = replace(layout, time=(str(rows.index.name or ""),))
-    if not layout.time:
+    if not layout.time and not isinstance(rows.index, pd.DatetimeIndex | pd.PeriodIndex):
         raise ValueError(f"Name the column of times with {option('time')}.")
+    layout = replace(layout, time=layout.time or (str(rows.index.name or ""),))
     if separator is None:
         rows = _with_index_as_columns(rows, layout)
         header = list(map(str, rows.columns))
@@ -118,7 +117,7 @@ def _read_sheet(path: Path, layout: Layout) -> pd.DataFrame:
 def _read_text(path: Path, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, str]:
     """The rows, and the separator between their cells."""
     with get_handle(path, "rb", compression="infer", is_text=False) as file:
-        data = file.handle.read()
+        data = file.handle.read() or b"\n"
     encoding = layout.encoding or UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
     if not layout.encoding and not encoding.startswith("utf"):
         notes.append(f"Read the file as {encoding} text. {option('encoding')} names another.")

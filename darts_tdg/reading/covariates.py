@@ -20,8 +20,7 @@ def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> 
     The first table settles in `layout` what the categories are, and which columns are flags.
     """
     for name in (*layout.past_covariates, *layout.future_covariates):
-        spellings = frame[name].dropna().unique()
-        words = {cell: fold(cell) for cell in spellings[:10_000]}
+        words = {cell: fold(cell) for cell in frame[name].dropna().unique()[:10_000]}
         known = sorted(set(words.values()) - {*MISSING, *map(fold, layout.missing)})
         is_flag = bool(known) and set(known) <= set(_TRUTHS)
         if layout.clock is None and not is_flag and sum(word[0].isalpha() for word in known) >= len(known) / 2 > 0:
@@ -36,12 +35,11 @@ def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> 
             texts = frame[name].map(fold, na_action="ignore")
             frame = frame.drop(columns=name).assign(**{column: texts.eq(word) for column, word in columns})
             continue
-        empty = frame[name].isna().mean()
         if is_flag:
             frame = frame.assign(**{name: frame[name].map({cell: _TRUTHS.get(word) for cell, word in words.items()})})
         if layout.clock is not None or name in layout.empty_as_zero:
             continue
-        if (is_flag and empty) or (len(known) == 1 and empty > 0.5):
+        if (empty := frame[name].isna().mean()) and (is_flag or (len(known) == 1 and empty > 0.5)):
             layout = replace(layout, empty_as_zero=(*layout.empty_as_zero, name))
             notes.append(f"Took {name!r} to be a flag, which is 0 where it is empty.")
         elif empty > 0.5:

@@ -16,6 +16,7 @@ MAX_STEPS = 30_000_000
 _DAY = pd.Timedelta(days=1)
 _HOUR = pd.Timedelta(hours=1)
 _MONTH = 28 * _DAY
+_FIXED = offsets.Tick | offsets.Day
 _MONDAY = pd.Timestamp("2001-01-01")
 _ROUND_STEPS = pd.to_timedelta([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400], unit="s")
 
@@ -95,7 +96,7 @@ def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
         if months == 12:
             return (offsets.YearEnd if at_end else offsets.YearBegin)(month=month)
         return (offsets.MonthEnd if at_end else offsets.MonthBegin)(months)
-    if (gaps == length).mean() < 0.5 and multiples < 0.8 and (gaps % _DAY == pd.Timedelta(0)).all():
+    if length < 7 * _DAY and multiples < 0.8 and (gaps % _DAY == pd.Timedelta(0)).all():
         length = _DAY  # many days are absent
     elif multiples < 0.5:  # the stamps jitter, and their commonest distance is an accident
         nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / gaps.median())).argmin()]
@@ -109,12 +110,8 @@ def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
     return offsets.Day(length.days) if length % _DAY == pd.Timedelta(0) else to_offset(length)
 
 
-def _is_fixed(freq: offsets.BaseOffset) -> bool:
-    return isinstance(freq, offsets.Tick | offsets.Day)
-
-
 def _is_monthly(freq: offsets.BaseOffset) -> bool:
-    return step_length(freq) >= _MONTH and not _is_fixed(freq) and not isinstance(freq, offsets.Week)
+    return step_length(freq) >= _MONTH and not isinstance(freq, _FIXED | offsets.Week)
 
 
 def _is_labelled_by_end(freq: offsets.BaseOffset) -> bool:
@@ -139,8 +136,7 @@ def _check_span(times: pd.Series, cells: pd.Series, length: pd.Timedelta) -> Non
 def _one_a_month(times: pd.Series, freq: offsets.BaseOffset, notes: list[str]) -> pd.Series:
     """Monthly values are often stamped on the 15th or the last working day, which no Darts series can be."""
     at_end = _is_labelled_by_end(freq)
-    moved = times.dt.normalize() + offsets.MonthEnd(0)
-    moved = moved if at_end else moved - offsets.MonthBegin()
+    moved = times.dt.to_period("M").dt.to_timestamp(how="end" if at_end else "start").dt.normalize().dt.as_unit("us")
     if freq.name.startswith("B") or (moved == times.dt.normalize()).mean() >= 0.9:
         return times
     notes.append(f"Moved the dates to the {'last' if at_end else 'first'} day of their month.")
@@ -149,11 +145,11 @@ def _one_a_month(times: pd.Series, freq: offsets.BaseOffset, notes: list[str]) -
 
 def _origin(times: pd.Series, freq: offsets.BaseOffset, layout: Layout) -> pd.Timestamp:
     """The grid's last time at or before the first row. It shares the phase of most rows, or else starts at midnight."""
-    first, cycle = times.min(), step_length(freq) if _is_fixed(freq) else _DAY
+    first, cycle = times.min(), step_length(freq) if isinstance(freq, _FIXED) else _DAY
     phases = ((times - _MONDAY) % cycle).value_counts(normalize=True)
     if layout.off_grid not in AGGREGATES and (layout.off_grid is None or phases.iloc[0] > 0.5):
         anchor = _MONDAY + phases.index[0]
     else:
         anchor = _MONDAY - (layout.shown(first).utcoffset() or pd.Timedelta(0))
     start = first - (first - anchor) % cycle
-    return start if _is_fixed(freq) else freq.rollback(start)
+    return start if isinstance(freq, _FIXED) else freq.rollback(start)

@@ -65,10 +65,9 @@ class Layout:
                 raise ValueError(f"{option(name)} must be one of {list(choices)}, received {value!r}.")
         if self.separator is not None and len(self.separator) != 1:
             raise ValueError(f"{option('separator')} must be one character, received {self.separator!r}.")
-        if self.tz is not None:
-            object.__setattr__(self, "tz", str(self.tz))
-            if not is_zone(self.tz):
-                raise ValueError(f"Unknown {option('tz')} {self.tz!r}. Expected a name such as 'Europe/Berlin'.")
+        object.__setattr__(self, "tz", None if self.tz is None else str(self.tz))
+        if self.tz is not None and not is_zone(self.tz):
+            raise ValueError(f"Unknown {option('tz')} {self.tz!r}. Expected a name such as 'Europe/Berlin'.")
         if self.freq is not None:
             object.__setattr__(self, "freq", _frequency(self.freq))
 
@@ -87,10 +86,9 @@ class Layout:
 
 
 def is_zone(name: str) -> bool:
-    try:
+    with suppress(KeyError, ValueError, OSError):
         return pd.Timestamp(0, tz=name).tz is not None
-    except (KeyError, ValueError, OSError):
-        return False
+    return False
 
 
 def _frequency(freq: Any) -> str:

@@ -19,5 +19,6 @@ def named_rows(cells: pd.Series) -> str:
 def refuse(cells: pd.Series, cause: str, advice: str, skip: bool = False) -> None:
     """Raise an error that names these cells, if there are any. With `skip`, offer to leave out a few."""
     if len(cells):
-        advice += f", or give {option('skip_rows', cells.index[:12].tolist())}" * (skip and len(cells) <= 12)
+        if skip and len(cells) <= 12:
+            advice += f", or give {option('skip_rows', cells.index.tolist())}"
         raise ValueError(f"{cause} in {named_rows(cells)}. {advice}.")

@@ -20,9 +20,9 @@ def fold(text: object) -> str:
 
 def find_header(rows: pd.DataFrame, layout: Layout) -> tuple[list[str], int]:
     """The names of the columns, and the position of the first row below them."""
-    if rows.empty:
-        raise ValueError("The file is empty.")
     head = [[str(cell).strip() for cell in row] for row in rows.head(HEAD_ROWS).to_numpy()]
+    if not any(map(any, head)):
+        raise ValueError("The file is empty.")
     wanted = set(map(fold, layout.columns))
     fits = [(len(wanted.intersection(map(fold, row))), sum(map(bool, row))) for row in head]
     if layout.header and max(fits)[0] < len(wanted):
@@ -34,8 +34,8 @@ def find_header(rows: pd.DataFrame, layout: Layout) -> tuple[list[str], int]:
         if absent.intersection(map(fold, head[at])) or (lone and at < last):
             header = [new if fold(new) in absent else old or new for old, new in zip(header, head[at], strict=True)]
             last = max(last, at)
-    times = [name for name in header if fold(name) in map(fold, layout.time)] or header[:1]
-    if _DATE.match(fold(times[0])):
+    times = [name for name in header if fold(name) in map(fold, layout.time)] or header[:2]
+    if any(_DATE.match(fold(name)) for name in times):
         example = option("header", ["date", "value"])
         raise ValueError(f"Row {last + 1} holds data, not a header. Name all the columns, as in {example}.")
     return header[: max((at for at, name in enumerate(header) if name), default=0) + 1], last + 1
@@ -43,14 +43,11 @@ def find_header(rows: pd.DataFrame, layout: Layout) -> tuple[list[str], int]:
 
 def positions(header: list[str], layout: Layout) -> dict[str, int]:
     """Where the columns are that `layout` names and, if it names no target, all others that have a name."""
-    places: dict[tuple[str, str], list[int]] = {}
-    for at, name in enumerate(header):
-        places.setdefault(("exact", name.strip()), []).append(at)
-        places.setdefault(("folded", fold(name)), []).append(at)
+    exact, folded = (pd.RangeIndex(len(header)).groupby(pd.Index(header).map(key)) for key in (str.strip, fold))
 
     def position(name: str) -> int:
-        if not (found := places.get(("exact", name)) or places.get(("folded", fold(name)))):
-            hint = f" If that is several columns, give their {option('separator')}." * (len(header) == 1)
+        if not (found := list(exact.get(name, folded.get(fold(name), [])))):
+            hint = f" For several, give the {option('separator')} or the {option('encoding')}." * (len(header) == 1)
             hint += f" If letters are wrong there, give the {option('encoding')}." * (not "".join(header).isascii())
             raise ValueError(f"There is no column {name!r}. The table has {names(header)}.{hint}")
         if len(found) > 1 and name:

@@ -43,7 +43,8 @@ def read_numbers(frame: pd.DataFrame, cells: Cells, layout: Layout, notes: list[
         if len(bad := frame[name][np.isinf(values)]):
             advice = f"Correct it, or if it means no value, give {option('missing', [str(bad.iloc[0])])}"
             cause = f"The column {name!r} holds no finite number{' with a decimal comma' * (mark == ',')}"
-            refuse(bad, cause, "Write all numbers alike" if re.search("[1-9]", str(bad.iloc[0])) else advice)
+            is_value = _is_text(readings) or re.search("[1-9]", str(bad.iloc[0]))
+            refuse(bad, cause, "Write all values as numbers, and alike" if is_value else advice)
         numbers[name] = _without_nines(_with_signs(values, frame[name], notes), frame[name], notes)
     return pd.DataFrame(numbers, index=frame.index)
 
@@ -54,7 +55,7 @@ def _readings(cells: pd.Series, layout: Layout) -> dict[str, pd.Series]:
     codes = [float(code.replace(",", ".")) for code in missing if re.fullmatch(r"-?(\d+[.,]?\d*|inf)", code)]
     if cells.dtype.kind in "biuf":
         values = cells.astype(float)
-        codes += [*map(np.float32, codes), *[-np.inf] * ("inf" in missing)]
+        codes += [*np.array(codes, np.float32).tolist(), *[-np.inf] * ("inf" in missing)]
         return dict.fromkeys(layout.decimal or ".,", values.mask(values.isin(codes)))
     texts = cells.astype("string")
     if len(odd := texts[~texts.str.fullmatch(r"-?[0-9.,]+", na=True)]):
@@ -117,7 +118,7 @@ def _with_signs(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Ser
 
 def _without_nines(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
     """A code such as -999 means no value if it is ten times any other negative one. Else, name it if it stands out."""
-    nines = values.isin([*_NINES, *map(np.float32, _NINES), *np.abs(_NINES[3:])])
+    nines = values.isin([*_NINES, *np.array(_NINES, np.float32).tolist(), *np.abs(_NINES[3:])])
     for code in values[nines].unique():
         where = f"In the column {cells.name!r}, {code:g} in {named_rows(cells[values == code])}"
         if code < -99 and not (values[~nines] < code / 10).any():

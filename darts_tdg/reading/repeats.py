@@ -48,11 +48,8 @@ def _check_conflicts(values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series,
     clashing = (steps[list(layout.target)].transform("count") > 1).any(axis=1)
     clashing |= (steps.transform("nunique") > 1).any(axis=1)
     rows = cells[keys[clashing].sort_values(["position", "group"], kind="stable").index]
+    advice = "" if layout.tz else f"If the clocks went back then, give the zone, like {option('tz', 'Europe/Berlin')}. "
     if len(rows) > len(cells) / 2:
         advice = f"If the table holds several series, name the column that tells them apart with {option('group')}. "
-    else:
-        advice = f"If the clocks went back then, give the zone, as in {option('tz', 'Europe/Berlin')}. " * (
-            layout.tz is None
-        )
     advice += f"For orders or events, give {option('duplicates', 'sum')}; for corrections, 'first', 'last' or 'mean'"
     refuse(rows, "The same time has different values, in this or another column,", advice)

@@ -24,7 +24,9 @@ _PARTS = [
     ("-", 2, r"d|dd|dy|day(.?of.?month)?|date|tag|jour|d[ií]a"),
     (" ", 2, r"h|hh|hr|hour|time|stunde|heure|hora"),
     (":", 2, r"mi|mn|min|minute"),
+    (":", 2, r"s|ss|sec|second"),
 ]
+_PADDED = r"^(\d+)\.0$|^([\d-]{10}) 00:00:00$"  # as typed numbers and dates are printed
 _MINUTES_BY_PERIODS = {46: 30, 48: 30, 50: 30, 92: 15, 96: 15, 100: 15, 144: 10, 276: 5, 288: 5, 300: 5}
 _HOUR = pd.Timedelta(hours=1)
 
@@ -33,6 +35,8 @@ def dated_rows(cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataF
     """The rows that hold data, their times as written, and as read."""
     frame = cells.frame
     written, stamps = _read_time_columns(frame, layout, notes)
+    if cells.separator == "" and (rounded := stamps.times.dt.round("s")).nunique() == stamps.times.nunique():
+        stamps = replace(stamps, times=rounded)  # times that a spreadsheet has added up drift by milliseconds
     dated, longer = stamps.times.notna(), cells.spare.dropna(how="all")
     spare = longer[longer.index.isin(frame.index[dated])].stack().dropna().groupby(level=0).first()
     advice = "Name every column, and put quotes around values that hold the separator"
@@ -49,7 +53,7 @@ def dated_rows(cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataF
         harmless[row] = frame.loc[row].astype("string").fillna("").map(fold).tolist() == header
     order = f" in the order {stamps.date_order!r} of the others" if stamps.date_order else ""
     advice = f"Correct it, or describe it as in {option('time_format', '%d.%m.%Y %H:%M')}"
-    refuse(texts[~harmless], f"The column {layout.time[0]!r} holds no date{order}", advice, skip=True)
+    refuse(texts[~harmless], f"The column {layout.time[0]!r} holds no date{order}", advice, skip=dated.any())
     notes.append(f"Left out {named_rows(texts)}, without a date.")
     offsets = None if stamps.offsets is None else stamps.offsets[dated]
     return frame[dated], written[dated], replace(stamps, times=stamps.times[dated], offsets=offsets)
@@ -59,7 +63,7 @@ def _read_time_columns(frame: pd.DataFrame, layout: Layout, notes: list[str]) ->
     """The time of each row, as one text and as read."""
     if len(layout.time) == 1:
         return frame[layout.time[0]], read_stamps(frame[layout.time[0]], layout, notes)
-    texts = {name: frame[name].astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True) for name in layout.time}
+    texts = {name: frame[name].astype("string").str.replace(_PADDED, r"\1\2", regex=True) for name in layout.time}
     first, *rest = texts.values()
     written = joined = first.str.cat(rest, sep=" ")
     numbers = rest[0].where(rest[0].str.fullmatch(r"\d{1,4}", na=False)).astype(float)
@@ -76,6 +80,9 @@ def _read_time_columns(frame: pd.DataFrame, layout: Layout, notes: list[str]) ->
     ]
     if not layout.time_format and len(parts) == len(texts):
         joined = parts[0].str.lstrip("-").str.cat(parts[1:]).str.replace(r"(\d{4}.* \d\d)$", r"\1:00", regex=True)
+    elif not layout.time_format and len(rest) == 1:
+        advice = f"Give the columns names such as year and month, or give {option('time_format', '%Y %m')} if it fits"
+        refuse(written[written.str.fullmatch(r"\d{4} \d+", na=False)], "The part of the year is not known", advice)
     return written, read_stamps(joined, layout, notes)
 
 

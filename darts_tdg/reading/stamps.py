@@ -67,7 +67,7 @@ def _of_texts(texts: pd.Series, order: str | None) -> Stamps:
     dates, order = read_dates(parts["date"], texts, order)
     clocks = _since_midnight(parts["clock"].fillna("00:00"))
     times, stated = dates + clocks, parts["zone"].notna()
-    offsets = -_since_midnight("00:00" + parts["zone"].fillna("")) if stated.any() else clocks
+    offsets = -_since_midnight("00:00" + parts["zone"].fillna(""))
     # In 13:00-14:00, what looks like an offset keeps its distance from the time.
     if not stated.any() or (clocks.nunique() > 2 and ((clocks + offsets) % _DAY)[times.notna()].nunique() == 1):
         return Stamps(times, date_order=order)

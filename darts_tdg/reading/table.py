@@ -1,6 +1,7 @@
 """A table that has been read."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -81,43 +82,46 @@ def build_table(
     values: pd.DataFrame, times: pd.DatetimeIndex, groups: list[Name], layout: Layout, notes: list[str]
 ) -> Table:
     """`values` are indexed by the number of their group, and their position in `times`."""
-    spans = values.index.to_frame(index=False).groupby("group")["position"].agg(["min", "max"])
-    end = values[list(layout.target)].dropna(how="all").index.get_level_values("position").to_numpy().max(initial=0)
+    keys = values.index.to_frame(index=False)
+    spans = keys.groupby("group")["position"].agg(["min", "max"])
+    end = keys["position"].to_numpy().max(initial=0, where=values[list(layout.target)].notna().any(axis=1).to_numpy())
     spans["max"] = spans["max"].clip(lower=end if layout.absent_as_zero else 0)
     if (size := int((spans["max"] - spans["min"] + 1).sum()) * values.shape[1]) > MAX_VALUES:
         raise ValueError(f"The series would hold {size:,} values; the limit is {MAX_VALUES:,}. Read fewer series.")
     found: dict[Name, list[TimeSeries | None]] = {}
     plans: dict[Name, TimeSeries | None] = {}
     past, future = layout.components(layout.past_covariates), layout.components(layout.future_covariates)
-    zeroed = values.columns.isin(layout.empty_as_zero)
-    absent = np.where(values.columns.isin(layout.target) & layout.absent_as_zero, 0, np.nan)
-    for (number, rows), (first, last) in zip(values.groupby(level="group"), spans.to_numpy(), strict=True):
-        filled = np.where(np.arange(first, last + 1)[:, None] <= end, absent, np.nan)
-        filled[rows.index.get_level_values("position") - first] = rows.to_numpy()
-        filled[np.isnan(filled) & zeroed] = 0
-        steps = pd.DataFrame(filled, times[first : last + 1], values.columns)
-        planned = _known(steps, future)
+    is_target, zeroed = values.columns.isin(layout.target), values.columns.isin(layout.empty_as_zero)
+    numbers, positions, rows = keys["group"].to_numpy(), keys["position"].to_numpy(), values.to_numpy()
+    for number, first, last in spans.itertuples():
+        own = slice(*numbers.searchsorted([number, number + 1]))
+        observed = np.arange(first, last + 1)[:, None] <= end
+        filled = np.where(observed & is_target & layout.absent_as_zero, 0, np.nan)
+        filled[positions[own] - first] = rows[own]
+        filled[np.isnan(filled) & zeroed & (observed | ~is_target)] = 0
+        steps = dict(zip(values.columns, filled.T, strict=True))
+        cut, planned = partial(_series, times[first : last + 1], steps), _known(steps, future)
         for targets in [[column] for column in layout.target] if layout.wide else [list(layout.target)]:
             name = groups[number] + tuple(targets) * layout.wide
-            if not len(known := _known(steps, targets)):
-                plans[name] = _series(steps, future, planned) if len(planned) else None
-                continue
-            target = _series(steps, targets, known, metadata(name, layout))
-            # Rows after the last target are there for their future covariates.
-            found[name] = [target, _series(steps, past, known), _series(steps, future, np.union1d(known, planned))]
+            if len(known := _known(steps, targets)):
+                ahead = np.union1d(known[[0, -1]], planned)  # rows after the last target hold future covariates
+                found[name] = [cut(targets, known, metadata(name, layout)), cut(past, known), cut(future, ahead)]
+            else:
+                plans[name] = cut(future, planned) if len(planned) else None
     series, *covariates = ([one for roles in found.values() if (one := roles[at]) is not None] for at in range(3))
     notes.extend(_gaps(series, layout, size > values.size and not layout.absent_as_zero))
     return Table(layout, list(found), series, covariates[0] or None, covariates[1] or None, notes, plans)
 
 
-def _known(steps: pd.DataFrame, columns: list[str]) -> np.ndarray:
-    return np.flatnonzero(~np.isnan(steps.to_numpy()[:, steps.columns.get_indexer(columns)]).all(axis=1))
+def _known(steps: dict[str, np.ndarray], columns: list[str]) -> np.ndarray:
+    return np.flatnonzero(~np.isnan([steps[column] for column in columns]).all(axis=0))
 
 
-def _series(steps: pd.DataFrame, columns: list[str], known: np.ndarray, labels: Any = None) -> TimeSeries | None:
-    span = slice(known[0], known[-1] + 1)
-    values = steps.to_numpy()[span, steps.columns.get_indexer(columns)]
-    return TimeSeries(steps.index[span], values, components=columns, metadata=labels) if columns else None
+def _series(times: pd.Index, steps: dict, columns: list[str], at: np.ndarray, labels: Any = None) -> TimeSeries | None:
+    """These columns, from the first position in `at` to the last."""
+    span = slice(at[0], at[-1] + 1)
+    values = np.transpose([steps[column][span] for column in columns])
+    return TimeSeries(times[span], values, components=columns, metadata=labels) if columns else None
 
 
 def _gaps(group: list[TimeSeries], layout: Layout, lacks_rows: bool) -> list[str]:

@@ -129,6 +129,8 @@ def test_data_frames(frame, options):
         (CLEAN, {"past_covariates": "mw"}, "the same column"),
         (CLEAN[8:], {}, "Row 1 holds data.*`header="),
         (CLEAN[8:], {"time": str(TIMES[0]), "target": None}, "Row 1 holds data.*`header="),
+        (FRAME.assign(mw="yes"), {}, "Write all values as numbers"),
+        ("year,term,mw\n2021,1,5\n2021,2,6", {"time": ["year", "term"]}, "part of the year is not known"),
         (CLEAN, {"empty_as_zero": "promo"}, "names 'promo', which is not read"),
         (CLEAN, {"tz": "Berlin"}, "Unknown `tz`"),
         (CLEAN, {"freq": "hourly"}, "Unknown `freq`"),
@@ -203,6 +205,13 @@ def test_the_sheet_with_the_columns_is_read(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ValueError, match="cannot be read"):
         read_series(path, "date", "mw")
+
+
+def test_typed_dates_and_times_in_a_workbook(tmp_path):
+    drifting = TIMES - pd.to_timedelta(np.arange(60), unit="ms")
+    FRAME.assign(date=drifting, day=TIMES.date, clock=TIMES.time).to_excel(tmp_path / "load.xlsx")
+    assert_same(read_series(tmp_path / "load.xlsx", "date", "mw"))
+    assert_same(read_series(tmp_path / "load.xlsx", ["day", "clock"], "mw"))
 
 
 def test_text_under_the_ending_of_a_workbook(tmp_path):

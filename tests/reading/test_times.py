@@ -93,7 +93,7 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (with_line(5, "2021-01-12 01:00+01:00,1"), "offset from UTC in row 5"),
         (with_line(5, "2021-01-12 01:07,1"), r"off the grid .* row 5 \('2021-01-12 01:07'\).*`off_grid="),
         (with_line(2, "2021-01-11 21:53,1"), r"off the grid .* in row 2 "),
-        (with_line(5, "9999-12-31 00:00,1"), r"lies far .* row 5 \('9999-12-31 00:00'\).*skip_rows=\[5\]"),
+        (with_line(5, "9999-12-31 00:00,1"), r"row 5 \('9999-12-31 00:00'\).*skip_rows=\[5\]"),
         (with_line(5, "0021-01-12 01:00,1"), "row 5"),
         (with_line(5, "1970-01-01 00:00,1"), "lies far .* row 5"),
         (with_line(5, "01/13/2021 01:00,1", FRAME.to_csv(index=False, date_format="%d/%m/%Y %H:%M")), "'dmy'.* row 5"),

@@ -77,7 +77,8 @@ def test_likely_thousands_are_not_taken_for_decimals(read, cells, options, decim
 
 
 @pytest.mark.parametrize(
-    ("on", "off"), [(1, ""), ("x", ""), ("TRUE", ""), ("Yes", "no"), ("Y", "N"), ("on", "off"), ("Sale", "")]
+    ("on", "off"),
+    [(1, ""), ("x", ""), ("TRUE", ""), ("Yes", "no"), ("Y", "N"), ("on", "off"), ("Sale", ""), ("x", "-")],
 )
 def test_flags(read, on, off):
     table = read(days(mw=range(5), promo=[on, off, off, on, off]), future_covariates="promo")
@@ -93,6 +94,11 @@ def test_an_empty_measurement_stays_missing_unless_it_is_said_to_be_zero(read):
     assert "`empty_as_zero=['spend']`" in table.notes[0]
     zeroed = read(frame, past_covariates="spend", empty_as_zero="spend")
     assert zeroed.past_covariates[0].values().ravel().tolist() == [40, 0, 0, 0, 25]
+
+
+def test_rows_for_the_future_get_no_zero_target(read):
+    table = read(days(mw=[4, None, 5, None], spend=7), future_covariates="spend", empty_as_zero="mw")
+    assert table.series[0].values().ravel().tolist() == [4, 0, 5]
 
 
 def test_categories_are_remembered(read):
@@ -111,7 +117,7 @@ def test_categories_may_include_a_number(read):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [([f"remark {n}" for n in range(101)], "over 100 different texts"), (["4 kg", "5 kg"], "Write all numbers alike")],
+    [([f"remark {n}" for n in range(101)], "over 100 different texts"), (["4 kg", "5 kg"], "values as numbers")],
 )
 def test_text_that_is_no_category(read, cells, message):
     with pytest.raises(ValueError, match=message):
