@@ -4,13 +4,18 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg import wording
 from darts_tdg.cli.common import announced, given
 from darts_tdg.cli.table_options import COLUMNS, SPELLING
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.forecasting.panel.names import NAME
+from darts_tdg.forecasting.panel.names import NAME, Name
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.pieces import overlay
+from darts_tdg.forecasting.state import ModelState
 from darts_tdg.periods import TIME_ZONE
 from darts_tdg.reading.groups import respelled
 from darts_tdg.reading.layout import Layout
@@ -52,69 +57,75 @@ def group_values(series: TimeSeries, layout: Layout) -> tuple[str, ...]:
 
 def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
     """The columns of a model that was built in Python, as far as its series show them."""
-    state = model.state
+    state, tz = model.state, model.state.timeline.tz
     if isinstance(state.schema.freq, int):
         raise ValueError("The model's series have an integer index, and the commands need dates. Use it from Python.")
-    columns = {"target" if role == "series" else role: names[0] for role, names in state.schema.columns.items()}
-    layout = {role: columns[role] for role in columns.keys() & COLUMNS} | {"freq": state.schema.freq.freqstr}
-    layout |= {"tz": state.timeline.tz, "clock": "utc" if state.timeline.tz else "local"}
+    layout = {"freq": state.schema.freq.freqstr, "tz": tz, "clock": "utc" if tz else "local", "categories": {}}
+    layout |= {"target": state.schema.columns["series"][0], "average_covariates": True}
+    for role in state.schema.columns.keys() & COLUMNS:
+        parts = [component.partition("=") for component in state.schema.columns[role][0]]  # as text covariates have
+        layout[role] = list(dict.fromkeys(column for column, _, _ in parts))
+        for column, _, category in (part for part in parts if part[1]):
+            layout["categories"].setdefault(column, []).append(category)
     if state.history is None:
         return layout
-    first, source = state.history.series[0], state.names.source
-    labels = [key for key in first.metadata or {} if key not in (NAME, TIME_ZONE)] if source == "metadata" else []
-    labels = list(first.static_covariates) if source == "static_covariates" else labels
+    first = state.history.series[0]
+    sources = {"metadata": first.metadata, "static_covariates": first.static_covariates}
+    labels = [key for key in sources.get(state.names.source, ()) if key not in (NAME, TIME_ZONE)]
     wide, group = "column" in labels, [key for key in labels if key != "column" and len(state.history) > 1]
     return layout | {"time": first.time_index.name, "group": group, "wide": wide, "open_ended": wide}
 
 
-def _by_name(model: TemporalPromptForecaster, table: Table, options: Namespace) -> dict[str, dict[Any, Any]]:
+def _names(model: TemporalPromptForecaster, table: Table) -> dict[tuple[str, ...], Name]:
+    """The model's name for each series in the table, whatever its letter case. A new series keeps its own."""
+    known, written = {str(name): name for name in model.series_names}, [*table.names, *table.plans]
+    if written == [()]:
+        return {(): model.series_names[0]}
+    texts = [text for (text,) in respelled([(label(name),) for name in written], [(text,) for text in known])]
+    names = model.state.names
+    if names.source == "position" and len(known) > 1 and not all(names.labels.values()) and set(texts) - set(known):
+        raise ValueError(
+            f"The model knows its series by position ({wording.names(names.labels)}), and the table has "
+            f"{wording.names(texts)}. Number them so, or fit the model on named series."
+        )
+    return {name: known.get(text, text) for name, text in zip(written, texts, strict=True)}
+
+
+def _by_name(model: TemporalPromptForecaster, table: Table, options: Namespace) -> dict[str, dict[Name, Any]]:
     """A known series that has only future covariates is given as None, which takes the rest from the model."""
-    state, known = model.state, {str(name): name for name in model.series_names}
-    written = [*table.names, *table.plans]
-    spelled = respelled([(label(name),) for name in written], [(name,) for name in known])
-    names = {
-        name: known.get(text, text) if name else model.series_names[0]
-        for name, (text,) in zip(written, spelled, strict=True)
-    }
-    if (
-        state.names.source == "position"
-        and len(known) > 1
-        and (new := [n for n in names.values() if str(n) not in known])
-    ):
-        labelled = all(state.names.labels.values())  # then the model finds them by their labels
-        if not labelled:
-            raise ValueError(
-                f"The model knows its series by position ({wording.names(known.values())}), and the table has "
-                f"{wording.names(new)}. Number them so, or fit it on named series."
-            )
-    plans = {name: plan for name, plan in table.plans.items() if plan is not None and str(names[name]) in known}
+    names, known = _names(model, table), set(model.series_names)
+    plans = {name: plan for name, plan in table.plans.items() if plan is not None and names[name] in known}
     if table.series or not plans:
-        table = announced(
-            replace(table, plans={k: v for k, v in table.plans.items() if k not in plans}).without_plans(), options
-        )
-    inputs: dict[str, dict[Any, Any]] = {}
-    for role, group in table.inputs.items():
-        inputs[role] = {
-            names[name]: _as_known(model, role, names[name], one) for name, one in zip(table.names, group, strict=True)
-        }
-    for name, plan in plans.items():
-        inputs["series"][names[name]] = None
-        inputs.setdefault("future_covariates", {})[names[name]] = _as_known(
-            model, "future_covariates", names[name], plan
-        )
-    return {role: group for role, group in inputs.items() if group}
+        others = {name: plan for name, plan in table.plans.items() if name not in plans}
+        announced(replace(table, plans=others).without_plans(), options)
+    found = {role: dict(zip(table.names, group, strict=True)) for role, group in table.inputs.items()}
+    found |= {
+        "series": found["series"] | dict.fromkeys(plans),
+        "future_covariates": found.get("future_covariates", {}) | plans,
+    }
+    inputs = {
+        role: {names[name]: one and _as_known(model.state, role, names[name], one) for name, one in group.items()}
+        for role, group in found.items()
+        if group
+    }
+    if table.layout.absent_as_zero and table.series and (history := model.state.history):
+        # A known series had zeros from where this table starts, even if it has no row there, or none at all.
+        own = Panel([], table.series)
+        for name, old in zip(history.names, history.series, strict=True):
+            new, first = inputs["series"].get(name), max(own.start, old.end_time() + old.freq)
+            times = pd.date_range(first, new.start_time() if new else own.end, freq=old.freq, name=old.time_index.name)
+            if len(times) and (new or len(inputs) == 1):
+                zeros = old.with_times_and_values(times, np.zeros((len(times), old.width)))
+                inputs["series"][name] = overlay(repr(name), [zeros, new]) if new else zeros
+    return inputs
 
 
-def _as_known(model: TemporalPromptForecaster, role: str, name: Any, series: TimeSeries) -> TimeSeries:
+def _as_known(state: ModelState, role: str, name: Name, series: TimeSeries) -> TimeSeries:
     """With the model's spelling of its name, and the model's names for its columns if the table shares none."""
-    state, history = model.state, model.state.history
-    columns = state.schema.columns.get(role, [[]])
-    own = (
-        getattr(history, role)[history.positions[name]]
-        if history and name in history.positions and columns[0]
-        else None
-    )
-    wanted = list(own.components) if own else columns[0] if len(columns) == 1 else []
-    if len(wanted) == series.width and not set(wanted) & set(series.components):
-        series = series.with_columns_renamed(list(series.components), wanted)
-    return series.with_metadata(own.metadata) if own else series
+    columns, history = state.schema.columns.get(role, []), state.history
+    if columns and history and name in history.positions:
+        own = getattr(history, role)[history.positions[name]]
+        columns, series = [list(own.components)], series.with_metadata(own.metadata)
+    if len(columns) == 1 and len(columns[0]) == series.width and not set(columns[0]) & set(series.components):
+        return series.with_columns_renamed(list(series.components), columns[0])
+    return series

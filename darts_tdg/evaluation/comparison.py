@@ -83,10 +83,8 @@ def compare(
     if not model.model_created:
         if (start := read_time("start", start, panel)) is None:
             start = default_start(model.config, panel, test_periods, forecast_horizon, stride)
-        if not len(training := panel.before(start)):
-            raise ValueError(f"`start` is {start}, so there is no data before it to fit the model on.")
         _say(verbose, "Fitting the model on the data before the start.")
-        model = model.untrained_model().fit(**training.arguments(), verbose=verbose)
+        model = model.untrained_model().fit(**panel.before(start, required=True).arguments(), verbose=verbose)
 
     state = model.state
     start = first_origin(state, panel, start)

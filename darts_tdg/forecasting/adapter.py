@@ -287,7 +287,7 @@ class DartsAdapter(TorchForecastingModel):
             panel = self.panel(*map(given.get, ROLES), weights, pieces=False)
             origins = [_time_at(one, _steps_before(one, start, given.get("start_format"))) for one in panel.series]
             options = {"verbose": given.get("verbose", False)} | (given.pop("fit_kwargs", None) or {})
-            model = self.untrained_model().fit(**panel.before(min(origins)).arguments(), **options)
+            model = self.untrained_model().fit(**panel.before(min(origins), required=True).arguments(), **options)
             if len(panel) > 1:
                 given["series"] = panel.arguments()["series"]
         elif start is None:

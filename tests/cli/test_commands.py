@@ -188,7 +188,7 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
     saved, new = Path("model.pt").read_bytes(), table[182:]
     faults = {
         "no column 'mw'": new.rename(columns={"mw": "kw"}),
-        "must hold finite numbers": new.assign(mw="n.v."),
+        "holds no finite number": new.assign(mw="n.v."),
         "far outside": new.assign(mw=1000 * new["mw"]),
         "their units": new.assign(mw=new["mw"] / 1000),
         "keeps its step of 'D'": new.assign(date=pd.date_range("2020-07-01", periods=len(new), freq="h")),

@@ -64,7 +64,8 @@ def test_predict_continues_the_training_series(model, train, n):
 
 
 @pytest.mark.parametrize("horizon", [3, 9])
-def test_batched_backtest_equals_one_forecast_at_a_time(model, series, horizon, monkeypatch):
+def test_batched_backtest_equals_one_forecast_at_a_time(either_model, series, horizon, monkeypatch):
+    model = either_model
     slow = backtest_values(model, series, stride=17, forecast_horizon=horizon, enable_optimization=False)
     monkeypatch.setattr(TemporalPromptForecaster, "predict", None)  # the batched path never calls it
     assert_close(backtest_values(model, series, stride=17, forecast_horizon=horizon), slow)

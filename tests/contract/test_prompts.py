@@ -11,6 +11,7 @@ from darts_tdg import TemporalPromptForecaster
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt
 from tests.helpers import (
     LOOK_BACK,
+    assert_close,
     assert_differ,
     backtest_values,
     base_weights,
@@ -79,7 +80,8 @@ def test_a_fitted_base_stays_bit_identical_and_gives_its_exact_output(base, seri
     assert_differ(backtest_values(model, series, stride=9), plain)
 
 
-def test_saving_and_updating(model, series, tmp_path):
+def test_saving_and_updating(either_model, series, tmp_path):
+    model = either_model
     model.save(tmp_path / "model.pt")
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
     assert loaded.predict(6) == model.predict(6)
@@ -87,7 +89,13 @@ def test_saving_and_updating(model, series, tmp_path):
     assert loaded.report_.cutoff == series.time_index[229]
 
 
-def test_data_after_an_origin_never_changes_its_forecast(model, series):
+def test_a_backtest_with_updates_equals_updates_by_hand(either_model, series):
+    found = backtest_values(either_model, series[:230], stride=31, retrain="update")
+    assert_close(found[1], copy.deepcopy(either_model).update(series[182:213]).predict(found.shape[1]).values())
+
+
+def test_data_after_an_origin_never_changes_its_forecast(either_model, series):
+    model = either_model
     changed = with_values_at(series, slice(182, None), 1e4)
     first, second = (backtest_values(model, one, stride=30, forecast_horizon=9) for one in (series, changed))
     np.testing.assert_array_equal(first[0], second[0])

@@ -12,7 +12,7 @@ changes = st.one_of(st.just(np.nan), st.floats(-1e6, 1e6))
 @pytest.fixture(scope="module")
 def model(base, train):
     encoders = {"cyclic": {"past": ["dayofweek"]}}
-    model = tiny(base, add_encoders=encoders, use_reversible_instance_norm=False)
+    model = tiny(base, add_encoders=encoders, use_reversible_instance_norm=False, **UNBLENDED)
     return model.fit([train, daily(182, seed=2) + 3], past_covariates=COVARIATE)
 
 
@@ -34,8 +34,7 @@ def test_data_after_an_origin_never_changes_its_forecast(model, series, origin, 
     assert_close(model.predict(horizon, series[:origin], COVARIATE[:origin]).values(), expected)
 
 
-def test_the_last_step_before_an_origin_does_count(base, series, train):
-    model = tiny(base, **UNBLENDED).fit(train, COVARIATE)
+def test_the_last_step_before_an_origin_does_count(model, series):
     forecast = model.predict(3, series[:200], COVARIATE)
     assert_differ(model.predict(3, with_values_at(series[:200], -1, 70), COVARIATE), forecast)
     assert_differ(model.predict(3, series[:200], with_values_at(COVARIATE, 199, 70)), forecast)
@@ -49,3 +48,24 @@ def test_nor_does_it_when_the_model_is_retrained(series, origin, change):
 
     changed = [with_values_at(one, slice(origin, None), change) for one in (series, COVARIATE)]
     np.testing.assert_array_equal(first_forecast(*changed), first_forecast(series, COVARIATE))
+
+
+@pytest.fixture(scope="module", params=["auto", "paper"])
+def panel_model(request, train):
+    return tiny(method=request.param).fit({"a": train, "b": daily(182, seed=2) + 3}, past_covariates=COVARIATE)
+
+
+@given(origin=st.integers(182, 290), change=st.one_of(st.just(np.nan), st.floats(-50, 150)), stride=st.integers(1, 9))
+def test_nor_does_it_when_the_model_is_updated(panel_model, series, origin, change, stride):
+    """Not through another series, nor through one that is new to the model."""
+    panel, time = {"a": series, "b": daily(305, seed=2) + 3, "new": daily(305, seed=3)[150:]}, series.time_index[origin]
+
+    def early_forecasts(alter):
+        options = {"past_covariates": alter(COVARIATE), "stride": stride, "forecast_horizon": 6, "retrain": "update"}
+        found = panel_model.historical_forecasts(
+            {k: alter(v) for k, v in panel.items()}, **options, last_points_only=False
+        )
+        return [one.values() for own in found for one in own if one.start_time() <= time]
+
+    changed = early_forecasts(lambda one: with_values_at(one, one.time_index >= time, change))
+    np.testing.assert_array_equal(changed, early_forecasts(lambda one: one))

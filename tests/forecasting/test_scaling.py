@@ -5,9 +5,9 @@ from darts.models import TiDEModel
 from darts.utils import likelihood_models as likelihoods
 
 from darts_tdg.units import restore_parameters, target_scaling
-from tests.helpers import assert_close, daily, tiny
+from tests.helpers import UNBLENDED, assert_close, daily, tiny
 
-PLAIN = {"use_reversible_instance_norm": False}  # instance normalisation would hide a wrong scale
+PLAIN = {"use_reversible_instance_norm": False, **UNBLENDED}  # either would hide a wrong scale
 
 
 @pytest.mark.parametrize("factor", [1e5, 1e-4])
@@ -24,11 +24,11 @@ def test_a_large_level_loses_no_precision(model, base, train):
 def test_each_series_has_its_own_scale_in_any_order(train):
     other = daily(182, seed=1)
     first, second = tiny(**PLAIN).fit([train, other]).predict(3, [train, other])
-    model = tiny(**PLAIN).fit([train, other * 1e5])
-    large, small = model.predict(3, [other * 1e5, train])
+    model = tiny(**PLAIN).fit({"small": train, "large": other * 1e5})
+    large, small = model.predict(3, {"large": other * 1e5, "small": train})
     assert_close(small, first)
     assert_close(large, second * 1e5)
-    assert_close(model.predict(3, other[-20:] * 1e5), large)
+    assert_close(model.predict(3, other[-20:] * 1e5), large)  # without a name, it borrows the nearest
 
 
 @pytest.mark.parametrize("factor", [1e5, 1e-4])

@@ -126,9 +126,11 @@ class Panel:
         lists = {field: getattr(self, field) for field in ("names", *ROLES, "sample_weight")}
         return replace(self, **{k: [v[at] for at in positions] for k, v in lists.items() if isinstance(v, list)})  # type: ignore[arg-type]
 
-    def before(self, time: Time, since: Time | None = None) -> Self:
+    def before(self, time: Time, since: Time | None = None, required: bool = False) -> Self:
         """What was known from `since` until just before `time`, without the series that had not begun."""
         targets = [between(series, since, time) for series in self.series]
+        if required and not any(map(len, targets)):
+            raise ValueError(f"`start` is {time}, and there is no data before it to fit the model on.")
         past = self.past_covariates and [between(series, None, time) for series in self.past_covariates]
         return replace(self, series=targets, past_covariates=past).take([at for at, s in enumerate(targets) if len(s)])
 

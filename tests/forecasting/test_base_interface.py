@@ -1,0 +1,75 @@
+"""Everything after `fit` needs no more of a base than its interface."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from darts.explainability import ShapExplainer
+from darts.utils.data import SequentialTorchInferenceDataset
+
+from darts_tdg import forecast_table
+from darts_tdg.forecasting.bases.base import Base
+from darts_tdg.forecasting.updating import update
+from tests.helpers import CUTOFF, HORIZON, LOOK_BACK, assert_close, daily, tiny
+
+PANEL = {"a": daily(305), "b": daily(305, 1) * 100}
+
+
+class LastWeek(Base):
+    def __init__(self, shape):
+        self.shape, self.batches = shape, []
+
+    def forecast(self, batch, prompt, options):
+        self.batches.append(batch)
+        return batch.past_target[None, :, -7:][:, :, : options.steps]
+
+
+@pytest.fixture
+def model():
+    fitted = tiny().fit({name: series[:182] for name, series in PANEL.items()})
+    return fitted.with_state(replace(fitted.state, base=LastWeek(fitted.state.base.shape), prompts=None))
+
+
+def test_a_base_on_arrays_predicts_updates_and_backtests(model):
+    table = forecast_table(model, PANEL, update=True)
+    expected = [
+        PANEL[name][time - pd.Timedelta(days=7)].first_value() for name, time in table[["series", "time"]].values[::50]
+    ]
+    assert_close(table["forecast"].to_numpy()[::50], expected)
+    assert_close(model.update(PANEL).predict(HORIZON)[1], PANEL["b"].values()[-7:-3, :, None])
+
+
+def test_every_window_carries_its_series_and_its_time(model):
+    model.historical_forecasts(PANEL, start=CUTOFF, stride=31, retrain=False)
+    [batch] = model.state.base.batches
+    assert batch.series.tolist() == ["a"] * 4 + ["b"] * 4
+    assert pd.Index(batch.origin[:2]).tolist() == [CUTOFF, pd.Timestamp("2020-08-01")]
+    assert batch.period.tolist() == [6, 7, 8, 9] * 2
+    assert np.abs(batch.past_target).max() < 5
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_an_update_is_a_pure_function(series, train, method):
+    model = tiny(method=method).fit(train)
+    state, packed = model.state, model.state.prompts.pack()
+    first, second = (update(state, model.panel(series), model.runner()).prompts.pack() for _ in range(2))
+    np.testing.assert_equal(first, second)
+    np.testing.assert_equal(state.prompts.pack(), packed)
+    assert (state.report.cutoff, len(state.history.series[0]), state.seen[0][-1][1]) == (
+        train.end_time(),
+        182,
+        train.end_time(),
+    )
+
+
+def test_darts_own_tools_get_the_same_forecasts(train):
+    model = tiny().fit(train)
+    dataset = SequentialTorchInferenceDataset(train, n=6, input_chunk_length=LOOK_BACK, output_chunk_length=HORIZON)
+    assert_close(model.predict_from_dataset(6, dataset)[0], model.predict(6))
+    explained = (
+        ShapExplainer(model, background_num_samples=20).explain(train[-LOOK_BACK - 3 :]).get_shap_explanation_object(1)
+    )
+    assert explained.values[-1].sum() + explained.base_values[-1] == pytest.approx(
+        model.predict(1).first_value(), rel=1e-4
+    )
