@@ -12,10 +12,8 @@ from darts_tdg.evaluation.comparison import compare
 def run(options: Namespace) -> None:
     """Test a model on the last periods of a table, and print the verdict."""
     table = first_table(options)
-    test = {name: getattr(options, name) for name in ("test_periods", "stride", "skip")}
-    result = compare(
-        new_model(options), **table.inputs, **test, metric=getattr(metrics, options.metric), verbose=not options.quiet
-    )
+    test = {"test_periods": options.test_periods, "stride": options.stride, "metric": getattr(metrics, options.metric)}
+    result = compare(new_model(options), **table.inputs, **test, skip=options.skip, verbose=not options.quiet)
     print(result)
     if options.report:
         result.to_html(options.report, f"{options.data.name}: {wording.names(table.layout.target, 4)}", options.notes)

@@ -1,6 +1,7 @@
 """Reading a table for a fitted model: in the columns that it remembers, and with its series under their names."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -98,26 +99,24 @@ def _by_name(model: TemporalPromptForecaster, table: Table, options: Namespace) 
     if table.series or not plans:
         others = {name: plan for name, plan in table.plans.items() if name not in plans}
         announced(replace(table, plans=others).without_plans(), options)
-    found = {role: dict(zip(table.names, group, strict=True)) for role, group in table.inputs.items()}
-    found |= {
-        "series": found["series"] | dict.fromkeys(plans),
-        "future_covariates": found.get("future_covariates", {}) | plans,
-    }
-    inputs = {
-        role: {names[name]: one and _as_known(model.state, role, names[name], one) for name, one in group.items()}
-        for role, group in found.items()
-        if group
-    }
-    if table.layout.absent_as_zero and table.series and (history := model.state.history):
-        # A known series had zeros from where this table starts, even if it has no row there, or none at all.
-        own = Panel([], table.series)
-        for name, old in zip(history.names, history.series, strict=True):
-            new, first = inputs["series"].get(name), max(own.start, old.end_time() + old.freq)
-            times = pd.date_range(first, new.start_time() if new else own.end, freq=old.freq, name=old.time_index.name)
-            if len(times) and (new or len(inputs) == 1):
-                zeros = old.with_times_and_values(times, np.zeros((len(times), old.width)))
-                inputs["series"][name] = overlay(repr(name), [zeros, new]) if new else zeros
+    inputs: dict[str, dict[Name, Any]] = {"series": dict.fromkeys(names[name] for name in plans)}
+    found = [(role, *pair) for role, group in table.inputs.items() for pair in zip(table.names, group, strict=True)]
+    for role, name, series in [*found, *(("future_covariates", *pair) for pair in plans.items())]:
+        inputs.setdefault(role, {})[names[name]] = _as_known(model.state, role, names[name], series)
+    if table.layout.absent_as_zero and table.series and model.state.history:
+        inputs["series"] |= _with_zeros(model.state.history, inputs, Panel([], table.series))
     return inputs
+
+
+def _with_zeros(history: Panel, inputs: dict[str, dict[Name, Any]], table: Panel) -> Iterator[tuple[Name, TimeSeries]]:
+    """A known series was zero from where the table starts to its first row, or throughout if it has none."""
+    start, end = table.start, table.end
+    for name, old in zip(history.names, history.series, strict=True):
+        new = inputs["series"].get(name)
+        times = pd.date_range(max(start, old.end_time() + old.freq), new.start_time() if new else end, freq=old.freq)
+        if len(times) and (new or len(inputs) == 1):  # without a row, it would lack its covariates
+            zeros = old.with_times_and_values(times, np.zeros((len(times), old.width)))
+            yield name, overlay(repr(name), [zeros, new]) if new else zeros
 
 
 def _as_known(state: ModelState, role: str, name: Name, series: TimeSeries) -> TimeSeries:

@@ -5,11 +5,14 @@ import os
 import pickle
 import signal
 import sys
+import zipfile
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from darts_tdg.cli.arguments import build_parser
-from darts_tdg.cli.paths import check_paths
+from darts_tdg.files import WORKBOOK_ENDINGS, check_writable, holds_a_model
 from darts_tdg.wording import notes_to, spelled_as_flags
 
 _EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError, pickle.UnpicklingError)
@@ -29,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.disable(logging.ERROR)
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left behind
     try:
-        check_paths(vars(options))
+        _check_paths(vars(options))
         with spelled_as_flags(), notes_to(show):
             import_module(f"darts_tdg.cli.{options.command}").run(options)
         sys.stdout.flush()
@@ -45,3 +48,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logging.disable(quiet)
         signal.signal(signal.SIGTERM, terminate)
     return 0
+
+
+def _check_paths(options: dict[str, Any]) -> None:
+    """Catch slips in the names of files before any long work, and before anything is lost."""
+    command, model, data = options["command"], options.get("model"), options.get("data")
+    if model and data and _is_model(data) and not _is_model(model):
+        raise ValueError(f"The model comes before the data: darts-tdg {command} {data} {model}")
+    inputs = [data, model if command != "update" else None]
+    for path in filter(None, map(options.get, ("out", "report", "plot"))):
+        check_writable(path)
+        if path.suffix.lower() in WORKBOOK_ENDINGS:
+            raise ValueError(f"Cannot write {path} as a workbook. Choose another ending.")
+        if not path.is_file() or not path.stat().st_size:
+            continue
+        if any(given and given.exists() and path.samefile(given) for given in inputs):
+            raise ValueError(f"Writing to {path} would overwrite an input. Choose another name.")
+        if _is_model(path) != (command in ("fit", "update")):
+            what = "a model" if _is_model(path) else "a file that is not a model"
+            raise ValueError(f"Writing to {path} would overwrite {what}. Choose another name, or delete it first.")
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return holds_a_model(archive)
+    except (OSError, zipfile.BadZipFile):
+        return path.suffix == ".pt"  # a damaged one

@@ -12,7 +12,7 @@ import pandas as pd
 from darts_tdg.evaluation.bootstrap import block_length, suffices
 from darts_tdg.forecasting.defaults import season_length
 from darts_tdg.forecasting.panel.panel import Panel
-from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.periods import Time, Timeline, make_calendar
 from darts_tdg.wording import option
@@ -53,9 +53,7 @@ class BacktestPlan:
             positions.append(own)
             times.append(index.to_numpy()[own])
         numbers = np.arange(len(panel)).repeat(list(map(len, positions)))
-        origins = pd.DataFrame(
-            {"series": numbers, "position": np.concatenate(positions), "time": np.concatenate(times)}
-        )
+        origins = pd.DataFrame({"series": numbers, "position": np.hstack(positions), "time": np.hstack(times)})
         if origins.empty:
             raise ValueError(
                 f"There is nothing to score: no series has {shape.shift + horizon} steps from {start} on"
@@ -63,6 +61,10 @@ class BacktestPlan:
             )
         origins["period"] = state.timeline.periods(pd.Index(origins["time"]))
         return cls(panel, state.timeline, origins, horizon, shape.shift, stride)
+
+    def rows(self, windows: Windows) -> np.ndarray:
+        """The window of each origin."""
+        return windows.rows_at(self.origins["series"].to_numpy(), self.origins["position"].to_numpy())
 
     @cached_property
     def steps(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.bases.training import FitOptions, train_base
 from darts_tdg.forecasting.defaults import season_length, window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.windows import forward_fill
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.forecasting.updating import take_in
@@ -48,20 +48,12 @@ def fine_tuned(model: TemporalPromptForecaster, state: ModelState, panel: Panel)
     state, windows, rows = take_in(replace(state, base=copy.deepcopy(state.base)), panel)
     if windows is None or (network := state.base.network) is None or len(rows) == 0:
         return state
-    settings, samples = (
-        network.base.optimizer_kwargs,
-        WindowSource.of(windows, state.scaling, network.dtype).samples(rows),
-    )
+    samples = WindowSource.of(windows, state.scaling, network.dtype).samples(rows)
+    settings, options = network.base.optimizer_kwargs, FitOptions(FINE_TUNING_EPOCHS, model.batch_size)
     network.base.optimizer_kwargs = settings | {"lr": FINE_TUNING_RATE * settings.get("lr", 1e-3)}
     network.base.lr_scheduler_cls = None
     with seeded(0):
-        train_base(
-            network.requires_grad_(True),
-            samples,
-            None,
-            FitOptions(FINE_TUNING_EPOCHS, model.batch_size),
-            model.runner(),
-        )
+        train_base(network.requires_grad_(True), samples, None, options, model.runner())
     network.requires_grad_(False).base.optimizer_kwargs = settings
     return state
 
@@ -89,15 +81,12 @@ def fit_stock(model: Any, training: Panel, **arguments: Any) -> Any:
     """Fit a global Darts model on the series of `training` that are long enough for it, and on real labels only."""
     need = model.min_train_series_length
     if not len(raw := training.take([at for at, series in enumerate(training.series) if len(series) >= need])):
-        raise ValueError(
-            f"No series has the {need} steps before the test that {type(model).__name__} needs. Start later."
-        )
+        raise ValueError(f"No series has the {need} steps of training data that {type(model).__name__} needs.")
     groups = dict(inputs_for(model, filled(raw)).roles())
     if model.supports_sample_weight and any(np.isnan(series.values(copy=False)).any() for series in raw.series):
         groups["sample_weight"] = [_real_labels(series, need) for series in raw.series]
-    model.fit(
-        **{role: group[0] if len(raw) == 1 else group for role, group in groups.items()}, **arguments, verbose=False
-    )
+    arguments |= {role: group[0] if len(raw) == 1 else group for role, group in groups.items()}
+    model.fit(**arguments, verbose=False)
     return model
 
 
@@ -142,9 +131,7 @@ def fits_once(model: Any) -> bool:
 
 def inputs_for(model: Any, panel: Panel) -> Panel:
     """`panel` without the covariates that `model` does not take."""
-    unused: Any = {
-        role: None for role, _ in panel.roles() if role != "series" and not getattr(model, f"supports_{role}")
-    }
+    unused: Any = {role: None for role in ROLES[1:] if not getattr(model, f"supports_{role}")}
     return replace(panel, **unused)
 
 

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from darts_tdg import wording
 from darts_tdg.evaluation import rivals
 from darts_tdg.evaluation.plan import BacktestPlan
+from darts_tdg.evaluation.verdict import PROMPTED
 from darts_tdg.forecasting.backtesting import update_times, walk_forward
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.panel import Panel
@@ -31,21 +32,11 @@ FROM_SCRATCH = ("base", "fine_tuned", "retrained")  # they start from one base, 
 
 @dataclass
 class Outcome:
-    """What one job has found.
-
-    Attributes
-    ----------
-    forecasts
-        The name of a row, some origins, and its forecasts there.
-    fits
-        The name of a row, a number of fits or updates, and their seconds.
-    updated
-        The model after its last update, if the job made that.
-    """
+    """What one job has found: `forecasts` as (row, origins, values), and `fits` as (row, count, seconds)."""
 
     forecasts: list[tuple[str, Any, np.ndarray]] = field(default_factory=list)
     fits: list[tuple[str, int, float]] = field(default_factory=list)
-    updated: TemporalPromptForecaster | None = None
+    updated: Any = None  # the model after its last update, if the job made that
 
     @contextmanager
     def timing(self, *rows: str, fits: int = 1) -> Iterator[None]:
@@ -66,61 +57,40 @@ class ComparisonRunner:
 
     def planned_fits(self) -> dict[str, int]:
         """How many fits and updates are still to come, for each row that needs its own."""
-        updates, refits = (
-            len(update_times(self.model.state, self.plan.origins["time"].max())),
-            len(self._stale_periods()),
-        )
-        counts = {"updated": updates, "base": 1, "fine_tuned": refits, "retrained": refits, "linear": 1}
-        needed = {*self.names, *["base"] * any(name in FROM_SCRATCH for name in self.names)}
-        planned = {name: count for name, count in counts.items() if name in needed}
-        return planned | {
-            name: 1 if rivals.fits_once(one) else len(self.plan.origins) for name, one in self.others.items()
-        }
+        origins, refits = self.plan.origins, len(self._stale_periods())
+        counts = {"updated": len(update_times(self.model.state, origins["time"].max())), "base": 1}
+        counts |= {"fine_tuned": refits, "retrained": refits, "linear": 1}
+        counts |= {name: 1 if rivals.fits_once(other) else len(origins) for name, other in self.others.items()}
+        needed = {*self.names, *self.others, *["base"] * any(name in FROM_SCRATCH for name in self.names)}
+        return {name: count for name, count in counts.items() if name in needed}
 
-    def run(
-        self, n_jobs: int | None, verbose: bool
-    ) -> tuple[dict[str, np.ndarray], pd.DataFrame, TemporalPromptForecaster]:
+    def run(self, n_jobs: int | None, verbose: bool) -> tuple[dict[str, np.ndarray], pd.DataFrame, Any]:
         """Each row's forecasts; a table of its `fits` and `fit_seconds`; and the model after its last update."""
-        jobs: list[tuple] = [("_follow_base",)] * any(name in FROM_SCRATCH for name in self.names)  # the longest first
-        jobs += [("_retrain", *period) for period in self._stale_periods() if "retrained" in self.names]
-        jobs += [
-            ("_follow_prompts",),
-            *(("_backtest", name) for name in self.names if name in ("seasonal_naive", "linear")),
-        ]
-        jobs += [("_backtest", name) for name in self.others]
-        as_they_end = "generator" if get_active_backend()[0].supports_return_generator else "list"
-        done = Parallel(n_jobs, return_as=as_they_end, pre_dispatch="n_jobs")(delayed(self._job)(*job) for job in jobs)
-        outcomes = list(tqdm(done, "Comparing", len(jobs), disable=not verbose))
         forecasts = {name: np.full(self.plan.actuals.shape, np.nan) for name in [*self.names, *self.others]}
-        costs = pd.DataFrame({"fits": 0, "fit_seconds": 0.0}, index=list(forecasts))
-        for outcome in outcomes:
+        jobs: list[tuple] = [(self._follow_base,)] * any(name in FROM_SCRATCH for name in self.names)  # the longest
+        jobs += [(self._retrain, *period) for period in self._stale_periods() if "retrained" in self.names]
+        jobs += [(self._follow_prompts,)]
+        jobs += [(self._backtest, name) for name in forecasts if name not in (*PROMPTED, *ESSENTIAL, *FROM_SCRATCH)]
+        as_they_end = "generator" if get_active_backend()[0].supports_return_generator else "list"
+        done = Parallel(n_jobs, return_as=as_they_end, pre_dispatch="n_jobs")(delayed(_run)(*job) for job in jobs)
+        costs, updated = pd.DataFrame({"fits": 0, "fit_seconds": 0.0}, index=list(forecasts)), None
+        for outcome in tqdm(done, "Comparing", len(jobs), disable=not verbose):
+            updated = outcome.updated or updated
             for name, origins, values in outcome.forecasts:
                 forecasts[name][origins] = values
             for name, fits, seconds in (fit for fit in outcome.fits if fit[0] in forecasts):
                 costs.loc[name] += (fits, seconds)
-        return forecasts, costs.astype({"fits": int}), next(one.updated for one in outcomes if one.updated)
-
-    def _job(self, method: str, *arguments: Any) -> Outcome:
-        with quiet_lightning(), wording.muted():
-            getattr(self, method)(outcome := Outcome(), *arguments)
-        return outcome
+        return forecasts, costs.astype({"fits": int}), updated
 
     def _follow_prompts(self, outcome: Outcome) -> None:
         """The model and its ablations, which share its windows. The updates are those of `retrain="update"`."""
         model = copy.deepcopy(self.model)
         state, record, stages = model.state, self._recorder(outcome, model), model.report_.seconds
-        outcome.fits += [
-            (name, 1, sum(stages.values())) for name in ("left_alone", "updated", "generic_only", "last_prompt")
-        ]
-        outcome.fits += [
-            ("without_prompts", 1, sum(stages[stage] for stage in stages if stage.startswith("Base model")))
-        ]
-        for name, variant in {
-            "left_alone": state,
-            "without_prompts": state.ablated(None),
-            "generic_only": state.ablated("generic"),
-        }.items():
-            record(name, variant, slice(None))
+        base_seconds = sum(seconds for stage, seconds in stages.items() if stage.startswith("Base model"))
+        outcome.fits += [("without_prompts", 1, base_seconds), *((name, 1, sum(stages.values())) for name in PROMPTED)]
+        record("left_alone", state, slice(None))
+        record("without_prompts", state.ablated(None), slice(None))
+        record("generic_only", state.ablated("generic"), slice(None))
         steps = walk_forward(state, self.plan.panel, pd.Index(self.plan.origins["time"]), model.runner())
         for number in range(self.planned_fits()["updated"] + 1):
             with outcome.timing("updated", "last_prompt", fits=min(number, 1)):
@@ -174,7 +144,7 @@ class ComparisonRunner:
         plan, steps = self.plan, self.plan.shift + self.plan.horizon - model.output_chunk_shift
         options = replace(model.forecast_options(steps, 1 if model.likelihood is None else rivals.SAMPLES), median=True)
         windows = model.state.windows(encode(model.state, rivals.inputs_for(model, plan.panel), steps), steps)
-        rows = windows.rows_at(*plan.origins[["series", "position"]].to_numpy().T)
+        rows = plan.rows(windows)
 
         def record(name: str, state: ModelState, origins: Any) -> None:
             if name in self.names or name in self.others:
@@ -192,3 +162,9 @@ class ComparisonRunner:
 
     def _known(self, until: Time) -> Panel:
         return self.plan.panel.before(until, since=self.plan.timeline.start)
+
+
+def _run(job: Callable[..., None], *arguments: Any) -> Outcome:
+    with quiet_lightning(), wording.muted():
+        job(outcome := Outcome(), *arguments)
+    return outcome

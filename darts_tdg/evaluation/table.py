@@ -46,14 +46,11 @@ def forecast_table(
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
     check_positive(stride=stride)
-    state, panel, steps = (
-        model.state,
-        model.panel(series, past_covariates, future_covariates),
-        model.output_chunk_length,
-    )
+    state, steps = model.state, model.output_chunk_length
+    panel = model.panel(series, past_covariates, future_covariates)
     windows = state.windows(encode(state, panel, steps), steps)
     plan = BacktestPlan.of(state, panel, first_origin(state, panel, start), read_time("end", end, panel), steps, stride)
-    rows = windows.rows_at(*plan.origins[["series", "position"]].to_numpy().T)
+    rows = plan.rows(windows)
     options = model.forecast_options(steps, parameters=model.likelihood is not None)
     forecasts = backtest(state, panel, windows, rows, options, model.runner() if update else None)
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-_PROMPTED = ("left_alone", "updated", "generic_only", "last_prompt")
+PROMPTED = ("left_alone", "updated", "generic_only", "last_prompt")
 NEGLIGIBLE = 0.005
 
 
@@ -30,7 +30,7 @@ def verdict(overall: pd.DataFrame, metric: str) -> str:
     if "retrained" in errors:
         clear = overall["low"]["retrained"] > 0 or overall["high"]["retrained"] < 0
         parts.append(f"against retraining it is {against('retrained')}{'' if clear else ', within the noise'}")
-    better = errors[(overall["high"] < 0) & ~errors.index.isin([*_PROMPTED, "without_prompts", "retrained"])]
+    better = errors[(overall["high"] < 0) & ~errors.index.isin([*PROMPTED, "without_prompts", "retrained"])]
     if len(better):
         parts.append(f"{better.idxmin()} does better, by {1 - better.min() / errors['updated']:.1%}")
     return "; ".join(parts) + "."

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from inspect import signature
+from operator import attrgetter
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -192,10 +193,8 @@ class DartsAdapter(TorchForecastingModel):
         super().to_cpu()
         kept = {k: v for k, v in (self.config.spec.params.get("pl_trainer_kwargs") or {}).items() if k != "devices"}
         params = {"pl_trainer_kwargs": kept | {"accelerator": "cpu"}}
-        self.config, self._model_params = (
-            replace(self.config, spec=self.config.spec.with_params(params)),
-            self._model_params | params,
-        )
+        self.config = replace(self.config, spec=self.config.spec.with_params(params))
+        self._model_params = self._model_params | params
         if self.model is not None:
             self._adopt(replace(self.state, spec=self.state.spec.with_params(params)))
 
@@ -205,10 +204,8 @@ class DartsAdapter(TorchForecastingModel):
         """The series, covariates and weights of a call, named as this model knows them. See `Panel.gather`."""
         if self.model is None:
             return Panel.gather(*inputs, period=self.config.period, pieces=pieces)
-        state = self.state
-        return Panel.gather(
-            *inputs, period=state.timeline.period, known=state.names, history=state.history, pieces=pieces
-        )
+        known: dict[str, Any] = {"known": self.state.names, "history": self.state.history}
+        return Panel.gather(*inputs, period=self.state.timeline.period, pieces=pieces, **known)
 
     def runner(self, verbose: bool | None = False, loader_kwargs: dict[str, Any] | None = None) -> Runner:
         """What runs the stages of training and the updates, with this model's Lightning settings."""
@@ -275,17 +272,14 @@ class DartsAdapter(TorchForecastingModel):
     def _for_updates(self, given: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The fitted model, and the arguments that take Darts to `_optimized_historical_forecasts` with updates."""
         if given.get("train_length") or given.get("val_length"):
-            raise ValueError(
-                "`train_length` and `val_length` are for retraining. `retrain='update'` uses all new data."
-            )
+            raise ValueError("`train_length` and `val_length` are for retraining, and not for `retrain='update'`.")
         model, weights, start = self, given.pop("sample_weight", None), given.get("start")
         if self.model is None:
             if start is None or given.get("data_transformers"):
-                raise ValueError(
-                    "With `retrain='update'`, an unfitted model needs `start` and takes no `data_transformers`."
-                )
+                raise ValueError("To be updated, an unfitted model needs `start` and takes no `data_transformers`.")
             panel = self.panel(*map(given.get, ROLES), weights, pieces=False)
-            origins = [_time_at(one, _steps_before(one, start, given.get("start_format"))) for one in panel.series]
+            form = given.get("start_format")
+            origins = [one.start_time() + _steps_before(one, start, form) * one.freq for one in panel.series]
             options = {"verbose": given.get("verbose", False)} | (given.pop("fit_kwargs", None) or {})
             model = self.untrained_model().fit(**panel.before(min(origins), required=True).arguments(), **options)
             if len(panel) > 1:
@@ -334,25 +328,11 @@ class DartsAdapter(TorchForecastingModel):
 
     # What Darts asks of a torch model.
 
-    @property
-    def supports_past_covariates(self) -> bool:
-        return self._template.supports_past_covariates
-
-    @property
-    def supports_future_covariates(self) -> bool:
-        return self._template.supports_future_covariates
-
-    @property
-    def supports_static_covariates(self) -> bool:
-        return self._template.supports_static_covariates
-
-    @property
-    def min_input_chunk_length(self) -> int:
-        return self._template.min_input_chunk_length
-
-    @property
-    def extreme_lags(self) -> tuple:
-        return self._template.extreme_lags
+    supports_past_covariates = property(attrgetter("_template.supports_past_covariates"))
+    supports_future_covariates = property(attrgetter("_template.supports_future_covariates"))
+    supports_static_covariates = property(attrgetter("_template.supports_static_covariates"))
+    min_input_chunk_length = property(attrgetter("_template.min_input_chunk_length"))
+    extreme_lags = property(attrgetter("_template.extreme_lags"))
 
     def _extract_model_creation_params(self) -> dict[str, Any]:
         return self._model_params  # Darts would copy the caller's base, which fails or loses its weights
@@ -388,7 +368,3 @@ def _steps_before(series: TimeSeries, start: Any, start_format: str | None) -> i
     if isinstance(start, int | np.integer) and (start_format == "position" or series.has_datetime_index):
         return int(start) if start >= 0 else max(len(series) + int(start), 0)
     return int(series.time_index.searchsorted(start))
-
-
-def _time_at(series: TimeSeries, position: int) -> Any:
-    return series.start_time() + position * series.freq

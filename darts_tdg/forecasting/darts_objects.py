@@ -36,11 +36,7 @@ def as_series(
     last_points
         Whether to give one series of each forecast's last step.
     """
-    labels = {
-        "components": target.components,
-        "static_covariates": target.static_covariates,
-        "hierarchy": target.hierarchy,
-    }
+    labels = {name: getattr(target, name) for name in ("components", "static_covariates", "hierarchy")}
     if likelihood is not None:
         labels = {"components": likelihood.component_names(components=target.components)}
     index, steps, values = target.time_index, values.shape[1], values.astype(target.dtype, copy=False)
@@ -81,9 +77,8 @@ class DartsModule(PLForecastingModule):
         periods = np.resize([state.timeline.period_at(time) for time in times], size)
         origins = np.resize([time - state.base.shape.shift * state.schema.freq for time in times], size)
         names = np.full(size, next(iter(state.names.labels)) if len(state.names.labels) == 1 else Unnamed(0), object)
-        options = ForecastOptions(
-            n, Hardware(like.device), size, 1, self.predict_likelihood_parameters, roll_size=roll_size
-        )
+        parameters = self.predict_likelihood_parameters
+        options = ForecastOptions(n, Hardware(like.device), size, parameters=parameters, roll_size=roll_size)
         lowest = np.fmin.reduce(arrays["past_target"], axis=1)
         values = forecast_batch(state, WindowBatch(names, origins, periods, **arrays), lowest, options)
         return torch.from_numpy(values[0]).to(like.dtype)

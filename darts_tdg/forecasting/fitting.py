@@ -43,17 +43,18 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     runner
         Runs the stages of training.
     """
+    # Settle the defaults, and check the data.
     spec = config.spec_for(given)
     model, dtype = spec.model(), spec.dtype(runner.trainer_kwargs.get("precision"))
     shape, schema = WindowShape.of(model), _checked_schema(spec, model, given)
     static, panel = bool(schema.static_covariates), long_enough(given.with_weights(), shape, "series")
 
+    # Cut it into windows, and scale those.
     encoders = copy.deepcopy(spec.trained["encoders"]) if spec.trained else model.initialize_encoders()
     encoded = panel.encoded(encoders)
     timeline = Timeline(config.period_for(panel), panel.start, schema.freq, panel.start, panel.time_zone)
     windows = Windows.of(encoded, shape, timeline, static)
     scaling, missing = _fit_scaling(spec, model, encoded, windows)
-    lowest = dict(zip(given.names, map(_lowest, given.series), strict=True))
     candidates = windows.rows(options.stride, options.max_samples_per_ts)
     rows = _usable_rows("series", windows, candidates)
     first = int(windows.periods[windows.within_period(rows)].min())  # the period that gets the number 0
@@ -65,13 +66,13 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         schema.check(validation)
         validation = long_enough(validation.with_weights(), shape, "val_series")
         checked = Windows.of(validation.encoded(encoders), shape, timeline, static)
-        held_out = WindowSource.of(checked, scaling, dtype).samples(
-            _usable_rows("val_series", checked, checked.rows(options.stride))
-        )
-        data = replace(data, train=source.samples(rows), held_out=held_out)
+        held_out = _usable_rows("val_series", checked, checked.rows(options.stride))
+        checks = WindowSource.of(checked, scaling, dtype).samples(held_out)
+        data = replace(data, train=source.samples(rows), held_out=checks)
     check_period_count(data.n_periods)
     note_gaps(missing, len(candidates) - len(rows), len(candidates))
 
+    # Train the base, and then the prompts.
     sample_shapes = _sample_shapes(spec, schema, windows, rows[0])
     network = PromptedNetwork(spec.network(sample_shapes, schema.static_covariates, dtype), spec.backbone)
     if panel.sample_weight is not None and not network.takes_weights:
@@ -102,7 +103,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         timeline=timeline,
         names=SeriesNames.of(given.series),
         seen={name: real_spans(series, shape.length) for name, series in zip(panel.names, panel.series, strict=True)},
-        lowest=lowest,
+        lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)),
         history=remembered(given, shape, len(given)),
         fit_arguments=options.arguments() | {"val_length": val_length},
         report=FitReport(cutoff, periods, len(rows), skipped, missing, base_steps, remark, runner.seconds),
@@ -112,9 +113,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
 def long_enough(panel: Panel, shape: WindowShape, role: str, required: bool = True) -> Panel:
     """The series that hold a window, with a note on the others. If there is none and one is `required`, an error."""
     lengths, need = np.array([len(series) for series in panel.series]), shape.length
-    parts = (
-        f"{shape.look_back} to read, {f'{shape.shift} to skip, ' * bool(shape.shift)}and {shape.horizon} to forecast"
-    )
+    parts = f"{shape.look_back} to read{f', {shape.shift} to skip' * bool(shape.shift)} and {shape.horizon} to forecast"
     if required and lengths.max() < need:
         raise ValueError(
             f"{panel.describe(int(lengths.argmax()), role)} is too short: it has "

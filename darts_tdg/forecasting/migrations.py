@@ -19,11 +19,7 @@ def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     Series get the names that their remembered steps show, or else their positions.
     """
     old, table = saved["fitted"], saved["table"]
-    kept = {
-        "params": saved["params"],
-        "random_state": saved["random_state"],
-        "table_options": table and table["layout"],
-    }
+    kept = {name: saved[name] for name in ("params", "random_state")} | {"table_options": table and table["layout"]}
     if old is None:
         return kept | {"state": None}
     history = {role: [one] for role, one in zip(ROLES, saved["history"], strict=True) if one}

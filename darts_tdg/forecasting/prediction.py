@@ -13,6 +13,7 @@ from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
 from darts_tdg.forecasting.state import ModelState
+from darts_tdg.forecasting.updating import check_units
 from darts_tdg.units import gives_values, restore_parameters
 
 
@@ -48,9 +49,8 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
     forecasts = np.full(shape, np.nan, targets.dtype)
     ready = np.flatnonzero(~np.any(list(windows.lacking(rows, options.steps).values()), axis=0))
     starts = range(0, len(ready), options.batch_size)
-    torch.empty(
-        (), dtype=torch.int64
-    ).random_()  # as Darts' loader does, so that a seed gives the samples it gives there
+    # Darts' loader draws one number first. So that a seed gives the samples that it gives there, this does too.
+    torch.empty((), dtype=torch.int64).random_()
     with base.running(options):
         for start in tqdm(starts, "Forecasting", disable=not options.verbose or len(starts) < 2):
             own = rows[chosen := ready[start : start + options.batch_size]]
@@ -105,20 +105,13 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
     windows, rows, lacking = _last_rows(state, panel, steps, skip)
     if len(incomplete := np.flatnonzero(np.any(list(lacking.values()), axis=0))) and state.history is not None:
         short, panel = lacking["series"], panel.continued(state.history, incomplete.tolist())
-        ends = [series.end_time() + series.freq for series in given.series]
-        panel = replace(
-            panel, series=[between(series, None, end) for series, end in zip(panel.series, ends, strict=True)]
-        )
-        windows, rows, lacking = _last_rows(state, panel, steps, skip)
+        cut = [between(a, None, b.end_time() + b.freq) for a, b in zip(panel.series, given.series, strict=True)]
+        windows, rows, lacking = _last_rows(state, panel := replace(panel, series=cut), steps, skip)
         for position in np.flatnonzero(short & ~lacking["series"]).tolist():
+            # The scaling copes with a look-back in other units, but not with one in two.
+            check_units(state, panel, position, given.series[position].values(copy=False), lasting=2)
             look_back = panel.series[position].values(copy=False)[-shape.look_back :]
             lacking["series"][position] = np.isnan(look_back).all(axis=1).mean() > 0.5
-            # The scaling copes with a look-back in other units, but not with one in two.
-            if state.scaling.is_foreign(panel.names[position], given.series[position].values(copy=False), lasting=2):
-                raise ValueError(
-                    f"The new values of {panel.describe(position)} are far outside anything in the training data. "
-                    f"Check their units or, if they are right, pass at least {shape.look_back} steps."
-                )
     ready = np.ones(len(panel), bool)
     for role, lacks in lacking.items():
         positions, ready = np.flatnonzero(lacks & ready).tolist(), ready & ~lacks
@@ -138,10 +131,7 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
         wording.note(f"The forecasts read missing values ({', '.join(found)}), which are filled from the past.")
     unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]
     if unknown and len(state.names.labels) > 1:
-        wording.note(
-            "Scaled like the nearest series that the model has learned, for lack of their own: "
-            f"{wording.names(unknown)}."
-        )
+        wording.note(f"Without a scaling of their own, and given that of the nearest series: {wording.names(unknown)}.")
     if "past_covariates" in state.schema.columns and steps > state.base.shape.horizon:
         wording.note(
             "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with `past_covariates` "
@@ -151,23 +141,18 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
 
 def note_ends(state: ModelState, panel: Panel, ragged: bool) -> None:
     """Tell the user of series whose next steps the model has already seen and, if `ragged`, of those that end early."""
-    ends, shown = (
-        dict(zip(panel.names, (series.end_time() for series in panel.series), strict=True)),
-        state.timeline.shown,
-    )
+    ends = {name: series.end_time() for name, series in zip(panel.names, panel.series, strict=True)}
+    latest, shown = panel.end, state.timeline.shown
     if early := [name for name, end in ends.items() if state.seen.get(name) and end < state.seen[name][-1][1]]:
         wording.note(
             f"The model has seen what follows {shown(ends[early[0]])} in {panel.describe(panel.positions[early[0]])}"
             f"{f' and {len(early) - 1:,} more' * (len(early) > 1)}, so the forecast is in-sample."
         )
-    latest = panel.end
     if ragged and (behind := [name for name, end in ends.items() if end < latest]):
         wording.note(f"Forecast from their own last value, which is before {shown(latest)}: {wording.names(behind)}.")
 
 
-def _last_rows(
-    state: ModelState, panel: Panel, steps: int, strict: bool
-) -> tuple[Windows, np.ndarray, dict[str, np.ndarray]]:
+def _last_rows(state: ModelState, panel: Panel, steps: int, strict: bool) -> tuple[Windows, np.ndarray, dict]:
     """With `strict`, a future covariate that has no value over the whole forecast counts as lacking too."""
     windows = state.windows(encode(state, panel, steps, every_origin=False), steps)
     rows = windows.rows_at(np.arange(len(panel)), np.array([len(series) for series in panel.series]))

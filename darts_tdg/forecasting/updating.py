@@ -9,7 +9,7 @@ from darts import TimeSeries
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.fitting import check_period_count, long_enough, note_gaps, real_spans
-from darts_tdg.forecasting.panel.names import Unnamed
+from darts_tdg.forecasting.panel.names import Name, Unnamed
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.windows import Windows
@@ -64,9 +64,7 @@ def take_in(state: ModelState, given: Panel) -> tuple[ModelState, Windows | None
     panel = given.take([given.positions[name] for name in names.labels if name in given.positions]).continued(history)
     if history is not None and (revised := _count_revisions(history, panel)):
         wording.note(f"Took in {wording.count(revised, 'late or revised value')}, which the next forecast may read.")
-    lowest = state.lowest and state.lowest | {
-        name: _lowest(state.lowest.get(name), series) for name, series in zip(panel.names, panel.series, strict=True)
-    }
+    lowest = state.lowest and state.lowest | _lowest(state.lowest, panel)
     everything = panel if history is None else history.replacing(panel)
     state = replace(state, names=names, lowest=lowest, history=remembered(everything, shape, len(names.labels)))
     panel = long_enough(panel, shape, "series", required=history is None)
@@ -82,6 +80,15 @@ def check_identified(state: ModelState, panel: Panel) -> None:
         )
 
 
+def check_units(state: ModelState, panel: Panel, position: int, values: np.ndarray, lasting: int) -> None:
+    """Raise if the new `values` of one series seem to be in other units. See `Scaling.is_foreign`."""
+    if state.scaling.is_foreign(panel.names[position], values, lasting):
+        raise ValueError(
+            f"The new values of {panel.describe(position)} are far outside anything in the training data. Check their "
+            "units, or fit again if they are right."
+        )
+
+
 def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
     shape, seen, report = state.base.shape, dict(state.seen), state.report
     positions, stretches, unseen = [], [], []
@@ -89,7 +96,7 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         outside = _outside(series, seen.get(name, []))
         if not (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any():
             continue
-        _check_units(state, panel, position, new)
+        check_units(state, panel, position, series.values(copy=False)[new], _lasting(series, new, shape.look_back))
         first, last = np.flatnonzero(new)[[0, -1]].tolist()
         stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
         positions.append(position)
@@ -141,20 +148,14 @@ def _check_dates(state: ModelState, panel: Panel) -> None:
         wording.note(f"There is no data between {shown(cutoff)} and {shown(start)}.")
 
 
-def _check_units(state: ModelState, panel: Panel, position: int, new: np.ndarray) -> None:
-    series, lasting = panel.series[position], state.base.shape.look_back
+def _lasting(series: TimeSeries, new: np.ndarray, look_back: int) -> int:
     first, last = series.time_index[np.flatnonzero(new)[[0, -1]]]
-    if series.has_datetime_index and last - first >= LASTING_TIME:
-        lasting = min(lasting, LASTING_VALUES)
-    if state.scaling.is_foreign(panel.names[position], series.values(copy=False)[new], lasting):
-        raise ValueError(
-            f"The new values of {panel.describe(position)} are far outside anything in the training data. Check their "
-            "units, or fit again if they are right."
-        )
+    return min(look_back, LASTING_VALUES) if series.has_datetime_index and last - first >= LASTING_TIME else look_back
 
 
-def _lowest(so_far: np.ndarray | None, series: TimeSeries) -> np.ndarray:
-    return np.fmin(np.nan if so_far is None else so_far, np.fmin.reduce(series.values(copy=False)))
+def _lowest(so_far: dict[Name, np.ndarray], panel: Panel) -> dict[Name, np.ndarray]:
+    pairs = zip(panel.names, panel.series, strict=True)
+    return {name: np.fmin(so_far.get(name, np.nan), np.fmin.reduce(one.values(copy=False))) for name, one in pairs}
 
 
 def _count_revisions(history: Panel, continued: Panel) -> int:

@@ -152,9 +152,8 @@ class CodePrompts(Prompts):
     def unpack(cls, config: dict[str, Any], weights: dict[str, np.ndarray], dtype: torch.dtype) -> Self:
         tensors: dict[str, Any] = {name: torch.tensor(array, dtype=dtype) for name, array in weights.items()}
         kept = {name: value for name, value in config.items() if name not in ("code_size", "generic", "evidence")}
-        return cls(
-            generic=tensors.get("generic"), basis=tensors["basis"], stats=QuadraticStats(**config["evidence"]), **kept
-        )
+        stats = QuadraticStats(**config["evidence"])
+        return cls(generic=tensors.get("generic"), basis=tensors["basis"], stats=stats, **kept)
 
     def vectors(self, periods: np.ndarray) -> np.ndarray:
         return self._path_at(periods) @ self.basis.double().numpy()

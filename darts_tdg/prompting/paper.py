@@ -88,10 +88,9 @@ class PaperPrompts(nn.Module, Prompts):
                 length = max(len(new.seen), own.periods[0] + 1)
                 new.specific = nn.Parameter(new._history(length))
                 new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
-                groups, steps = [{"params": [new.specific], "lr": TOKEN_RATE}], math.ceil(len(own) / 32)
-                runner.refine_prompts(
-                    partial(new.specific_loss, network), groups, own, Budget(min(UPDATE_STEPS, steps))
-                )
+                groups = [{"params": [new.specific], "lr": TOKEN_RATE}]
+                budget = Budget(min(UPDATE_STEPS, math.ceil(len(own) / 32)))
+                runner.refine_prompts(partial(new.specific_loss, network), groups, own, budget)
                 new.seen[own.periods[0]] = True
         return new.requires_grad_(False)
 

@@ -137,7 +137,7 @@ def test_a_second_series_is_not_taken_for_the_first(caplog):
 
 def test_a_short_series_waits_until_it_has_a_window(caplog):
     model = tiny().fit({"old": WHOLE[0][:182], "new": WHOLE[1][177:182]})
-    assert "Too short to learn from, which takes 14 steps (10 to read, and 4 to forecast): 'new'." in caplog.text
+    assert "Too short to learn from, which takes 14 steps (10 to read and 4 to forecast): 'new'." in caplog.text
     assert [one.metadata["series_name"] for one in model.predict(1)] == ["old"]
     assert "No forecast, for lack of the 10 steps before it: 'new'." in caplog.text
     with pytest.raises(ValueError, match="`series` 'new' is too short"):

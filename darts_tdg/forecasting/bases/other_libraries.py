@@ -15,8 +15,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from darts_tdg.extras import library_of, require
 from darts_tdg.forecasting.bases.backbone import Backbone
-from darts_tdg.forecasting.bases.darts_models import linear_site
-from darts_tdg.forecasting.bases.own_models import small_transformer
+from darts_tdg.forecasting.bases.darts_models import linear_site, small_transformer
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.models import PytorchForecastingModel
 from darts_tdg.prompting.sites import Site, Sites, prepend_and_strip_tokens, prepend_tokens

@@ -6,14 +6,13 @@ from typing import Any
 from darts.utils.serialization import add_safe_globals
 
 from darts_tdg.extras import library_of
-from darts_tdg.forecasting.bases import chronos, darts_models, other_libraries, own_models
+from darts_tdg.forecasting.bases import chronos, darts_models, other_libraries
 from darts_tdg.forecasting.bases.backbone import Backbone
 from darts_tdg.prompting.sites import Sites
 
 _BACKBONES: dict[str, Backbone] = {
     **darts_models.BACKBONES,
     **chronos.BACKBONES,
-    **own_models.BACKBONES,
     **other_libraries.BACKBONES,
 }
 # The library and the default network of each model whose `model` argument names a class there.

@@ -183,9 +183,8 @@ class Panel:
         """
         if history is None:
             return self
-        found: list[Any] = [
-            history.positions.get(name, 0 if lend and len(history) == 1 else None) for name in self.names
-        ]
+        lender = 0 if lend and len(history) == 1 else None
+        found: list[Any] = [history.positions.get(name, lender) for name in self.names]
         lent: dict[str, Any] = {"series": list(self.series)}
         for role, old in history.roles():
             if getattr(self, role) is None and None not in found:

@@ -318,11 +318,9 @@ def _times(series: TimeSeries, head: int, tail: int, shift: int) -> np.ndarray:
 
 def _check_covered(panel: Panel, shape: WindowShape, spans: dict[str, np.ndarray]) -> None:
     for role, group in panel.roles():
-        unread, targets = shape.unread(role), spans["series"]
-        for position in np.flatnonzero(
-            (spans[role][:, 0] > targets[:, 0]) | (spans[role][:, 1] < targets[:, 1] - unread)
-        ):
-            raise _uncovered(panel.describe(int(position), role), group[position], panel.series[position], 0, unread)
+        unread, (late, early) = shape.unread(role), (spans[role] - spans["series"]).T
+        for position in np.flatnonzero((late > 0) | (early < -unread)).tolist():
+            raise _uncovered(panel.describe(position, role), group[position], panel.series[position], 0, unread)
 
 
 def _uncovered(what: str, series: TimeSeries, target: TimeSeries, head: int, tail: int) -> ValueError:
