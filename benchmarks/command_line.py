@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.datasets import TASKS, add_data_argument
+from benchmarks.datasets import add_data_argument, hourly
 from darts_tdg import read_series
 
 SPANS = {"load.csv": ("2021", "2023"), "new.csv": ("2024-01", "2024-01"), "recent.csv": ("2024-02-01", "2024-02-02")}
@@ -24,8 +24,7 @@ METERS, HOURS = 200, 25_000
 
 
 def time_commands(data: Path, folder: Path) -> None:
-    task = TASKS["nyc"]
-    load = pd.read_csv(data / "series" / task.file, index_col=task.time, parse_dates=True)[task.target]
+    load = hourly(data, "nyc_load")
     for name, (first, last) in SPANS.items():
         load[first:last].rename("mw").rename_axis("date").to_csv(folder / name)
     for command in COMMANDS:
