@@ -17,7 +17,7 @@ from benchmarks.datasets import add_data_argument
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Prompted
 from darts_tdg.crypto import Market
-from darts_tdg.crypto.features import MIN_VOLATILITY
+from darts_tdg.crypto.market import MIN_VOLATILITY
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.prompting.training import Runner

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.paper_series import DOMAIN_LENGTH
 from benchmarks.paper_sets import HORIZON, LENGTHS, LOOK_BACK, SETS, STRIDE, label_weights
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from benchmarks.workbench import Entry, Prompted, Workbench
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.data.paper_sets import DOMAIN_LENGTH
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.models import TransformerEncoderModel
 from darts_tdg.prompting import paper

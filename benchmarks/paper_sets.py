@@ -11,9 +11,9 @@ from darts import TimeSeries
 from darts.metrics import mse
 from darts.models import TiDEModel, TransformerModel
 
+from benchmarks.paper_series import DOMAIN_LENGTH, mackey_glass, sum_of_cosines
 from benchmarks.runs import add_run_arguments, markdown, run_cases
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.data.paper_sets import DOMAIN_LENGTH, mackey_glass, sum_of_cosines
 from darts_tdg.models import InformerModel, ScaleformerModel
 
 LOOK_BACK = HORIZON = 24

@@ -16,7 +16,7 @@ _ASSET_NAMES = ("asset_id", "asset", "symbol", "ticker")
 _UNIX_UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17}  # with the stamp up to which each is meant; above, nanoseconds
 
 
-def by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
+def split_by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
     if isinstance(bars, Mapping):
         if wrong := [table for table in bars.values() if not isinstance(table, pd.DataFrame)]:
             raise TypeError(f"Each asset's bars must be a DataFrame, received {type(wrong[0]).__name__}.")
@@ -32,7 +32,7 @@ def by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
     return ((name, bars[column == name]) for name in names)
 
 
-def on_grid(asset: Hashable, table: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
+def to_minute_grid(asset: Hashable, table: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
     """`columns` for every minute from the first trade to the last bar, in UTC. Without a trade, prices are NaN."""
     table = table.dropna(how="all")
     bars = pd.DataFrame({name: _numbers(asset, table, name) for name in columns} | {"time": _times(asset, table)})

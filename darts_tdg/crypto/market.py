@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.crypto.bars import MIN_RETURNS, Bars, by_asset, on_grid
-from darts_tdg.crypto.features import stationary_features
-from darts_tdg.crypto.targets import MINUTES, given_target, market_residuals, plain_return
+from darts_tdg.crypto.bars import MIN_RETURNS, Bars, split_by_asset, to_minute_grid
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.models import TransformerEncoderModel
 
@@ -22,6 +20,12 @@ MAX_SILENCE = pd.Timedelta(days=1)
 _COLUMNS = ("high", "low", "close", "volume")
 
 logger = logging.getLogger(__name__)
+MINUTES = 15
+BETA_MINUTES = 3750
+MIN_BETA_MINUTES = 100
+HOUR, DAY = 60, 1440
+MIN_VOLATILITY = 1e-5
+MAX_DEVIATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -54,18 +58,18 @@ class Market:
         if weights is not None and target != "residual":
             raise ValueError(f"`weights` are for `target='residual'`, received `target={target!r}`.")
         columns = (*_COLUMNS, "target") if target == "given" else _COLUMNS
-        grids = {asset: on_grid(asset, table, columns) for asset, table in by_asset(bars)}
+        grids = {asset: to_minute_grid(asset, table, columns) for asset, table in split_by_asset(bars)}
         end = max((grid.index[-1] for grid in grids.values() if len(grid)), default=None)
         returns, features = {}, {}
-        for asset in _with_enough({asset: grid["close"].count() for asset, grid in grids.items()}):
+        for asset in _usable_assets({asset: grid["close"].count() for asset, grid in grids.items()}):
             grid = grids.pop(asset)
             if end - grid.index[-1] <= MAX_SILENCE:  # quiet, but not delisted: its forecasts start with the others'
                 grid = grid.reindex(pd.date_range(grid.index[0], end, freq="min", name="time"))
-            close, features[asset] = grid["close"], stationary_features(grid)
-            returns[asset] = given_target(grid["target"], close) if target == "given" else plain_return(close)
+            close, features[asset] = grid["close"], _stationary_features(grid)
+            returns[asset] = _given_target(grid["target"], close) if target == "given" else _log_return(close)
         if target == "residual":
-            returns = market_residuals(returns, _checked_weights(list(returns), weights))
-        assets = _with_enough({asset: own.count() for asset, own in returns.items()})
+            returns = _market_residuals(returns, _checked_weights(list(returns), weights))
+        assets = _usable_assets({asset: own.count() for asset, own in returns.items()})
         series = [TimeSeries.from_series(returns[a].rename("return"), metadata={"asset": a}) for a in assets]
         return cls(series, [TimeSeries.from_dataframe(features.pop(asset), copy=False) for asset in assets])
 
@@ -84,7 +88,7 @@ class Market:
             raise TypeError(f"`time` must be a date or a timestamp, received {time!r}.")
         series, covariates = (dict(zip(self.assets, part, strict=True)) for part in (self.series, self.past_covariates))
         lengths = {asset: int(own.time_index.searchsorted(cut.tz_localize(None))) for asset, own in series.items()}
-        kept = _with_enough({a: np.isfinite(series[a].values(copy=False)[:n]).sum() for a, n in lengths.items()})
+        kept = _usable_assets({a: np.isfinite(series[a].values(copy=False)[:n]).sum() for a, n in lengths.items()})
         return type(self)([series[a][: lengths[a]] for a in kept], [covariates[a][: lengths[a]] for a in kept])
 
     @staticmethod
@@ -108,7 +112,7 @@ class Market:
         return TemporalPromptForecaster(base, output_chunk_shift=shift, **settings)
 
 
-def _with_enough(counts: dict[Hashable, int]) -> list[Hashable]:
+def _usable_assets(counts: dict[Hashable, int]) -> list[Hashable]:
     """One asset that is new, or hardly traded, must not stop the others."""
     kept = [asset for asset, count in counts.items() if count >= MIN_RETURNS]
     if not kept:
@@ -126,3 +130,51 @@ def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] |
     if sum(weights[asset] > 0 for asset in assets) < 2:
         raise ValueError("A market residual needs at least two assets with a positive weight.")
     return weights
+
+
+def _log_return(close: pd.Series) -> pd.Series:
+    """NaN unless there was a trade at both ends: a stale price would bring in moves from before the span."""
+    return np.log(close).diff(MINUTES).astype(np.float32)
+
+
+def _given_target(target: pd.Series, close: pd.Series) -> pd.Series:
+    """G-Research stamps the return from t + 1 to t + 16 with t."""
+    return target.shift(MINUTES + 1).astype(np.float32).where(_log_return(close).notna())
+
+
+def _market_residuals(
+    returns: Mapping[Hashable, pd.Series], weights: Mapping[Hashable, float]
+) -> dict[Hashable, pd.Series]:
+    """R - beta M, where M is the weighted mean of the returns that exist, in minutes that have at least two."""
+    first, last = min(own.index[0] for own in returns.values()), max(own.index[-1] for own in returns.values())
+    sums = pd.DataFrame(0.0, pd.date_range(first, last, freq="min"), ["weighted", "weight", "count"])
+    for asset, own in returns.items():
+        present = own.notna().to_numpy() * (weights[asset] > 0)
+        parts = np.column_stack([weights[asset] * own.fillna(0), weights[asset] * present, present])
+        sums.loc[own.index[0] : own.index[-1]] += parts
+    market = (sums["weighted"] / sums["weight"]).where(sums["count"] >= 2)
+
+    def residual(own: pd.Series) -> pd.Series:
+        shared = market[own.index[0] : own.index[-1]].where(own.notna())
+        covariance, variance = (v.rolling(BETA_MINUTES, MIN_BETA_MINUTES).mean() for v in (shared * own, shared**2))
+        return (own - covariance / variance.where(variance > 0) * shared).astype(np.float32)
+
+    return {asset: residual(own) for asset, own in returns.items()}
+
+
+def _stationary_features(bars: pd.DataFrame) -> pd.DataFrame:
+    """In a minute without trades, the price stays where it was."""
+    traded = bars["close"].notna()
+    change = np.log(bars["close"]).ffill().diff().fillna(0)
+    hourly, daily = (np.sqrt((change**2).ewm(span=span).mean()).clip(MIN_VOLATILITY) for span in (HOUR, DAY))
+    spread = np.log((bars["high"] / bars["low"]).where((bars["low"] > 0) & (bars["high"] >= bars["low"])))
+    volume = bars["volume"].clip(0).fillna(0)
+    features = {
+        "change": (change / daily).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS),
+        "range": np.log1p(spread.fillna(0) / daily),
+        "volume": np.log1p(volume / volume.ewm(span=DAY).mean()).fillna(0),
+        "traded": traded,
+        "hourly_volatility": np.log(hourly),
+        "daily_volatility": np.log(daily),
+    }
+    return pd.DataFrame(features).astype(np.float32)

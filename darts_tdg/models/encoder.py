@@ -8,13 +8,12 @@ from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PL
 from darts.utils.serialization import add_safe_globals
 from torch import Tensor, nn
 
-from darts_tdg.models.common import TransformerBase, TransformerModule
-from darts_tdg.models.layers import EncoderLayer, LayerSize
+from darts_tdg.models.transformer import EncoderLayer, LayerConfig, TransformerBase, TransformerModule
 from darts_tdg.prompting.positions import sinusoids
 
 
 class _Encoder(nn.Module):
-    def __init__(self, size: LayerSize, layers: int) -> None:
+    def __init__(self, size: LayerConfig, layers: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(layers))
 

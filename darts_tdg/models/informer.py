@@ -9,13 +9,12 @@ from darts.utils.serialization import add_safe_globals
 from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 
-from darts_tdg.models.common import TransformerBase, TransformerModule
-from darts_tdg.models.layers import DecoderLayer, EncoderLayer, LayerSize
+from darts_tdg.models.transformer import DecoderLayer, EncoderLayer, LayerConfig, TransformerBase, TransformerModule
 from darts_tdg.prompting.positions import sinusoids
 
 
 class _Embedding(nn.Module):
-    def __init__(self, features: int, size: LayerSize) -> None:
+    def __init__(self, features: int, size: LayerConfig) -> None:
         super().__init__()
         self.convolution = nn.Conv1d(features, size.width, 3, padding=1, padding_mode="replicate")
         self.dropout = MonteCarloDropout(size.dropout)
@@ -40,7 +39,7 @@ class _Distilling(nn.Module):
 
 
 class _Encoder(nn.Module):
-    def __init__(self, size: LayerSize, layers: int, distil: bool) -> None:
+    def __init__(self, size: LayerConfig, layers: int, distil: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(layers))
         self.between = nn.ModuleList(_Distilling(size.width) if distil else nn.Identity() for _ in range(layers - 1))

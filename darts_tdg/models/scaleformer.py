@@ -10,13 +10,45 @@ from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PL
 from darts.utils.serialization import add_safe_globals
 from torch import Tensor, nn
 
-from darts_tdg.models.adaptive_loss import AdaptiveLoss
-from darts_tdg.models.common import TransformerBase, TransformerModule
 from darts_tdg.models.informer import Informer, InformerModel, checked_label_length, decoder_start
+from darts_tdg.models.transformer import TransformerBase, TransformerModule
 from darts_tdg.units import location_outputs
 
+_MARGIN = 1e-3  # the formula is singular at the shapes 0 (Cauchy) and 2 (Gaussian)
 # What a step holds, as the network is told.
 _KNOWN, _ZERO_FILLED, _FORECAST = 0.0, 0.5, 1.0
+
+
+class AdaptiveLoss(nn.Module):
+    """The negative log-likelihood of each error, with a learned shape and scale for each component."""
+
+    def __init__(self, components: int) -> None:
+        super().__init__()
+        self.latent_shape = nn.Parameter(torch.zeros(components))
+        self.log_scale = nn.Parameter(torch.zeros(components))
+
+    @property
+    def shape(self) -> Tensor:
+        return _MARGIN + (2 - 2 * _MARGIN) * self.latent_shape.sigmoid()
+
+    def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
+        shape = self.shape
+        return (
+            _robust_loss((prediction - target) / self.log_scale.exp(), shape) + self.log_scale + _log_partition(shape)
+        )
+
+
+def _robust_loss(x: Tensor, shape: Tensor) -> Tensor:
+    return (2 - shape) / shape * torch.expm1(shape / 2 * torch.log1p(x.square() / (2 - shape)))
+
+
+def _log_partition(shape: Tensor) -> Tensor:
+    """The log of the integral of exp(-rho), by the midpoint rule in x = tan(angle), where the tails are finite."""
+    count = 128
+    angles = (torch.arange(count).to(shape)[:, None] + 0.5) * math.pi / (2 * count)
+    return torch.logsumexp(-_robust_loss(angles.tan(), shape) - 2 * angles.cos().log(), dim=0) + math.log(
+        math.pi / count
+    )
 
 
 class _ScaleformerModule(TransformerModule):
@@ -56,10 +88,10 @@ class _ScaleformerModule(TransformerModule):
         # A rate or a shape cannot be given its level back, so the network has to see it.
         level = level * any(location_outputs(self.likelihood))
         if guess is None:
-            placeholders = _tagged(nn.functional.pad(ahead, (self.n_targets, 0)), scale, _ZERO_FILLED)
+            placeholders = _with_scale_features(nn.functional.pad(ahead, (self.n_targets, 0)), scale, _ZERO_FILLED)
         else:
-            placeholders = _tagged(torch.cat([guess - level, ahead], dim=2), scale, _FORECAST)
-        past = _tagged(torch.cat([history - level, covariates], dim=2), scale, _KNOWN)
+            placeholders = _with_scale_features(torch.cat([guess - level, ahead], dim=2), scale, _FORECAST)
+        past = _with_scale_features(torch.cat([history - level, covariates], dim=2), scale, _KNOWN)
         start = decoder_start(past, math.ceil(self.label_length / scale), self.n_targets, self.future_width + 2)
         return self.informer(past, start, placeholders, scale).unflatten(-1, (self.n_targets, -1)), level
 
@@ -92,7 +124,7 @@ def _upsampled(x: Tensor, ratio: float) -> Tensor:
     return nn.functional.interpolate(x.mT, size=math.ceil(x.shape[1] * ratio), mode="linear").mT
 
 
-def _tagged(x: Tensor, scale: int, content: float) -> Tensor:
+def _with_scale_features(x: Tensor, scale: int, content: float) -> Tensor:
     return torch.cat([x, x.new_tensor([1 / scale - 0.5, content]).expand(*x.shape[:2], -1)], dim=2)
 
 

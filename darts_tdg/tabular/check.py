@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scipy.stats import norm, t
 
 from darts_tdg.prompting.data import Samples
-from darts_tdg.tabular.rows import labels_of
+from darts_tdg.tabular.data import labels_of
 
 MAX_CHECKED_DOMAINS = 5
 ROWS_PER_CHECKED_DOMAIN = 4096

@@ -22,11 +22,18 @@ from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.serialization import Versioned
 from darts_tdg.tabular.check import Check
-from darts_tdg.tabular.domains import Axis, Domains
-from darts_tdg.tabular.features import Columns, Features, Images, Table, as_table
-from darts_tdg.tabular.labels import take_domains
+from darts_tdg.tabular.data import (
+    ColumnEncoder,
+    Features,
+    ImageScaler,
+    RowDataset,
+    Table,
+    as_table,
+    chunks,
+    source_domains,
+)
+from darts_tdg.tabular.domains import DomainAxis, Domains, extract_domains
 from darts_tdg.tabular.plots import plot_regions
-from darts_tdg.tabular.rows import Rows, chunks, full_domains
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +72,7 @@ class EstimatorState:
 
 
 @dataclass(frozen=True)
-class Problem:
+class TrainingSet:
     """`sources` are the domains from which the drift is learned. Where they would be too few, there are none."""
 
     samples: Samples
@@ -97,20 +104,20 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
             With `period`, timestamps.
         """
         self._check_parameters()
-        table, labels = take_domains(as_table(X), domains, self.domain_column)
+        table, labels = extract_domains(as_table(X), domains, self.domain_column)
         validate_data(BaseEstimator(), table, skip_check_array=True)  # bad column names must not wait for training
         y = self._labels(y, len(table))
         target, known = self._fit_target(y), Domains.fit(labels, self.period)
-        features = Columns.fit(table) if table.ndim == 2 else Images.fit(table, self._scales_images)
+        features = ColumnEncoder.fit(table) if table.ndim == 2 else ImageScaler.fit(table, self._scales_images)
         if 0 in features.shape:
             raise ValueError("No column of `X` is of use: each holds text of which no value occurs twice.")
         periods = known.number(labels, len(y)) if labels is not None else np.zeros(len(y), np.int64)
-        samples = Rows(features, features.encode(table), self._encode_target(y, target), periods).samples()
-        full = full_domains(samples)
+        samples = RowDataset(features, features.encode(table), self._encode_target(y, target), periods).samples()
+        full = source_domains(samples)
         if remark := self._too_few(known, len(full)):
             warnings.warn(remark, stacklevel=2)
-        problem = Problem(samples, [] if remark else full, features.shape, self._n_outputs(target), known.per_year)
-        model = self._fit_model(problem)
+        data = TrainingSet(samples, [] if remark else full, features.shape, self._n_outputs(target), known.per_year)
+        model = self._fit_model(data)
         validate_data(self, table, skip_check_array=True)
         self._state = EstimatorState(features, known, target, model, remark)
         return self
@@ -146,15 +153,15 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         """No class of this package is pickled but the estimator's own, so all others are free to change."""
         saved = dict(vars(self))
         if state := saved.pop("_state", None):
-            kind = "columns" if isinstance(state.features, Columns) else "images"
+            kind = "columns" if isinstance(state.features, ColumnEncoder) else "images"
             parts = {kind: vars(state.features), "domains": asdict(state.domains), "model": state.model.pack()}
             saved["_fitted"] = parts | {"target": state.target, "remark": state.remark}
         return saved
 
     def _unpack(self, saved: dict[str, Any]) -> None:
         if parts := saved.pop("_fitted", None):
-            features = Columns(**parts["columns"]) if "columns" in parts else Images(**parts["images"])
-            domains = Domains(**parts["domains"] | {"axis": Axis(**parts["domains"]["axis"])})
+            features = ColumnEncoder(**parts["columns"]) if "columns" in parts else ImageScaler(**parts["images"])
+            domains = Domains(**parts["domains"] | {"axis": DomainAxis(**parts["domains"]["axis"])})
             model = self._model_class.unpack(parts["model"])
             saved["_state"] = EstimatorState(features, domains, parts["target"], model, parts["remark"])
         self.__dict__.update(saved)
@@ -169,7 +176,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _fit_model(self, problem: Problem) -> Model: ...
+    def _fit_model(self, data: TrainingSet) -> Model: ...
 
     def _n_outputs(self, target: np.ndarray) -> int:
         return len(target)
@@ -203,7 +210,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         table, column = as_table(X), self.domain_column
         if isinstance(column, Integral) and table.shape[1] == self.n_features_in_:
             column = None
-        table, labels = take_domains(table, domains, column, optional=True)
+        table, labels = extract_domains(table, domains, column, optional=True)
         names = getattr(self._state.features, "names", None)
         if names and isinstance(X, pd.DataFrame) and isinstance(table, pd.DataFrame) and set(table) == set(names):
             table = table[names]
@@ -248,7 +255,7 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
         """For rows with two numeric features, the decision regions of each of their last twelve domains."""
         table, labels = self._read(X, domains)
         features = self._state.features
-        if not isinstance(features, Columns) or len(features.numeric) != 2 or features.categories:
+        if not isinstance(features, ColumnEncoder) or len(features.numeric) != 2 or features.categories:
             raise ValueError("Boundaries can be drawn for exactly two numeric features.")
         y, periods = self._labels(y, len(table)), self._state.domains.number(labels, len(table))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from darts_tdg.tabular.dda.adaptation import logits
+from darts_tdg.tabular.dda.networks import logits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +25,7 @@ def plot_features(
     """One panel of labelled features for each title, on the same axes. Two features get their head's regions."""
     everything = np.concatenate([z for z, _ in panels.values()])
     flat = everything.shape[1] == 2
-    basis = np.eye(2) if flat else _parting_directions(everything, heads[1])
+    basis = np.eye(2) if flat else _discriminant_directions(everything, heads[1])
     figure, axes = _figure(len(panels), shared=True)
     for axis, (title, (z, y)), head in zip(axes, panels.items(), heads, strict=False):
         if flat:
@@ -60,7 +60,7 @@ def _best_class(head: np.ndarray, points: np.ndarray) -> np.ndarray:
     return logits(points, head).argmax(axis=1)
 
 
-def _parting_directions(z: np.ndarray, head: np.ndarray) -> np.ndarray:
+def _discriminant_directions(z: np.ndarray, head: np.ndarray) -> np.ndarray:
     """The main directions of the head; for two classes, its one direction and the widest one besides."""
     weights = head[:-1] - head[:-1].mean(axis=1, keepdims=True)
     directions = np.linalg.svd(weights, full_matrices=False)[0][:, : min(head.shape[1] - 1, 2)]

@@ -9,9 +9,8 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
 from darts_tdg.periods import Period
-from darts_tdg.tabular.domains import Domains
-from darts_tdg.tabular.features import as_table
-from darts_tdg.tabular.labels import take_domains
+from darts_tdg.tabular.data import as_table
+from darts_tdg.tabular.domains import Domains, extract_domains
 
 
 class DomainSplit(BaseCrossValidator):
@@ -36,7 +35,7 @@ class DomainSplit(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
-        _, labels = take_domains(as_table(X), groups, self.domain_column)
+        _, labels = extract_domains(as_table(X), groups, self.domain_column)
         if labels is None:
             raise ValueError("`DomainSplit` needs the domains. Pass them as `groups`, or name a `domain_column`.")
         domains = Domains.fit(labels, self.period)

@@ -24,7 +24,7 @@ def default_steps(rows: int, batch_size: int, passes: int, least: int) -> int:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingConfig:
     """How many batches a network trains on, their size, and the settings of AdamW."""
 
     steps: int
@@ -41,13 +41,13 @@ def train_pooled(
     objective: Callable[[Any], Tensor],
     train: Samples,
     held_out: Samples,
-    schedule: Schedule,
+    config: TrainingConfig,
     runner: Runner,
 ) -> None:
     """Train on all domains as if nothing drifted, and end on the weights that did best on the held-out rows."""
-    epochs = min(CHECKS, schedule.steps)
-    batches = Batches(train, schedule.batch_size, schedule.steps // epochs)
-    module = TrainingModule(objective, lambda: schedule.optimizer(network.parameters()), network)
+    epochs = min(CHECKS, config.steps)
+    batches = Batches(train, config.batch_size, config.steps // epochs)
+    module = TrainingModule(objective, lambda: config.optimizer(network.parameters()), network)
     trainer = runner.trainer("Pooled network", max_epochs=epochs)
     runner.run("Pooled network", trainer, module, train, batches, held_out.thinned(MAX_VALIDATION_SAMPLES))
 

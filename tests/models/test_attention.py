@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention
 
-from darts_tdg.models.attention import prob_sparse_attention
+from darts_tdg.models.transformer import prob_sparse_attention
 
 
 def random_heads(steps, seed=0):

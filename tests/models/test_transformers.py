@@ -9,7 +9,7 @@ from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood
 from scipy.stats import cauchy, norm
 
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
-from darts_tdg.models.adaptive_loss import AdaptiveLoss
+from darts_tdg.models.scaleformer import AdaptiveLoss
 from darts_tdg.prompting.sites import Prompt
 from tests.helpers import assert_close, assert_differ, backtest_values, daily, darts_model, tiny, with_values_at
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_tdg.tabular.features import Columns
+from darts_tdg.tabular.data import ColumnEncoder
 from tests.tabular.estimators import CLASSIFIERS, QUICK, outputs, quick, steady
 
 
@@ -90,12 +90,14 @@ def test_many_classes(name):
 def test_units_do_not_matter(scale, shift):
     table = pd.DataFrame(steady()[0])
     other = (table + shift) * scale
-    np.testing.assert_allclose(Columns.fit(other).encode(other), Columns.fit(table).encode(table), atol=1e-5)
+    np.testing.assert_allclose(
+        ColumnEncoder.fit(other).encode(other), ColumnEncoder.fit(table).encode(table), atol=1e-5
+    )
 
 
 def test_an_outlier_does_not_flatten_its_column():
     table = pd.DataFrame({"a": [*steady()[0][:, 0], 1e30]})
-    encoded = Columns.fit(table).encode(table)[:, 0]
+    encoded = ColumnEncoder.fit(table).encode(table)[:, 0]
     assert encoded[:-1].std() == pytest.approx(1, abs=0.05)
     assert encoded[-1] < 100
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from darts_tdg.tabular.check import Check
+from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda import deep
-from darts_tdg.tabular.prompts.model import Prompted
-from darts_tdg.tabular.rows import Rows
+from darts_tdg.tabular.prompts.model import PromptedNetwork
 from tests.tabular.estimators import quick, steady
 
 LONGER = {"dda": {"max_steps": 60}, "linear": {}, "prompts": {"max_steps": 60, "prompt_steps": 40}}
@@ -14,7 +14,7 @@ LONGER = {"dda": {"max_steps": 60}, "linear": {}, "prompts": {"max_steps": 60, "
 
 def with_rows(check, period, gain, rows=100, noise=0.0):
     """The method saves that share of an absolute error of 10, give or take the noise from row to row."""
-    own = Rows(None, None, np.zeros(rows), np.full(rows, period)).samples()
+    own = RowDataset(None, None, np.zeros(rows), np.full(rows, period)).samples()
     adapted = 10 * (1 - gain + noise * (-1) ** np.arange(rows))
     return check.with_rows(own, np.full((rows, 1), 10), adapted[:, None], "absolute_error")
 
@@ -72,6 +72,6 @@ def test_what_is_checked_was_not_trained_on(monkeypatch):
     assert (last_trained[0], last_simulated_from[:2]) == (4, [4, 5])
 
     last_trained.clear()
-    spy(Prompted, "fit", lambda _, samples, *__: last_trained.append(samples.periods.max()))
+    spy(PromptedNetwork, "fit", lambda _, samples, *__: last_trained.append(samples.periods.max()))
     quick("prompts", fallback=True).fit(X, y, domains)
     assert last_trained == [7, 4]

@@ -11,12 +11,10 @@ from torch import nn
 
 from darts_tdg import DDAClassifier, LinearDDAClassifier
 from darts_tdg.data.drifting_tables import rotated_gaussian
-from darts_tdg.tabular.dda.adaptation import TEMPERATURE, Adaptation, logits
-from darts_tdg.tabular.dda.episodes import Episodes
-from darts_tdg.tabular.dda.least_squares import Moments, fit_transformation
-from darts_tdg.tabular.dda.transformer import DomainTransformer
-from darts_tdg.tabular.features import Images
-from darts_tdg.tabular.rows import Rows
+from darts_tdg.tabular.data import ImageScaler, RowDataset
+from darts_tdg.tabular.dda.deep import EpisodeSampler
+from darts_tdg.tabular.dda.linear import Moments, fit_transformation
+from darts_tdg.tabular.dda.networks import TEMPERATURE, DomainTransformer, InnerLoop, logits
 from tests.tabular.estimators import quick, steady
 
 matplotlib.use("Agg")
@@ -96,15 +94,16 @@ def test_linear_dda_recovers_the_rotation_in_the_units_of_x():
     np.testing.assert_allclose(found * units[:, None] / units, [[cos, sin], [-sin, cos]], atol=0.03)
 
 
-def test_conjugate_gradients_solve_the_papers_system(monkeypatch):
-    monkeypatch.setattr("darts_tdg.tabular.dda.least_squares.RIDGE", 0)
+def test_conjugate_gradients_solve_the_papers_system():
     X, y, domains = steady()
-    samples = Rows(Images((3,)), X, y, domains).samples()
-    moments, prior = [Moments.of(own, 2) for own in samples.split()], np.zeros((4, 2))
+    samples = RowDataset(ImageScaler((3,)), X, y, domains).samples()
+    # The paper has no ridge. Counting each row a million times makes ours negligible.
+    moments = [Moments.of(own, 2).moved(np.eye(4), weight=1e6) for own in samples.split()]
+    prior = np.zeros((4, 2))
     pairs = [(now, later.head()) for now, later in pairwise(moments)]
     left = sum(np.kron(head[:3] @ head[:3].T, now.gram) for now, head in pairs)
     right = sum(((now.cross - now.gram @ head) @ head[:3].T).ravel("F") for now, head in pairs)
-    penalty = 0.01 * sum(200 * np.square(head[:3]).sum() for _, head in pairs)
+    penalty = 0.01 * sum(now.rows * np.square(head[:3]).sum() for now, head in pairs)
     expected = np.linalg.solve(left + penalty * np.eye(12), right).reshape(4, 3, order="F")
     np.testing.assert_allclose((fit_transformation(moments, prior, 0.01) - np.eye(4))[:, :3], expected, atol=1e-4)
 
@@ -112,16 +111,16 @@ def test_conjugate_gradients_solve_the_papers_system(monkeypatch):
 def test_an_inner_step_descends_the_papers_loss_and_passes_second_order_gradients():
     torch.manual_seed(0)
     z, y, teacher = torch.randn(1, 9, 4).double(), torch.randint(3, (1, 9)), torch.randn(1, 9, 3).double()
-    adaptation = Adaptation(4, 3, steps=1, distillation=0.3).double()
-    start = nn.init.normal_(adaptation.start)
+    inner_loop = InnerLoop(4, 3, steps=1, distillation=0.3).double()
+    start = nn.init.normal_(inner_loop.start)
     student = logits(z[0], start)
     soft = [(values / TEMPERATURE).log_softmax(dim=1) for values in (student, teacher[0])]
     divergence = nn.functional.kl_div(*soft, reduction="batchmean", log_target=True)
     loss = 0.7 * nn.functional.cross_entropy(student, y[0]) + 0.3 * TEMPERATURE**2 * divergence
-    expected = start - adaptation.log_step.exp() * torch.autograd.grad(loss, start)[0]
-    torch.testing.assert_close(adaptation(z, y, teacher)[0], expected)
-    adaptation.steps = 3
-    assert torch.autograd.gradcheck(lambda z: adaptation(z, y, teacher), z.requires_grad_())
+    expected = start - inner_loop.log_step.exp() * torch.autograd.grad(loss, start)[0]
+    torch.testing.assert_close(inner_loop(z, y, teacher)[0], expected)
+    inner_loop.steps = 3
+    assert torch.autograd.gradcheck(lambda z: inner_loop(z, y, teacher), z.requires_grad_())
 
 
 def test_attention_reaches_all_earlier_domains_and_no_later_one():
@@ -134,7 +133,7 @@ def test_attention_reaches_all_earlier_domains_and_no_later_one():
 
 def test_episodes_stay_small_and_reach_every_domain():
     domains = np.repeat(np.arange(100), 10)
-    episodes = Episodes(Rows(Images((1,)), domains[:, None], domains, domains).samples().split())
+    episodes = EpisodeSampler(RowDataset(ImageScaler((1,)), domains[:, None], domains, domains).samples().split())
     drawn = [episodes[seed] for seed in range(300)]
     assert max(episode.y.numel() + len(episode.earlier_x) for episode in drawn) < 600
     assert {int(period) for episode in drawn for period in episode.period} == set(range(100))

@@ -8,16 +8,15 @@ import torch
 from darts.utils.data.torch_datasets.utils import PLModuleInput
 from torch import Tensor
 
-from darts_tdg.models.pytorch_forecasting import normalisers
-from darts_tdg.models.pytorch_forecasting.columns import ENCODER_LENGTH, RELATIVE_TIME, Columns
+from darts_tdg.models.pytorch_forecasting.dataset import ENCODER_LENGTH, RELATIVE_TIME, DatasetSchema, unpack_scaler
 
 
-class Batcher:
+class BatchBuilder:
     """Every variable is a tensor (batch, lags + look-back + horizon) until the batch is put together."""
 
-    def __init__(self, columns: Columns, reals: list[str], categoricals: list[str], horizon: int) -> None:
+    def __init__(self, columns: DatasetSchema, reals: list[str], categoricals: list[str], horizon: int) -> None:
         self.columns, self.reals, self.categoricals, self.horizon = columns, reals, categoricals, horizon
-        self.scalers = {name: normalisers.unpack(packed) for name, packed in columns.scalers.items()}
+        self.scalers = {name: unpack_scaler(packed) for name, packed in columns.scalers.items()}
 
     def batch(self, x_in: PLModuleInput) -> dict[str, Any]:
         columns, like = self.columns, x_in.past_target

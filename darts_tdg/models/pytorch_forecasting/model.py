@@ -1,5 +1,7 @@
-"""The Darts model around a network of pytorch-forecasting."""
+"""The Darts model around a network of pytorch-forecasting, which is built afresh or copied from a trained one."""
 
+import inspect
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Self
@@ -11,26 +13,42 @@ from darts import TimeSeries
 from darts.models.forecasting.pl_forecasting_module import PLForecastingModule, io_processor
 from darts.models.forecasting.torch_forecasting_model import MixedCovariatesTorchModel
 from darts.utils.data.torch_datasets.utils import PLModuleInput, PLModuleOutput, _train_sample_from_shapes
+from darts.utils.likelihood_models import QuantileRegression
+from darts.utils.losses import MapeLoss, SmapeLoss
 from darts.utils.serialization import add_safe_globals
 from darts.utils.ts_utils import series2seq
+from torch import nn
 
-from darts_tdg.models.pytorch_forecasting import frames, networks
-from darts_tdg.models.pytorch_forecasting.batches import Batcher
-from darts_tdg.models.pytorch_forecasting.columns import Columns
+from darts_tdg.extras import require
+from darts_tdg.models.pytorch_forecasting.batches import BatchBuilder
+from darts_tdg.models.pytorch_forecasting.dataset import RELATIVE_TIME, DatasetSchema, plain, table_to_series
 
 UNKNOWN_EPOCHS = 10  # for training a copy anew, where the network does not tell how long it trained
+TFT, TIMEXER = "TemporalFusionTransformer", "TimeXer"
+MAX_PATCH_LENGTH = 24
+# The library's arguments whose job Darts does, with Darts' own.
+_REPLACED = {
+    "context_length": "input_chunk_length",
+    "max_encoder_length": "input_chunk_length",
+    "prediction_length": "output_chunk_length",
+    "learning_rate": "optimizer_kwargs",
+    "loss": "loss_fn` or `likelihood",
+    "output_size": "likelihood",
+    "logging_metrics": "torch_metrics",
+}
+_POINT_LOSSES = {"MAE": nn.L1Loss, "MASE": nn.L1Loss, "RMSE": nn.MSELoss, "MAPE": MapeLoss, "SMAPE": SmapeLoss}
 
 
 class _Module(PLForecastingModule):
     def __init__(self, name: str, arguments: dict[str, Any], dataset: dict[str, Any] | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        columns = Columns(**dataset) if dataset else Columns.of_shapes(self.train_sample_shape)
+        columns = DatasetSchema(**dataset) if dataset else DatasetSchema.of_shapes(self.train_sample_shape)
         horizon, parameters = self.output_chunk_length, self.likelihood.num_parameters if self.likelihood else 1
         if not dataset:
-            arguments = networks.variables(name, columns, self.input_chunk_length, horizon, parameters) | arguments
-            networks.check_patches(arguments)
-        self.network: Any = networks.build(name, arguments, columns.series, parameters)
-        self.batcher = Batcher(columns, arguments["x_reals"], arguments.get("x_categoricals", []), horizon)
+            arguments = variables(name, columns, self.input_chunk_length, horizon, parameters) | arguments
+            check_patches(arguments)
+        self.network: Any = build(name, arguments, columns.series, parameters)
+        self.batcher = BatchBuilder(columns, arguments["x_reals"], arguments.get("x_categoricals", []), horizon)
 
     @io_processor
     def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
@@ -63,7 +81,7 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         input_chunk_length: int,
         output_chunk_length: int,
         output_chunk_shift: int = 0,
-        model: str = networks.TFT,
+        model: str = TFT,
         model_kwargs: dict[str, Any] | None = None,
         use_static_covariates: bool = True,
         dataset: dict[str, Any] | None = None,
@@ -74,7 +92,7 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         self._considers_static_covariates = use_static_covariates
         self._name, self._arguments, self._dataset = model, dict(model_kwargs or {}), dataset
         if dataset is None:
-            networks.check_arguments(model, self._arguments)
+            check_arguments(model, self._arguments)
 
     @classmethod
     def from_trained(cls, network: Any) -> Self:
@@ -83,22 +101,22 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         `network` was made by `from_dataset`, and stays as it is.
         """
         name = type(network).__name__
-        if networks.network_class(name).__module__ != type(network).__module__:
+        if network_class(name).__module__ != type(network).__module__:
             raise TypeError(f"{name} is not pytorch-forecasting's own class of that name.")
         if (parameters := network.dataset_parameters) is None:
             raise ValueError(f"This {name} does not know its data set. Make it with `from_dataset`.")
-        columns = Columns.of_dataset(parameters)
+        columns = DatasetSchema.of_dataset(parameters)
         look_back, horizon = parameters["max_encoder_length"] + columns.max_lag, parameters["max_prediction_length"]
         model = cls(
             int(look_back),
             int(horizon),
             model=name,
-            model_kwargs=networks.trained_arguments(network),
+            model_kwargs=trained_arguments(network),
             dataset=asdict(columns),
             optimizer_kwargs={"lr": network.hparams.learning_rate},
             n_epochs=network.current_epoch or UNKNOWN_EPOCHS,
             random_state=0,
-            **networks.darts_loss(network.loss),
+            **darts_loss(network.loss),
         )
         shapes = {
             "past_target": (look_back, len(columns.series)),
@@ -127,7 +145,7 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         """
         if self._dataset is None:
             raise ValueError("`to_series` is for models made by `from_trained`. Others take any Darts series.")
-        return frames.to_series(Columns(**self._dataset), frame, time)
+        return table_to_series(DatasetSchema(**self._dataset), frame, time)
 
     def check_columns(self, **groups: Sequence[TimeSeries] | None) -> None:
         """Raise unless the series and covariates have the columns that a trained network knows."""
@@ -156,7 +174,7 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
     @property
     def supports_future_covariates(self) -> bool:
         """TimeXer reads nothing past the origin. A trained one takes the look-back of its known variables."""
-        return self._name == networks.TFT or bool(self._dataset and self._dataset["future_covariates"])
+        return self._name == TFT or bool(self._dataset and self._dataset["future_covariates"])
 
     @property
     def supports_static_covariates(self) -> bool:
@@ -164,3 +182,89 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
 
 
 add_safe_globals([PytorchForecastingModel])
+
+
+def network_class(name: str) -> Any:
+    if name not in (TFT, TIMEXER):
+        raise TypeError(f"pytorch-forecasting's {name} is not supported. Supported: {TFT}, {TIMEXER}.")
+    return getattr(require("pytorch_forecasting.models"), name)
+
+
+def check_arguments(name: str, arguments: dict[str, Any]) -> None:
+    if argument := min(arguments.keys() & _REPLACED.keys(), default=None):
+        raise ValueError(f"Inside Darts, {name} does not take `{argument}`. Use `{_REPLACED[argument]}`.")
+    if unknown := sorted(arguments.keys() - inspect.signature(network_class(name)).parameters.keys()):
+        raise ValueError(f"Neither Darts nor {name} takes the argument(s) {unknown}.")
+
+
+def variables(name: str, columns: DatasetSchema, look_back: int, horizon: int, parameters: int) -> dict[str, Any]:
+    """The arguments that describe the data to a new network."""
+    known = [*columns.future_covariates, RELATIVE_TIME]  # both networks need one variable besides the targets
+    varying = [*known, *columns.series, *columns.past_covariates]
+    arguments = {
+        "x_reals": [*columns.static_covariates, *varying],
+        "static_reals": columns.static_covariates,
+        "time_varying_reals_encoder": varying,
+        "time_varying_reals_decoder": known,
+    }
+    if name == TFT:
+        return arguments | {"max_encoder_length": look_back, "output_size": len(columns.series) * parameters}
+    patch = max(size for size in range(1, MAX_PATCH_LENGTH + 1) if look_back % size == 0)
+    return arguments | {
+        "context_length": look_back,
+        "prediction_length": horizon,
+        "patch_length": patch,
+        "features": "M" if len(columns.series) > 1 else "MS",
+    }
+
+
+def check_patches(arguments: dict[str, Any]) -> None:
+    if arguments.get("context_length", 0) % arguments.get("patch_length", 1):
+        raise ValueError(
+            f"`input_chunk_length` ({arguments['context_length']}) must be a multiple of `patch_length` "
+            f"({arguments['patch_length']}), or TimeXer ignores the latest steps."
+        )
+
+
+def build(name: str, arguments: dict[str, Any], targets: list[str], parameters: int) -> nn.Module:
+    """A network whose outputs stay normalised. Its loss only tells it how many of them there are."""
+    metrics = require("pytorch_forecasting.metrics")
+    loss = metrics.QuantileLoss([0.5] * parameters)
+    if isinstance(arguments.get("output_size"), list) and name == TFT:
+        loss = metrics.MultiLoss([loss] * len(targets))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Attribute '.*' is an instance of `nn.Module`")
+        network = network_class(name)(
+            **arguments, loss=loss, logging_metrics=nn.ModuleList(), dataset_parameters={"target": targets}
+        )
+    network.transform_output = _identity
+    return network
+
+
+def _identity(prediction: Any, target_scale: Any) -> Any:
+    return prediction
+
+
+def trained_arguments(network: Any) -> dict[str, Any]:
+    """Those that shape a trained network."""
+    own = inspect.signature(type(network)).parameters.keys() - {"loss", "logging_metrics", "learning_rate"}
+    return plain({name: value for name, value in network.hparams.items() if name in own})
+
+
+def darts_loss(loss: Any) -> dict[str, Any]:
+    """The Darts argument that stands for the loss of a trained network."""
+    first, *others = getattr(loss, "metrics", [loss])
+    kind = type(first).__name__
+    if any(type(other) is not type(first) or other.quantiles != first.quantiles for other in others):
+        raise TypeError(f"All targets must have the same loss, received {loss}.")
+    if kind == "QuantileLoss":
+        levels = np.array(first.quantiles)
+        if 0.5 not in levels or not np.allclose(levels, 1 - np.sort(levels)[::-1]):
+            raise ValueError(
+                f"The network forecasts the quantiles {first.quantiles}. Darts needs rising ones that include 0.5 and "
+                "lie symmetrically around it."
+            )
+        return {"likelihood": QuantileRegression(list(first.quantiles))}
+    if kind not in _POINT_LOSSES:
+        raise TypeError(f"{kind} is not supported. Supported: QuantileLoss, {', '.join(_POINT_LOSSES)}.")
+    return {"loss_fn": _POINT_LOSSES[kind]()}

@@ -1,21 +1,88 @@
-"""What the two DDA classifiers share: the simulated domains, and their plots."""
+"""What the two DDA classifiers share: their fitted state, and the methods that show the simulated domains."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import torch
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from darts_tdg.tabular.dda.heads import Heads, embed
+from darts_tdg.prompting.data import Samples
+from darts_tdg.tabular.check import Check
+from darts_tdg.tabular.data import batches_of
+from darts_tdg.tabular.dda.networks import FeatureExtractor, logits
 from darts_tdg.tabular.estimator import DomainClassifier
 from darts_tdg.tabular.plots import plot_features
 
+SIMULATED_ROWS = 1024
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class SimulatingClassifier(DomainClassifier):
-    _model_class = Heads
+def embed(extractor: FeatureExtractor | None, x: np.ndarray | torch.Tensor) -> np.ndarray:
+    """The features of dense rows, which without an extractor are the rows themselves."""
+    x = torch.as_tensor(x)
+    return (x.flatten(1) if extractor is None else extractor(x)).double().numpy()
+
+
+def embed_all(extractor: FeatureExtractor | None, samples: Samples) -> np.ndarray:
+    return np.concatenate([embed(extractor, batch.x) for batch in batches_of(samples)])
+
+
+@dataclass(frozen=True)
+class DomainHeads:
+    """Head i serves the domains from `starts[i]` up to the next start.
+
+    Attributes
+    ----------
+    simulated
+        Rows of the last source domain, then the same rows as simulated for each domain ahead; with their `labels`.
+    transformation
+        For linear DDA, the matrix that moves a row, with a 1 appended, one domain ahead.
+    """
+
+    extractor: FeatureExtractor | None
+    heads: np.ndarray
+    starts: np.ndarray
+    simulated: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    transformation: np.ndarray | None = None
+    check: Check | None = None
+
+    @classmethod
+    def for_all_domains(cls, extractor: FeatureExtractor | None, head: np.ndarray) -> Self:
+        return cls(extractor, head[None], np.zeros(1, np.int64))
+
+    @staticmethod
+    def starts_of(domains: list[Samples], horizon: int) -> np.ndarray:
+        seen = [own.periods[0] for own in domains]
+        return np.r_[seen, seen[-1] + 1 + np.arange(horizon)]
+
+    @property
+    def pooled(self) -> bool:
+        return len(self.heads) == 1
+
+    def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        z, chosen = embed(self.extractor, x), np.searchsorted(self.starts, periods, side="right") - 1
+        outputs = np.empty((len(z), self.heads.shape[-1]))
+        for index in np.unique(chosen):
+            outputs[chosen == index] = logits(z[chosen == index], self.heads[index])
+        return outputs
+
+    def pack(self) -> dict[str, Any]:
+        extractor = None if self.extractor is None else self.extractor.pack()
+        return vars(self) | {"extractor": extractor, "check": self.check and self.check.sums}
+
+    @classmethod
+    def unpack(cls, state: dict[str, Any]) -> Self:
+        extractor, check = state["extractor"], state["check"]
+        state = state | {"extractor": extractor and FeatureExtractor.unpack(extractor), "check": check and Check(check)}
+        return cls(**state)
+
+
+class BaseDDAClassifier(DomainClassifier):
+    _model_class = DomainHeads
 
     def embed(self, X: Any) -> np.ndarray:
         """The features of each row: the space in which domains are simulated."""

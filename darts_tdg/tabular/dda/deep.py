@@ -1,34 +1,166 @@
-"""`DDAClassifier`."""
+"""`DDAClassifier` and its meta-learning."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
 from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
-from darts_tdg.prompting.training import seeded
+from darts_tdg.prompting.module import TrainingModule
+from darts_tdg.prompting.training import Runner, seeded
 from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.dda.adaptation import Adaptation, logits
-from darts_tdg.tabular.dda.base import SimulatingClassifier
-from darts_tdg.tabular.dda.episodes import ROWS_PER_DOMAIN, WINDOW
-from darts_tdg.tabular.dda.extractor import Extractor
-from darts_tdg.tabular.dda.heads import Heads, embed_all
-from darts_tdg.tabular.dda.inference import all_heads, simulate_ahead
-from darts_tdg.tabular.dda.meta import MetaLearner
-from darts_tdg.tabular.estimator import Problem
-from darts_tdg.tabular.rows import Batch, hold_out
-from darts_tdg.tabular.training import NetworkMixin, Schedule, default_steps, train_pooled
+from darts_tdg.tabular.data import Batch, absent_classes, hold_out, labels_of
+from darts_tdg.tabular.dda.base import SIMULATED_ROWS, BaseDDAClassifier, DomainHeads, embed_all
+from darts_tdg.tabular.dda.networks import DomainTransformer, FeatureExtractor, InnerLoop, logits
+from darts_tdg.tabular.estimator import TrainingSet
+from darts_tdg.tabular.training import NetworkMixin, TrainingConfig, default_steps, train_pooled
 
+WINDOW = 8  # domains
+ROWS_PER_DOMAIN = 64
+EARLIER_ROWS = 32
+KEYS_PER_DOMAIN = 16
+TRANSFORMER_RATE = 0.3  # of the learning rate
+OWN_DOMAIN_WEIGHT = 0.3
+MATCH_WEIGHT = 0.3
+MAX_GRADIENT_NORM = 1.0
 BATCH_SIZE = WINDOW * ROWS_PER_DOMAIN
 PASSES, LEAST_STEPS = 10, 600
 MAX_HORIZON = WINDOW - 1
 
 
-class DDAClassifier(NetworkMixin, SimulatingClassifier):
+class Episode(NamedTuple):
+    """`x` and `y` have a row of samples for each `period` of a window. Periods here are ranks, without gaps."""
+
+    x: Tensor
+    y: Tensor
+    period: Tensor
+    earlier_x: Tensor
+    earlier_period: Tensor
+
+
+@dataclass(frozen=True)
+class EpisodeSampler:
+    """For any seed, a random window of consecutive `domains`, and a few rows from all domains before it."""
+
+    domains: list[Samples]
+
+    def __getitem__(self, seed: int) -> Episode:
+        rng, width = np.random.default_rng(seed), min(WINDOW, len(self.domains))
+        # Windows that would stick out are pushed in, so that the last domains are not drawn less than the others.
+        first = np.clip(rng.integers(len(self.domains) + 1) - width // 2, 0, len(self.domains) - width)
+        window = np.arange(first, first + width)
+        earlier = rng.integers(first, size=EARLIER_ROWS) if first else window[:0]
+
+        def draw(ranks: np.ndarray, count: int) -> Batch:
+            pools = [self.domains[rank].rows for rank in ranks]
+            rows = np.array([pool[rng.integers(len(pool), size=count)] for pool in pools], np.int64)
+            return self.domains[0].source[rows.reshape(len(ranks), count)]
+
+        batch = draw(window, ROWS_PER_DOMAIN)
+        return Episode(batch.x, batch.y, torch.tensor(window), draw(earlier, 1).x[:, 0], torch.tensor(earlier))
+
+
+class MetaLearner(nn.Module):
+    def __init__(self, extractor: FeatureExtractor, inner_loop: InnerLoop, horizon: int) -> None:
+        super().__init__()
+        self.extractor, self.inner_loop, self.horizon = extractor, inner_loop, horizon
+        self.transformer = DomainTransformer(extractor.size)
+
+    def simulate(self, z: Tensor, y: Tensor, history: Tensor, lags: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """The simulated features and their heads, one domain further ahead each time. The labels stay `y`."""
+        with torch.no_grad():
+            teacher = logits(z, self.inner_loop(z, y))
+        for ahead in range(self.horizon):
+            z = self.transformer(z, history, torch.where(lags < 0, lags, lags + ahead))
+            yield z, self.inner_loop(z, y, teacher)
+
+    def loss(self, episode: Episode) -> Tensor:
+        y, window = episode.y, episode.period
+        features = self.extractor(torch.cat([episode.x.flatten(0, 1), episode.earlier_x]))
+        z, earlier = features[: y.numel()].unflatten(0, y.shape), features[y.numel() :]
+        history = torch.cat([z[:, :KEYS_PER_DOMAIN].flatten(0, 1), earlier])
+        lags = window[:, None] - torch.cat([window.repeat_interleave(KEYS_PER_DOMAIN), episode.earlier_period])
+
+        # Heads that adapt on real features serve the source domains, and teach the others.
+        (support, query), (support_y, query_y) = z.chunk(2, dim=1), y.chunk(2, dim=1)
+        loss = OWN_DOMAIN_WEIGHT * _cross_entropy(query, query_y, self.inner_loop(support, support_y))
+
+        classes = nn.functional.one_hot(y, self.inner_loop.start.shape[1]).mT.to(z) / y.shape[1]
+        real_sums = classes @ z.detach()
+        for ahead, (simulated, heads) in zip(range(1, len(z)), self.simulate(z, y, history, lags), strict=False):
+            # Matching each class's sum keeps simulated features among real ones, where the next step can take them.
+            mismatch = ((classes @ simulated)[:-ahead] - real_sums[ahead:]).square().sum(dim=1).mean()
+            loss = loss + (_cross_entropy(z[ahead:], y[ahead:], heads[:-ahead]) + MATCH_WEIGHT * mismatch) / ahead
+        return loss
+
+    def fit(self, domains: list[Samples], config: TrainingConfig, runner: Runner) -> None:
+        groups = [
+            {"params": [*self.extractor.parameters(), *self.inner_loop.parameters()]},
+            {"params": self.transformer.parameters(), "lr": TRANSFORMER_RATE * config.rate},
+        ]
+        rows, seeds = sum(map(len, domains)), torch.randint(2**31, (config.steps,)).tolist()
+
+        def objective(episode: Episode) -> Tensor:
+            return self.loss(episode) + self.extractor.penalty(rows)
+
+        module = TrainingModule(objective, lambda: config.optimizer(groups), self)
+        trainer = runner.trainer("Meta-learning", max_epochs=1, gradient_clip_val=MAX_GRADIENT_NORM)
+        runner.run("Meta-learning", trainer, module, EpisodeSampler(domains), seeds, None)
+
+
+def _cross_entropy(z: Tensor, y: Tensor, heads: Tensor) -> Tensor:
+    return nn.functional.cross_entropy(logits(z, heads).flatten(0, 1), y.flatten())
+
+
+class Future(NamedTuple):
+    """`features` starts with the last domain's own, and `heads` with the next domain's."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    heads: np.ndarray
+
+
+def simulate_ahead(learner: MetaLearner, domains: list[Samples]) -> Future:
+    z, y = _features(learner, domains[-1], SIMULATED_ROWS)
+    if absent := absent_classes(*domains[-2:]):
+        count = max(round(y.numel() * len(absent) / len(domains[-2])), 1)
+        earlier_z, earlier_y = _features(learner, absent, count)
+        moved = learner.transformer(earlier_z, *_history(learner, domains[:-1]))
+        z, y = torch.cat([z, moved], dim=1), torch.cat([y, earlier_y], dim=1)
+    simulated, heads = zip(*learner.simulate(z, y, *_history(learner, domains)), strict=True)
+    return Future(torch.cat([z, *simulated]).numpy(), y[0].numpy(), torch.cat(heads).numpy())
+
+
+def all_heads(learner: MetaLearner, domains: list[Samples]) -> DomainHeads:
+    own = torch.cat([learner.inner_loop(*_features(learner, rows, SIMULATED_ROWS)) for rows in domains])
+    future = simulate_ahead(learner, domains)
+    heads, starts = np.concatenate([own, future.heads], dtype=float), DomainHeads.starts_of(domains, len(future.heads))
+    return DomainHeads(learner.extractor, heads, starts, future.features, future.labels)
+
+
+def _features(learner: MetaLearner, own: Samples, limit: int) -> tuple[Tensor, Tensor]:
+    """As an episode with one domain."""
+    chosen = own.thinned(limit)
+    return torch.tensor(embed_all(learner.extractor, chosen))[None].float(), torch.tensor(labels_of(chosen))[None]
+
+
+def _history(learner: MetaLearner, domains: list[Samples]) -> tuple[Tensor, Tensor]:
+    """Keys, and their lags behind the last domain. Those before the window share as many as they did in training."""
+    earlier = max(EARLIER_ROWS // max(len(domains) - WINDOW, 1), 1)
+    keys = [
+        _features(learner, own, KEYS_PER_DOMAIN if lag < WINDOW else earlier)[0][0]
+        for lag, own in enumerate(reversed(domains))
+    ]
+    return torch.cat(keys), torch.arange(len(keys)).repeat_interleave(torch.tensor([len(rows) for rows in keys]))[None]
+
+
+class DDAClassifier(NetworkMixin, BaseDDAClassifier):
     """Directional domain augmentation: simulates the features of the next domain, and adapts a classifier to them.
 
     Parameters
@@ -92,9 +224,9 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
         if not isinstance(self.feature_extractor, nn.Module | None):
             raise TypeError(f"`feature_extractor` must be a torch module or None, received {self.feature_extractor!r}.")
 
-    def _fit_model(self, problem: Problem) -> Heads:
-        samples, sources = problem.samples, problem.sources
-        settings, check = (problem.shape, problem.n_outputs, self._seed()), None
+    def _fit_model(self, data: TrainingSet) -> DomainHeads:
+        samples, sources = data.samples, data.sources
+        settings, check = (data.shape, data.n_outputs, self._seed()), None
         if sources and self.fallback:
             earlier, count, last = split_for_check(samples, sources)
             pooled, trial, check = self._pooled(earlier, *settings), self._learner(sources[:count], *settings), Check()
@@ -106,13 +238,13 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
             return replace(self._pooled(samples, *settings), check=check)
         return replace(all_heads(self._learner(sources, *settings), sources), check=check)
 
-    def _schedule(self, rows: int) -> Schedule:
+    def _schedule(self, rows: int) -> TrainingConfig:
         steps = self.max_steps or default_steps(rows, BATCH_SIZE, PASSES, LEAST_STEPS)
-        return Schedule(steps, BATCH_SIZE, self.learning_rate)
+        return TrainingConfig(steps, BATCH_SIZE, self.learning_rate)
 
-    def _pooled(self, samples: Samples, shape: tuple[int, ...], n_classes: int, seed: int) -> Heads:
+    def _pooled(self, samples: Samples, shape: tuple[int, ...], n_classes: int, seed: int) -> DomainHeads:
         with seeded(seed):
-            extractor = Extractor(shape, self.width, self.feature_extractor)
+            extractor = FeatureExtractor(shape, self.width, self.feature_extractor)
             head = nn.Linear(extractor.size, n_classes)
             network = nn.Sequential(extractor, head)
 
@@ -122,14 +254,14 @@ class DDAClassifier(NetworkMixin, SimulatingClassifier):
 
             train_pooled(network, objective, *hold_out(samples), self._schedule(len(samples)), self._runner())
         weights = torch.cat([head.weight.T, head.bias[None]]).detach().double().numpy()
-        return Heads.for_all_domains(extractor.frozen(), weights)
+        return DomainHeads.for_all_domains(extractor.frozen(), weights)
 
     def _learner(self, domains: list[Samples], shape: tuple[int, ...], n_classes: int, seed: int) -> MetaLearner:
         with seeded(seed):
-            extractor = Extractor(shape, self.width, self.feature_extractor)
-            adaptation = Adaptation(extractor.size, n_classes, self.inner_steps, self.distillation)
+            extractor = FeatureExtractor(shape, self.width, self.feature_extractor)
+            inner_loop = InnerLoop(extractor.size, n_classes, self.inner_steps, self.distillation)
             # It simulates no further ahead than the data lets it practise.
-            learner = MetaLearner(extractor, adaptation, min(self.horizon, len(domains) - 1))
+            learner = MetaLearner(extractor, inner_loop, min(self.horizon, len(domains) - 1))
             learner.fit(domains, self._schedule(sum(map(len, domains))), self._runner())
         learner.float().requires_grad_(False)  # whichever precision it trained in
         extractor.frozen()

@@ -13,10 +13,9 @@ from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, Problem
-from darts_tdg.tabular.prompts.model import PROMPT_STEPS, Prompted
-from darts_tdg.tabular.prompts.network import TableNetwork
-from darts_tdg.tabular.rows import Rows
+from darts_tdg.tabular.data import RowDataset
+from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, TrainingSet
+from darts_tdg.tabular.prompts.model import PROMPT_STEPS, PromptedNetwork, TableNetwork
 from darts_tdg.tabular.training import NetworkMixin
 
 BACKBONES = ("mlp", "transformer")
@@ -25,7 +24,7 @@ REGRESSION_LOSSES = ("squared_error", "absolute_error")
 
 class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
     loss: str
-    _model_class = Prompted
+    _model_class = PromptedNetwork
     _method = "temporal prompting"
 
     def __init__(
@@ -63,7 +62,7 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
             raise ValueError(f"There are no prompts to update. {self.summary()} Call `fit` on all the data.")
         y = self._encode_target(self._labels(y, len(table)), fitted.target)
         known, periods = fitted.domains.extended(labels, len(y))
-        samples = Rows(fitted.features, fitted.features.encode(table), y, periods).samples()
+        samples = RowDataset(fitted.features, fitted.features.encode(table), y, periods).samples()
         with seeded(self._seed()):
             self._state = replace(fitted, domains=known, model=fitted.model.updated(samples.split(), self._runner()))
         return self
@@ -77,22 +76,22 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
     def _prompt_method(self) -> Method:
         return Method(self.method, self.generic_prompt, self.temporal_prompt, True, self.prompt_steps)
 
-    def _fit_model(self, problem: Problem) -> Prompted:
+    def _fit_model(self, data: TrainingSet) -> PromptedNetwork:
         seed, runner, method = self._seed(), self._runner(), self._prompt_method()
-        if not problem.sources:
+        if not data.sources:
             method = replace(method, name="none")
 
-        def fit(samples: Samples, sources: list[Samples]) -> Prompted:
+        def fit(samples: Samples, sources: list[Samples]) -> PromptedNetwork:
             with seeded(seed):
-                network = TableNetwork(self.backbone, problem.shape, self.width, problem.n_outputs, self.loss)
-                settings = (method, problem.per_year, self.max_steps, self.learning_rate, runner)
-                return Prompted.fit(network, samples, sources, *settings)
+                network = TableNetwork(self.backbone, data.shape, self.width, data.n_outputs, self.loss)
+                settings = (method, data.per_year, self.max_steps, self.learning_rate, runner)
+                return PromptedNetwork.fit(network, samples, sources, *settings)
 
-        model = fit(problem.samples, problem.sources)
+        model = fit(data.samples, data.sources)
         if model.prompts is None or not self.fallback:
             return model
-        earlier, count, last = split_for_check(problem.samples, problem.sources, MIN_PERIODS)
-        trial = replace(fit(earlier, problem.sources[:count]), check=Check())
+        earlier, count, last = split_for_check(data.samples, data.sources, MIN_PERIODS)
+        trial = replace(fit(earlier, data.sources[:count]), check=Check())
         with seeded(seed):
             return replace(model, check=trial.updated(last, runner).check)
 

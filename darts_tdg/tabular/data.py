@@ -1,13 +1,19 @@
-"""From a table as users have it to the numbers that a network reads."""
+"""Preprocessing: encodes a table or images as numbers, and serves the rows in batches."""
 
+import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import torch
 from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy.sparse import issparse
+from torch import Tensor
+
+from darts_tdg.prompting.data import Samples
 
 MAX_CATEGORIES = 256  # of one column; rarer ones count as missing
 MEASURED_ROWS = 100_000
@@ -16,6 +22,10 @@ NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolea
 _TIME_KINDS = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 
 Table: TypeAlias = pd.DataFrame | np.ndarray  # an array has three or more axes, as images do
+HELD_OUT_SHARE = 0.1
+MIN_HELD_OUT = 30
+FULL_DOMAIN = 64
+VALUES_PER_CHUNK = 2**18
 
 
 def as_table(X: Any) -> Table:
@@ -36,7 +46,7 @@ def as_table(X: Any) -> Table:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnEncoder:
     """Scales numbers, flags missing ones, and gives each category a column.
 
     `encode` keeps one code for each categorical column, so that only a batch is ever held as `dense` rows.
@@ -98,7 +108,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Images:
+class ImageScaler:
     """Samples with several axes, which share one centre and scale."""
 
     shape: tuple[int, ...]
@@ -124,7 +134,7 @@ class Images:
         return (encoded.astype(np.float32) - self.centre) / self.scale
 
 
-Features = Columns | Images
+Features = ColumnEncoder | ImageScaler
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -204,3 +214,66 @@ def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     sample = sample.clip(*np.quantile(sample, [0.01, 0.99], method="nearest"))
     by_range = np.isin(sample, [low, high]).all() or np.ptp(sample) == 0
     return sample.mean(), high - low if by_range else sample.std()
+
+
+class Batch(NamedTuple):
+    x: Tensor
+    y: Tensor
+    period: Tensor
+
+
+@dataclass(frozen=True)
+class RowDataset:
+    """`y` holds class numbers or standardised targets, and `periods` the number of each row's domain."""
+
+    features: Features
+    encoded: np.ndarray
+    y: np.ndarray
+    periods: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> Batch:
+        """`rows` may have any shape, which the batch keeps as its first axes."""
+        x = self.features.dense(self.encoded[rows.ravel()]).reshape(*rows.shape, *self.features.shape)
+        return Batch(*map(torch.from_numpy, (x, self.y[rows], self.periods[rows])))
+
+    def samples(self) -> Samples:
+        """All rows, in the order of their domains."""
+        order = np.argsort(self.periods, kind="stable")
+        return Samples(self, order, self.periods[order])
+
+
+def hold_out(samples: Samples) -> tuple[Samples, Samples]:
+    """Rows to train on and, if there are enough, rows of the same domains to stop on. Each domain trains."""
+    held = (torch.rand(len(samples)) < HELD_OUT_SHARE).numpy()
+    held &= np.diff(samples.periods, prepend=-1) == 0
+    held &= held.sum() >= MIN_HELD_OUT
+    return samples.where(~held), samples.where(held)
+
+
+def source_domains(samples: Samples) -> list[Samples]:
+    """The domains in order, but for any that is too small to stand for its time, such as a month just begun."""
+    domains = samples.split()
+    least = min(FULL_DOMAIN, np.median([len(own) for own in domains]) / 2)
+    return [own for own in domains if len(own) >= least]
+
+
+def absent_classes(before: Samples, own: Samples) -> Samples:
+    """The rows of the domain `before` whose class `own` lacks. One domain without a class does not end that class."""
+    return before.where(~np.isin(labels_of(before), labels_of(own)))
+
+
+def chunks(rows: int, shape: tuple[int, ...]) -> list[slice]:
+    """Pieces of a table that are small as dense rows of this `shape`."""
+    size = int(np.clip(VALUES_PER_CHUNK // math.prod(shape), 16, 4096))
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def batches_of(samples: Samples) -> Iterator[Batch]:
+    """All of `samples`, in order."""
+    rows: Any = samples.source
+    return (rows[samples.rows[part]] for part in chunks(len(samples), rows.features.shape))
+
+
+def labels_of(samples: Samples) -> np.ndarray:
+    rows: Any = samples.source
+    return rows.y[samples.rows]
