@@ -46,17 +46,20 @@ class DomainEncoder(SingleEncoder):
 class DDAClassifierModel(SKLearnClassifierModel):
     """Forecasts a categorical series from its lags and covariates, with each period as a domain.
 
+    The target's lags count as categories.
+
     Parameters
     ----------
+    lags, lags_past_covariates, lags_future_covariates, output_chunk_length, output_chunk_shift
+        The steps that are read and forecast, as in Darts' `SKLearnClassifierModel`.
     period
         As in `TemporalPromptForecaster`. A forecast belongs to the period of its first step.
     model
         A `DDAClassifier`, which is the default, a `LinearDDAClassifier` or a `TemporalPromptClassifier`.
+    add_encoders, likelihood, multi_models, use_static_covariates
+        As in Darts' `SKLearnClassifierModel`.
     random_state
         Seeds sampled forecasts, and a `model` that has no seed of its own.
-
-    The other parameters are those of Darts' `SKLearnClassifierModel`. The target's lags count as categories. Steps
-    whose class is NaN are not trained on, and NaN among the lags and covariates is fine.
     """
 
     def __init__(
@@ -109,7 +112,15 @@ class DDAClassifierModel(SKLearnClassifierModel):
     def fit(
         self, series: Any, past_covariates: Any = None, future_covariates: Any = None, *args: Any, **kwargs: Any
     ) -> Self:
-        """As in Darts, except that there is no `sample_weight`."""
+        """Fit one classifier for each component and step of the output.
+
+        Parameters
+        ----------
+        series, past_covariates, future_covariates
+            One series or several. Steps whose class is NaN are not trained on. NaN in lags and covariates is fine.
+        *args, **kwargs
+            As in Darts' `SKLearnClassifierModel.fit`, except that there is no `sample_weight`.
+        """
         has_future = future_covariates is not None or bool(super().initialize_encoders().future_encoders)
         if has_future != self._has_future_lags:
             raise ValueError(
@@ -124,12 +135,19 @@ class DDAClassifierModel(SKLearnClassifierModel):
         return super().fit(series, past_covariates, future_covariates, *args, **kwargs)
 
     def summary(self) -> str:
-        """What the classifier uses, and why. There is one for each component and step of the output."""
+        """Say whether each classifier uses its method or pooled training, and why."""
         if not self._fit_called:
             raise ValueError("The model must be fitted before it has a summary.")
         return "\n".join(classifier.summary() for classifier in getattr(self.model, "estimators_", [self.model]))
 
     def initialize_encoders(self, default: bool = False) -> SequentialEncoder:
+        """Build Darts' encoders, with one more that delivers the period of each step.
+
+        Parameters
+        ----------
+        default
+            Whether to build the empty encoders of an unfitted model instead.
+        """
         encoders = super().initialize_encoders(default)
         if not default:
             window = (encoders.input_chunk_length, encoders.output_chunk_length, encoders.lags_future_covariates)

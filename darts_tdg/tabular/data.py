@@ -24,7 +24,6 @@ _TIME_KINDS = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "ti
 Table: TypeAlias = pd.DataFrame | np.ndarray  # an array has three or more axes, as images do
 HELD_OUT_SHARE = 0.1
 MIN_HELD_OUT = 30
-FULL_DOMAIN = 64
 VALUES_PER_CHUNK = 2**18
 
 
@@ -109,7 +108,7 @@ class ColumnEncoder:
 
 @dataclass(frozen=True)
 class ImageScaler:
-    """Samples with several axes, which share one centre and scale."""
+    """Standardises samples with several axes by one centre and scale."""
 
     shape: tuple[int, ...]
     centre: float = 0.0
@@ -167,10 +166,8 @@ def _frequent_values(column: pd.Series) -> list[Any]:
         problem = (
             f"Most values of column {column.name!r} of `X`, such as {counts.index[-1]!r}, are too rare to be categories"
         )
-        without_letters = (
-            pd.Series(counts.index[:1000], dtype=str).str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*").mean() > 0.5
-        )
-        if without_letters and not isinstance(column.dtype, pd.CategoricalDtype):
+        without_letters = pd.Series(counts.index[:1000], dtype=str).str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*")
+        if without_letters.mean() > 0.5 and not isinstance(column.dtype, pd.CategoricalDtype):
             raise ValueError(f"{problem}. If they are numbers stored as text, convert them; if not, drop the column.")
         warnings.warn(f"{problem}, so the model ignores them.", stacklevel=4)
     return kept.index.tolist()
@@ -193,18 +190,15 @@ def _numbers(column: pd.Series) -> np.ndarray:
 
 def _codes(column: pd.Series, known: list[Any]) -> np.ndarray:
     codes = pd.Index(known, dtype=object).get_indexer(column.astype(object))
-    if (
-        known
-        and column.count()
-        and codes.max() < 0
-        and isinstance(now := column.dropna().iloc[0], str) != isinstance(known[0], str)
-    ):
-        raise ValueError(f"Column {column.name!r} of `X` held values such as {known[0]!r} in `fit`, and now {now!r}.")
+    if known and column.count() and codes.max() < 0:
+        old, new = known[0], column.dropna().iloc[0]
+        if isinstance(old, str) != isinstance(new, str):
+            raise ValueError(f"Column {column.name!r} of `X` held values such as {old!r} in `fit`, and now {new!r}.")
     return codes
 
 
 def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
-    """Unmoved by a few outliers. A flag, or a column that is nearly always the same, is scaled by its range."""
+    """A winsorised mean and deviation. A flag, or a column that is nearly constant, is scaled by its range."""
     if len(values) == 0:
         return 0.0, np.inf  # so that later values, of which nothing was learned, count for nothing
     low, high = values.min(), values.max()
@@ -224,7 +218,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class RowDataset:
-    """`y` holds class numbers or standardised targets, and `periods` the number of each row's domain."""
+    """Encoded rows as a source of batches. `y` holds class numbers or standardised targets, `periods` the domains."""
 
     features: Features
     encoded: np.ndarray
@@ -243,18 +237,11 @@ class RowDataset:
 
 
 def hold_out(samples: Samples) -> tuple[Samples, Samples]:
-    """Rows to train on and, if there are enough, rows of the same domains to stop on. Each domain trains."""
+    """Split off validation rows at random, if there are enough. Each domain keeps a row for training."""
     held = (torch.rand(len(samples)) < HELD_OUT_SHARE).numpy()
     held &= np.diff(samples.periods, prepend=-1) == 0
     held &= held.sum() >= MIN_HELD_OUT
     return samples.where(~held), samples.where(held)
-
-
-def source_domains(samples: Samples) -> list[Samples]:
-    """The domains in order, but for any that is too small to stand for its time, such as a month just begun."""
-    domains = samples.split()
-    least = min(FULL_DOMAIN, np.median([len(own) for own in domains]) / 2)
-    return [own for own in domains if len(own) >= least]
 
 
 def absent_classes(before: Samples, own: Samples) -> Samples:
@@ -263,7 +250,7 @@ def absent_classes(before: Samples, own: Samples) -> Samples:
 
 
 def chunks(rows: int, shape: tuple[int, ...]) -> list[slice]:
-    """Pieces of a table that are small as dense rows of this `shape`."""
+    """Slices of a table whose rows, dense and of this `shape`, take little memory."""
     size = int(np.clip(VALUES_PER_CHUNK // math.prod(shape), 16, 4096))
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 

@@ -33,11 +33,7 @@ def extract_domains(table: Table, domains: Any, column: Any, optional: bool = Fa
             table, domains = table.drop(columns=column), table[column]
     if domains is None:
         if column is not None and not optional:
-            found = (
-                f"Its columns are {list(table.columns)}"
-                if isinstance(table, pd.DataFrame)
-                else "It has more than two axes"
-            )
+            found = f"Its columns are {list(table)}" if table.ndim == 2 else "It has more than two axes"
             raise ValueError(f"`X` has no column {column!r}, which `domain_column` names. {found}.")
         return table, None
     if np.ndim(domains) == 0:
@@ -51,24 +47,18 @@ def extract_domains(table: Table, domains: Any, column: Any, optional: bool = Fa
     return table, labels
 
 
-def categories_of(labels: pd.Series) -> list[str]:
-    """As text. Empty unless they are ordered."""
+def _ordered_categories(labels: pd.Series) -> list[str]:
+    """The categories of an ordered Categorical, as text. Empty for any other labels."""
     ordered = isinstance(labels.dtype, pd.CategoricalDtype) and labels.cat.ordered
     return [str(category) for category in labels.cat.categories] if ordered else []
 
 
-def zone_of(labels: pd.Series) -> str | None:
-    """The name of the labels' time zone, if they have one that goes by a name."""
-    zone = getattr(labels[0], "tzinfo", None)
-    return str(zone) if zone and str(zone) in zoneinfo.available_timezones() else None
-
-
-def read_labels(labels: pd.Series, zone: str | None) -> tuple[str, pd.Index]:
+def _parse_labels(labels: pd.Series, zone: str | None) -> tuple[str, pd.Index]:
     """The kind of the labels, and the labels as "numbers" or "dates". Dates get their local time, or that in `zone`."""
     codes, distinct = labels.factorize()
     values = distinct if isinstance(distinct, pd.DatetimeIndex) else pd.Index(distinct.tolist())
     if infer_dtype(values) == "string":
-        values = _read_text(values.astype(object).str.strip())
+        values = _parse_text(values.astype(object).str.strip())
     if isinstance(values, pd.PeriodIndex):
         values = values.to_timestamp()
     kind = infer_dtype(values)
@@ -83,7 +73,7 @@ def read_labels(labels: pd.Series, zone: str | None) -> tuple[str, pd.Index]:
     raise ValueError(f"The domains, such as {distinct[:3].tolist()}, have no order. {_ORDER_ADVICE}")
 
 
-def yearly_cycle(numbers: pd.Index) -> tuple[int, int] | None:
+def _yearly_cycle(numbers: pd.Index) -> tuple[int, int] | None:
     """For a year with its quarter, month or week, such as 202403: the factor on the year, and the parts in one."""
     for factor, lengths in ((10, [4]), (100, [12, 52, 53])):
         years, parts = np.divmod(numbers.unique().to_numpy(), factor)
@@ -96,8 +86,8 @@ def _local(times: Any, zone: str | None) -> Any:
     return (times.tz_convert(zone) if zone and times.tz else times).tz_localize(None)
 
 
-def _read_text(text: pd.Index) -> pd.Index:
-    """Only spellings whose order is beyond doubt: the alphabet would put 'd10' before 'd2', and April first."""
+def _parse_text(text: pd.Index) -> pd.Index:
+    """Parse text whose order is beyond doubt. The alphabet would put 'd10' before 'd2', and April first."""
     if text.str.fullmatch(r"\d{4}-?[Qq][1-4]").all():
         return pd.PeriodIndex(text.str.upper(), freq="Q")
     if text.str.match(r"\d{4}[-/]\d\d?(?!\d)").all():
@@ -120,7 +110,7 @@ def _read_text(text: pd.Index) -> pd.Index:
 
 @dataclass(frozen=True)
 class DomainAxis:
-    """Gives each label a position.
+    """Maps domain labels to positions on a number line.
 
     Attributes
     ----------
@@ -141,20 +131,28 @@ class DomainAxis:
 
     @classmethod
     def fit(cls, labels: pd.Series, period: Period | None) -> Self:
-        if period is None and (order := categories_of(labels)):
+        if period is None and (order := _ordered_categories(labels)):
             return cls("categories", order=order)
-        kind, values = read_labels(labels, zone := zone_of(labels))
+        tzinfo = getattr(labels[0], "tzinfo", None)
+        zone = str(tzinfo) if tzinfo and str(tzinfo) in zoneinfo.available_timezones() else None
+        kind, values = _parse_labels(labels, zone)
         if period is not None:
-            _check_period(period := normalise_period(period), kind)
+            period = normalise_period(period)
+            in_dates = isinstance(period, str) or (isinstance(period, list) and isinstance(period[0], pd.Timestamp))
+            if in_dates != (kind == "dates"):
+                advice = (
+                    "Convert them with `pd.to_datetime`" if in_dates else "Pass a period such as 'month' or '2 weeks'"
+                )
+                raise ValueError(f"`period={period!r}` does not apply to domains that are {kind}. {advice}.")
         if kind == "numbers":
-            return cls(kind, period, int(np.floor(values.min())), cycle=None if period else yearly_cycle(values))
+            return cls(kind, period, int(np.floor(values.min())), cycle=None if period else _yearly_cycle(values))
         if period is None and ((days := values.unique()).is_month_start.all() or days.is_month_end.all()):
             period = "month"
         return cls(kind, period, zone=zone)
 
     def continued(self, labels: pd.Series) -> Self:
-        """With any categories that `labels` has after the known ones."""
-        order = categories_of(labels)
+        """Return the axis with any categories that `labels` has after the known ones."""
+        order = _ordered_categories(labels)
         return replace(self, order=order) if self.order and order[: len(self.order)] == self.order else self
 
     def positions(self, labels: pd.Series) -> np.ndarray:
@@ -167,7 +165,7 @@ class DomainAxis:
                     "ordered `pd.Categorical` that continues them."
                 )
             return places[codes].astype(float)
-        kind, values = read_labels(labels, self.zone)
+        kind, values = _parse_labels(labels, self.zone)
         if kind != self.kind:
             raise ValueError(f"The domains were {self.kind} in `fit`, and are now {kind}, such as {labels[0]!r}.")
         if self.period is not None:
@@ -231,7 +229,12 @@ class Domains:
         if self.axis.kind == "absent":
             return np.zeros(rows, np.int64)
         positions = self.axis.positions(labels)
-        ahead = self._ahead(positions - self.positions[-1])
+        steps = ((positions - self.positions[-1]) / self.step).clip(0, 2**31)
+        # A date belongs to the domain that began before it. Any other later label is a later domain.
+        if self.axis.kind == "dates" or self.axis.period is not None:
+            ahead = (steps + (EARLY_START if self.axis.period is None else 0)).astype(np.int64)
+        else:
+            ahead = np.where(steps > 1e-9, steps.round().clip(1), 0).astype(np.int64)
         if self.axis.kind == "numbers" and self.axis.period is None and ahead.max() > MAX_LABELS_AHEAD:
             raise ValueError(
                 f"The domain {labels[ahead.argmax()]} is {ahead.max()} steps after the last one, and the limit is "
@@ -240,7 +243,7 @@ class Domains:
         return (np.interp(positions, self.positions, self.numbers) + 1e-9).astype(np.int64) + ahead
 
     def extended(self, labels: pd.Series | None, rows: int) -> tuple[Self, np.ndarray]:
-        """With the domains of `labels`, or the next one, as seen; and the domain of each row."""
+        """Add the domains of `labels`, or else the next one. Also returns the domain of each row."""
         numbers = self.number(labels, rows)
         if labels is None:
             axis, positions = self.axis, self.positions[-1:] + self.step
@@ -253,20 +256,6 @@ class Domains:
         new = pd.Series(positions).groupby(numbers[: len(positions)]).min().loc[self.next :]
         known = replace(self, axis=axis, positions=np.r_[self.positions, new], numbers=np.r_[self.numbers, new.index])
         return known, numbers
-
-    def _ahead(self, distances: np.ndarray) -> np.ndarray:
-        """A date belongs to the domain that began before it. Any other later label is a later domain."""
-        steps = (distances / self.step).clip(0, 2**31)
-        if self.axis.kind == "dates" or self.axis.period is not None:
-            return (steps + (EARLY_START if self.axis.period is None else 0)).astype(np.int64)
-        return np.where(steps > 1e-9, steps.round().clip(1), 0).astype(np.int64)
-
-
-def _check_period(period: Any, kind: str) -> None:
-    in_dates = isinstance(period, str) or (isinstance(period, list) and isinstance(period[0], pd.Timestamp))
-    if in_dates != (kind == "dates"):
-        advice = "Convert them with `pd.to_datetime`" if in_dates else "Pass a period such as 'month' or '2 weeks'"
-        raise ValueError(f"`period={period!r}` does not apply to domains that are {kind}. {advice}.")
 
 
 def _check_count(numbers: np.ndarray, labels: pd.Series, period: Any) -> None:

@@ -4,14 +4,15 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_extension_array_dtype
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -21,43 +22,16 @@ from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.serialization import Versioned
-from darts_tdg.tabular.check import Check
-from darts_tdg.tabular.data import (
-    ColumnEncoder,
-    Features,
-    ImageScaler,
-    RowDataset,
-    Table,
-    as_table,
-    chunks,
-    source_domains,
-)
+from darts_tdg.tabular.data import ColumnEncoder, Features, ImageScaler, RowDataset, Table, as_table, chunks
 from darts_tdg.tabular.domains import DomainAxis, Domains, extract_domains
-from darts_tdg.tabular.plots import plot_regions
+from darts_tdg.tabular.plots import Subplot, plot_classes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_CLASSES = 1000
-
-
-class Model(Protocol):
-    """What a method has fitted. It is `pooled` if it treats all domains alike."""
-
-    @property
-    def check(self) -> Check | None: ...
-
-    @property
-    def pooled(self) -> bool: ...
-
-    def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
-        """Logits or standardised targets, for dense rows."""
-
-    def pack(self) -> dict[str, Any]:
-        """Plain values and arrays."""
-
-    @classmethod
-    def unpack(cls, state: dict[str, Any]) -> Self: ...
+FULL_DOMAIN = 64  # rows, with which a domain counts however large the others are
+MAX_SUBPLOTS = 12
 
 
 @dataclass(frozen=True)
@@ -73,7 +47,7 @@ class EstimatorState:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`sources` are the domains from which the drift is learned. Where they would be too few, there are none."""
+    """The encoded rows of one fit. `sources` are the domains that show the drift, or empty if they are too few."""
 
     samples: Samples
     sources: list[Samples]
@@ -83,15 +57,21 @@ class TrainingSet:
 
 
 class DomainEstimator(Versioned, BaseEstimator, ABC):
+    """The base class of the estimators.
+
+    `_fit_model` returns a `_model_class`, which has `outputs` (logits or standardised targets), `pooled`, `check`,
+    and `pack` and `unpack` for the saved format.
+    """
+
     period: Period | None
     domain_column: Any
     fallback: bool
     _state: EstimatorState
-    _model_class: ClassVar[type[Model]]
+    _model_class: ClassVar[Any]
     _method: ClassVar[str]  # its name in messages
 
     def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
-        """Learn from rows in any order.
+        """Fit the model on rows in any order.
 
         Parameters
         ----------
@@ -106,18 +86,17 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         self._check_parameters()
         table, labels = extract_domains(as_table(X), domains, self.domain_column)
         validate_data(BaseEstimator(), table, skip_check_array=True)  # bad column names must not wait for training
-        y = self._labels(y, len(table))
+        y = self._check_y(y, len(table))
         target, known = self._fit_target(y), Domains.fit(labels, self.period)
         features = ColumnEncoder.fit(table) if table.ndim == 2 else ImageScaler.fit(table, self._scales_images)
         if 0 in features.shape:
             raise ValueError("No column of `X` is of use: each holds text of which no value occurs twice.")
         periods = known.number(labels, len(y)) if labels is not None else np.zeros(len(y), np.int64)
         samples = RowDataset(features, features.encode(table), self._encode_target(y, target), periods).samples()
-        full = source_domains(samples)
-        if remark := self._too_few(known, len(full)):
+        sources, remark = self._source_domains(samples, known)
+        if remark:
             warnings.warn(remark, stacklevel=2)
-        data = TrainingSet(samples, [] if remark else full, features.shape, self._n_outputs(target), known.per_year)
-        model = self._fit_model(data)
+        model = self._fit_model(TrainingSet(samples, sources, features.shape, self._n_outputs(target), known.per_year))
         validate_data(self, table, skip_check_array=True)
         self._state = EstimatorState(features, known, target, model, remark)
         return self
@@ -133,7 +112,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         return self._state.model.pooled
 
     def summary(self) -> str:
-        """What the model uses, and why."""
+        """Say whether the model uses its method or pooled training, and why."""
         check_is_fitted(self)
         if self._state.remark:
             return self._state.remark
@@ -176,24 +155,28 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _fit_model(self, data: TrainingSet) -> Model: ...
-
-    def _n_outputs(self, target: np.ndarray) -> int:
-        return len(target)
+    def _fit_model(self, data: TrainingSet) -> Any: ...
 
     @property
     def _scales_images(self) -> bool:
         return True
 
-    def _too_few(self, domains: Domains, full: int) -> str | None:
-        if full >= (needed := MIN_PERIODS + bool(self.fallback)):
-            return None
-        had = "no `domains`" if domains.axis.kind == "absent" else str(full)
-        if tiny := len(domains.numbers) - full:
-            had += f", and {tiny} with too few rows"
-        return f"Fell back to pooled training: {self._method} takes {needed} domains, and `fit` had {had}."
+    def _n_outputs(self, target: np.ndarray) -> int:
+        return len(target) if is_classifier(self) else 1
 
-    def _labels(self, y: Any, rows: int) -> np.ndarray:
+    def _source_domains(self, samples: Samples, known: Domains) -> tuple[list[Samples], str | None]:
+        """The domains large enough to stand for their time, unlike a month just begun. If too few, none and why."""
+        domains = samples.split()
+        least = min(FULL_DOMAIN, np.median([len(own) for own in domains]) / 2)
+        full = [own for own in domains if len(own) >= least]
+        if len(full) >= (needed := MIN_PERIODS + bool(self.fallback)):
+            return full, None
+        had = "no `domains`" if known.axis.kind == "absent" else str(len(full))
+        if tiny := len(known.numbers) - len(full):
+            had += f", and {tiny} with too few rows"
+        return [], f"Fell back to pooled training: {self._method} takes {needed} domains, and `fit` had {had}."
+
+    def _check_y(self, y: Any, rows: int) -> np.ndarray:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if (missing := np.flatnonzero(pd.isna(np.asarray(y, dtype=object)))).size:
@@ -204,7 +187,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
             raise ValueError(f"`X` and `y` have inconsistent numbers of samples: {rows} and {len(y)}.")
         return pd.Series(y).infer_objects().to_numpy() if y.dtype == object else y
 
-    def _read(self, X: Any, domains: Any) -> tuple[Table, pd.Series | None]:
+    def _check_X(self, X: Any, domains: Any) -> tuple[Table, pd.Series | None]:
         """Rows for a fitted model. They may lack the domain column, and their columns may come in any order."""
         check_is_fitted(self)
         table, column = as_table(X), self.domain_column
@@ -223,7 +206,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         return ((part, features.dense(encoded[part])) for part in chunks(len(table), features.shape))
 
     def _outputs(self, X: Any, domains: Any) -> np.ndarray:
-        table, labels = self._read(X, domains)
+        table, labels = self._check_X(X, domains)
         periods = self._state.domains.number(labels, len(table))
         # Filled in place: small results kept between large temporaries would stop the heap from shrinking.
         outputs = np.empty((len(table), self._n_outputs(self._state.target)))
@@ -235,36 +218,72 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
 class DomainClassifier(ClassifierMixin, DomainEstimator):
     @property
     def classes_(self) -> np.ndarray:
+        """The classes, sorted, in the order of the columns of `predict_proba`."""
         return self._state.target
 
     def predict_proba(self, X: Any, domains: Any = None) -> np.ndarray:
-        """The probability of each of `classes_`. See `predict`."""
+        """Predict the probability of each of `classes_` for each row.
+
+        Parameters
+        ----------
+        X, domains
+            As in `predict`.
+        """
         return softmax(self._outputs(X, domains), axis=1)
 
     def predict(self, X: Any, domains: Any = None) -> np.ndarray:
-        """The classes in `domains`, one for all rows or one each. Without them or a domain column, in the next."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X
+            Rows with the columns of `fit`.
+        domains
+            One domain for all rows, or one for each. Without these or a domain column, the domain after the last seen.
+        """
         outputs = self._outputs(X, domains)
         return self.classes_[outputs.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, domains: Any = None) -> float:
-        """The accuracy of `predict`."""
+        """Return the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X, domains
+            As in `predict`.
+        y, sample_weight
+            The true label of each row, and optionally its weight.
+        """
         predicted = self.predict(X, domains)
-        return accuracy_score(self._labels(y, len(predicted)), predicted, sample_weight=sample_weight)
+        return accuracy_score(self._check_y(y, len(predicted)), predicted, sample_weight=sample_weight)
 
     def plot_boundaries(self, X: Any, y: Any, domains: Any = None) -> "Figure":
-        """For rows with two numeric features, the decision regions of each of their last twelve domains."""
-        table, labels = self._read(X, domains)
+        """Plot the rows of each of their last twelve domains over its decision regions.
+
+        Parameters
+        ----------
+        X, y, domains
+            Rows with exactly two numeric features, their labels, and their domains as in `predict`.
+        """
+        table, labels = self._check_X(X, domains)
         features = self._state.features
         if not isinstance(features, ColumnEncoder) or len(features.numeric) != 2 or features.categories:
             raise ValueError("Boundaries can be drawn for exactly two numeric features.")
-        y, periods = self._labels(y, len(table)), self._state.domains.number(labels, len(table))
+        y, periods = self._check_y(y, len(table)), self._state.domains.number(labels, len(table))
 
         def predict(period: int, points: np.ndarray) -> np.ndarray:
             x = features.dense(features.encode(pd.DataFrame(points)))
             return self._state.model.outputs(x, np.full(len(x), period)).argmax(axis=1)
 
         titles = pd.Series("Next", range(len(y))) if labels is None else labels
-        return plot_regions(pd.DataFrame(table), y, periods, titles, self.classes_, predict)
+        points = pd.DataFrame(table).to_numpy(float, na_value=np.nan)
+        subplots: list[Subplot] = []
+        for period in np.unique(periods)[-MAX_SUBPLOTS:]:
+            own = periods == period
+            title = f"Domain {titles[own].min()}".removesuffix(" 00:00:00")
+            subplots.append((title, points[own], y[own], partial(predict, period)))
+        axis_labels = [name if isinstance(name, str) else f"Column {name}" for name in pd.DataFrame(table)]
+        return plot_classes(subplots, self.classes_, axis_labels, shared=False)
 
     def _fit_target(self, y: np.ndarray) -> np.ndarray:
         if y.dtype == object and not all(isinstance(label, str) for label in pd.unique(y)):

@@ -16,7 +16,12 @@ from darts_tdg.tabular.domains import Domains, extract_domains
 class DomainSplit(BaseCrossValidator):
     """Tests on each of the last `n_splits` domains, and trains on all domains before it.
 
-    The domains are `groups`, or the `domain_column` of X. That and `period` mean what they do in the estimators.
+    Parameters
+    ----------
+    n_splits
+        How many domains to test on.
+    period, domain_column
+        How timestamps are cut into domains, and the column of X that holds them, as in the estimators.
 
     Examples
     --------
@@ -31,9 +36,25 @@ class DomainSplit(BaseCrossValidator):
         self.n_splits, self.period, self.domain_column = n_splits, period, domain_column
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits.
+
+        Parameters
+        ----------
+        X, y, groups
+            Ignored.
+        """
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of the training rows and of the test rows, for each tested domain in order.
+
+        Parameters
+        ----------
+        X, y
+            The rows, and their labels, which are ignored.
+        groups
+            The domain of each row, unless `domain_column` names them.
+        """
         check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
         _, labels = extract_domains(as_table(X), groups, self.domain_column)
         if labels is None:

@@ -1,8 +1,7 @@
-"""Training a whole network: its parameters, its seed, and training on the pooled rows."""
+"""Training a whole network, for the estimators that have one."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -15,45 +14,13 @@ from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.module import TrainingModule
 from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, annealed
 
-CHECKS = 10
+VALIDATIONS = 10  # in one run of pooled training
 MAX_STEPS = 3000
-
-
-def default_steps(rows: int, batch_size: int, passes: int, least: int) -> int:
-    return min(max(math.ceil(passes * rows / batch_size), least), MAX_STEPS)
-
-
-@dataclass(frozen=True)
-class TrainingConfig:
-    """How many batches a network trains on, their size, and the settings of AdamW."""
-
-    steps: int
-    batch_size: int
-    rate: float
-    weight_decay: float = 0.01
-
-    def optimizer(self, parameters: Any) -> dict[str, Any]:
-        return annealed(torch.optim.AdamW(parameters, self.rate, weight_decay=self.weight_decay), self.steps)
-
-
-def train_pooled(
-    network: nn.Module,
-    objective: Callable[[Any], Tensor],
-    train: Samples,
-    held_out: Samples,
-    config: TrainingConfig,
-    runner: Runner,
-) -> None:
-    """Train on all domains as if nothing drifted, and end on the weights that did best on the held-out rows."""
-    epochs = min(CHECKS, config.steps)
-    batches = Batches(train, config.batch_size, config.steps // epochs)
-    module = TrainingModule(objective, lambda: config.optimizer(network.parameters()), network)
-    trainer = runner.trainer("Pooled network", max_epochs=epochs)
-    runner.run("Pooled network", trainer, module, train, batches, held_out.thinned(MAX_VALIDATION_SAMPLES))
+WEIGHT_DECAY = 0.01
 
 
 class NetworkMixin:
-    """The parameters of estimators that train a network."""
+    """The parameters and training of the estimators that have a neural network."""
 
     width: int
     max_steps: int | None
@@ -72,3 +39,26 @@ class NetworkMixin:
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _n_steps(self, rows: int, batch_size: int, passes: int, least: int) -> int:
+        return self.max_steps or min(max(math.ceil(passes * rows / batch_size), least), MAX_STEPS)
+
+    def _optimizer(self, parameters: Any, steps: int, weight_decay: float = WEIGHT_DECAY) -> dict[str, Any]:
+        return annealed(torch.optim.AdamW(parameters, self.learning_rate, weight_decay=weight_decay), steps)
+
+    def _train_pooled(
+        self,
+        network: nn.Module,
+        objective: Callable[[Any], Tensor],
+        split: tuple[Samples, Samples],
+        steps: int,
+        batch_size: int,
+        weight_decay: float = WEIGHT_DECAY,
+    ) -> None:
+        """Train on all domains as if nothing drifted, and end on the weights that did best on the held-out rows."""
+        train, held_out = split
+        epochs, runner = min(VALIDATIONS, steps), self._runner()
+        batches = Batches(train, batch_size, steps // epochs)
+        module = TrainingModule(objective, lambda: self._optimizer(network.parameters(), steps, weight_decay), network)
+        trainer = runner.trainer("Pooled network", max_epochs=epochs)
+        runner.run("Pooled network", trainer, module, train, batches, held_out.thinned(MAX_VALIDATION_SAMPLES))

@@ -3,10 +3,10 @@ from functools import reduce
 import numpy as np
 import pytest
 
+from darts_tdg import TemporalPromptClassifier
 from darts_tdg.tabular.check import Check
 from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda import deep
-from darts_tdg.tabular.prompts.model import PromptedNetwork
 from tests.tabular.estimators import quick, steady
 
 LONGER = {"dda": {"max_steps": 60}, "linear": {}, "prompts": {"max_steps": 60, "prompt_steps": 40}}
@@ -66,12 +66,12 @@ def test_what_is_checked_was_not_trained_on(monkeypatch):
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args: (note(*args), original(*args))[1])
 
-    spy(deep.MetaLearner, "fit", lambda _, sources, *__: last_trained.append(sources[-1].periods[0]))
-    spy(deep, "simulate_ahead", lambda _, sources: last_simulated_from.append(domains[sources[-1].rows].max()))
+    spy(deep.DDAClassifier, "_meta_train", lambda _, sources, *__: last_trained.append(sources[-1].periods[0]))
+    spy(deep.MetaLearner, "simulate_ahead", lambda _, known: last_simulated_from.append(domains[known[-1].rows].max()))
     quick("dda", fallback=True).fit(X, y, domains)
     assert (last_trained[0], last_simulated_from[:2]) == (4, [4, 5])
 
     last_trained.clear()
-    spy(PromptedNetwork, "fit", lambda _, samples, *__: last_trained.append(samples.periods.max()))
+    spy(TemporalPromptClassifier, "_fit_network", lambda _, data: last_trained.append(data.samples.periods.max()))
     quick("prompts", fallback=True).fit(X, y, domains)
     assert last_trained == [7, 4]

@@ -1,10 +1,12 @@
 """What the two DDA classifiers share: their fitted state, and the methods that show the simulated domains."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
+from sklearn.decomposition import PCA
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,7 +15,7 @@ from darts_tdg.tabular.check import Check
 from darts_tdg.tabular.data import batches_of
 from darts_tdg.tabular.dda.networks import FeatureExtractor, logits
 from darts_tdg.tabular.estimator import DomainClassifier
-from darts_tdg.tabular.plots import plot_features
+from darts_tdg.tabular.plots import Subplot, plot_classes
 
 SIMULATED_ROWS = 1024
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ def embed_all(extractor: FeatureExtractor | None, samples: Samples) -> np.ndarra
 
 @dataclass(frozen=True)
 class DomainHeads:
-    """Head i serves the domains from `starts[i]` up to the next start.
+    """A fitted DDA model: a feature extractor and linear heads. Head i serves the domains from `starts[i]` on.
 
     Attributes
     ----------
@@ -85,33 +87,73 @@ class BaseDDAClassifier(DomainClassifier):
     _model_class = DomainHeads
 
     def embed(self, X: Any) -> np.ndarray:
-        """The features of each row: the space in which domains are simulated."""
-        table, _ = self._read(X, None)
+        """Map rows to the feature space in which domains are simulated.
+
+        Parameters
+        ----------
+        X
+            Rows with the columns of `fit`.
+        """
+        table, _ = self._check_X(X, None)
         return np.concatenate([embed(self._state.model.extractor, x) for _, x in self._dense_chunks(table)])
 
     def simulate(self, ahead: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Features and classes of up to 1,024 rows of the last source domain, moved `ahead` domains into the future."""
-        model = self._simulating_model()
+        """Simulate a domain: the features and classes of up to 1,024 rows of the last source domain, moved ahead.
+
+        Parameters
+        ----------
+        ahead
+            How many domains to move them, from 0 to the horizon.
+        """
+        check_is_fitted(self)
+        model = self._state.model
+        if self.pooled_:
+            advice = " Fit with `fallback=False` to see one anyway." if model.check else ""
+            raise ValueError(f"The model has no simulated domain. {self.summary()}{advice}")
         check_scalar(ahead, "ahead", (int, np.integer), min_val=0, max_val=len(model.simulated) - 1)
         return model.simulated[ahead].astype(float), self.classes_[model.labels]
 
     def plot_simulation(self, X: Any = None, y: Any = None, ahead: int = 1) -> "Figure":
-        """The last source domain beside the simulated one, and beside the real one if `X` and `y` are given.
+        """Plot the last source domain beside a simulated one.
 
-        Two features are drawn as they are, and more by the two directions that best part the classes.
+        Two features are drawn as they are, and more by the two directions that best separate the classes.
+
+        Parameters
+        ----------
+        X, y
+            The real rows and labels of the simulated domain. If given, they are drawn as well.
+        ahead
+            How many domains after the last source domain the simulated one lies.
         """
         title = "the next domain" if ahead == 1 else f"{ahead} domains ahead"
-        panels = {"The last source domain": self.simulate(0), f"Simulated: {title}": self.simulate(ahead)}
+        shown = [
+            ("The last source domain", *self.simulate(0), 0),
+            (f"Simulated: {title}", *self.simulate(ahead), ahead),
+        ]
         if X is not None:
             features = self.embed(X)
-            panels[f"Real: {title}"] = features, self._labels(y, len(features))
-        model = self._simulating_model()
-        heads = model.heads[-len(model.simulated) :]
-        return plot_features(panels, self.classes_, [heads[0], heads[ahead], heads[ahead]])
+            shown.append((f"Real: {title}", features, self._check_y(y, len(features)), ahead))
+        heads = self._state.model.heads[-len(self._state.model.simulated) :]
 
-    def _simulating_model(self) -> Any:
-        check_is_fitted(self)
-        if self.pooled_:
-            advice = " Fit with `fallback=False` to see one anyway." if self._state.model.check else ""
-            raise ValueError(f"The model has no simulated domain. {self.summary()}{advice}")
-        return self._state.model
+        def classify(step: int, points: np.ndarray) -> np.ndarray:
+            return logits(points, heads[step]).argmax(axis=1)
+
+        subplots: list[Subplot]
+        if shown[0][1].shape[1] == 2:
+            subplots = [(name, z, labels, partial(classify, step)) for name, z, labels, step in shown]
+            axis_labels = ["Feature 1", "Feature 2"]
+        else:
+            basis = _discriminant_directions(np.concatenate([z for _, z, _, _ in shown]), heads[ahead])
+            subplots = [(name, z @ basis, labels, None) for name, z, labels, _ in shown]
+            axis_labels = ["The direction that best parts the classes", "The next direction"]
+        return plot_classes(subplots, self.classes_, axis_labels, shared=True)
+
+
+def _discriminant_directions(z: np.ndarray, head: np.ndarray) -> np.ndarray:
+    """The two main directions of the head. With two classes it has one, and the next is that of most variance."""
+    weights = head[:-1] - head[:-1].mean(axis=1, keepdims=True)
+    directions = np.linalg.svd(weights, full_matrices=False)[0][:, : min(head.shape[1] - 1, 2)]
+    if directions.shape[1] == 2:
+        return directions
+    rest = PCA(1).fit(z - z @ directions @ directions.T).components_.T if len(directions) > 1 else 0 * directions
+    return np.hstack([directions, rest])

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.module import TrainingModule
-from darts_tdg.prompting.training import Runner, seeded
+from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.check import Check, split_for_check
 from darts_tdg.tabular.data import Batch, absent_classes, hold_out, labels_of
 from darts_tdg.tabular.dda.base import SIMULATED_ROWS, BaseDDAClassifier, DomainHeads, embed_all
 from darts_tdg.tabular.dda.networks import DomainTransformer, FeatureExtractor, InnerLoop, logits
 from darts_tdg.tabular.estimator import TrainingSet
-from darts_tdg.tabular.training import NetworkMixin, TrainingConfig, default_steps, train_pooled
+from darts_tdg.tabular.training import NetworkMixin
 
 WINDOW = 8  # domains
 ROWS_PER_DOMAIN = 64
@@ -35,7 +35,7 @@ MAX_HORIZON = WINDOW - 1
 
 
 class Episode(NamedTuple):
-    """`x` and `y` have a row of samples for each `period` of a window. Periods here are ranks, without gaps."""
+    """One batch of meta-learning: `x` and `y` hold the rows of each domain, whose rank is its `period`."""
 
     x: Tensor
     y: Tensor
@@ -46,7 +46,7 @@ class Episode(NamedTuple):
 
 @dataclass(frozen=True)
 class EpisodeSampler:
-    """For any seed, a random window of consecutive `domains`, and a few rows from all domains before it."""
+    """Draws a window of consecutive `domains`, and a few rows of those before it. Its size is bounded."""
 
     domains: list[Samples]
 
@@ -67,6 +67,8 @@ class EpisodeSampler:
 
 
 class MetaLearner(nn.Module):
+    """The outer loop: trains all three parts so that a head adapted on a simulated domain fits the real one."""
+
     def __init__(self, extractor: FeatureExtractor, inner_loop: InnerLoop, horizon: int) -> None:
         super().__init__()
         self.extractor, self.inner_loop, self.horizon = extractor, inner_loop, horizon
@@ -99,65 +101,34 @@ class MetaLearner(nn.Module):
             loss = loss + (_cross_entropy(z[ahead:], y[ahead:], heads[:-ahead]) + MATCH_WEIGHT * mismatch) / ahead
         return loss
 
-    def fit(self, domains: list[Samples], config: TrainingConfig, runner: Runner) -> None:
-        groups = [
-            {"params": [*self.extractor.parameters(), *self.inner_loop.parameters()]},
-            {"params": self.transformer.parameters(), "lr": TRANSFORMER_RATE * config.rate},
+    def simulate_ahead(self, domains: list[Samples]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The heads of the domains ahead, the features of the last domain and of those ahead, and their labels."""
+        z, y = self.features(domains[-1], SIMULATED_ROWS)
+        if absent := absent_classes(*domains[-2:]):
+            count = max(round(y.numel() * len(absent) / len(domains[-2])), 1)
+            earlier_z, earlier_y = self.features(absent, count)
+            moved = self.transformer(earlier_z, *self._history(domains[:-1]))
+            z, y = torch.cat([z, moved], dim=1), torch.cat([y, earlier_y], dim=1)
+        simulated, heads = zip(*self.simulate(z, y, *self._history(domains)), strict=True)
+        return torch.cat(heads).numpy(), torch.cat([z, *simulated]).numpy(), y[0].numpy()
+
+    def features(self, domain: Samples, limit: int) -> tuple[Tensor, Tensor]:
+        """The features and labels of up to `limit` rows, shaped as an episode with one domain."""
+        chosen = domain.thinned(limit)
+        return torch.tensor(embed_all(self.extractor, chosen))[None].float(), torch.tensor(labels_of(chosen))[None]
+
+    def _history(self, domains: list[Samples]) -> tuple[Tensor, Tensor]:
+        """Attention keys, and their lags. The domains before the window share as many keys as in training."""
+        earlier = max(EARLIER_ROWS // max(len(domains) - WINDOW, 1), 1)
+        keys = [
+            self.features(domain, KEYS_PER_DOMAIN if lag < WINDOW else earlier)[0][0]
+            for lag, domain in enumerate(reversed(domains))
         ]
-        rows, seeds = sum(map(len, domains)), torch.randint(2**31, (config.steps,)).tolist()
-
-        def objective(episode: Episode) -> Tensor:
-            return self.loss(episode) + self.extractor.penalty(rows)
-
-        module = TrainingModule(objective, lambda: config.optimizer(groups), self)
-        trainer = runner.trainer("Meta-learning", max_epochs=1, gradient_clip_val=MAX_GRADIENT_NORM)
-        runner.run("Meta-learning", trainer, module, EpisodeSampler(domains), seeds, None)
+        return torch.cat(keys), torch.repeat_interleave(torch.tensor([len(rows) for rows in keys]))[None]
 
 
 def _cross_entropy(z: Tensor, y: Tensor, heads: Tensor) -> Tensor:
     return nn.functional.cross_entropy(logits(z, heads).flatten(0, 1), y.flatten())
-
-
-class Future(NamedTuple):
-    """`features` starts with the last domain's own, and `heads` with the next domain's."""
-
-    features: np.ndarray
-    labels: np.ndarray
-    heads: np.ndarray
-
-
-def simulate_ahead(learner: MetaLearner, domains: list[Samples]) -> Future:
-    z, y = _features(learner, domains[-1], SIMULATED_ROWS)
-    if absent := absent_classes(*domains[-2:]):
-        count = max(round(y.numel() * len(absent) / len(domains[-2])), 1)
-        earlier_z, earlier_y = _features(learner, absent, count)
-        moved = learner.transformer(earlier_z, *_history(learner, domains[:-1]))
-        z, y = torch.cat([z, moved], dim=1), torch.cat([y, earlier_y], dim=1)
-    simulated, heads = zip(*learner.simulate(z, y, *_history(learner, domains)), strict=True)
-    return Future(torch.cat([z, *simulated]).numpy(), y[0].numpy(), torch.cat(heads).numpy())
-
-
-def all_heads(learner: MetaLearner, domains: list[Samples]) -> DomainHeads:
-    own = torch.cat([learner.inner_loop(*_features(learner, rows, SIMULATED_ROWS)) for rows in domains])
-    future = simulate_ahead(learner, domains)
-    heads, starts = np.concatenate([own, future.heads], dtype=float), DomainHeads.starts_of(domains, len(future.heads))
-    return DomainHeads(learner.extractor, heads, starts, future.features, future.labels)
-
-
-def _features(learner: MetaLearner, own: Samples, limit: int) -> tuple[Tensor, Tensor]:
-    """As an episode with one domain."""
-    chosen = own.thinned(limit)
-    return torch.tensor(embed_all(learner.extractor, chosen))[None].float(), torch.tensor(labels_of(chosen))[None]
-
-
-def _history(learner: MetaLearner, domains: list[Samples]) -> tuple[Tensor, Tensor]:
-    """Keys, and their lags behind the last domain. Those before the window share as many as they did in training."""
-    earlier = max(EARLIER_ROWS // max(len(domains) - WINDOW, 1), 1)
-    keys = [
-        _features(learner, own, KEYS_PER_DOMAIN if lag < WINDOW else earlier)[0][0]
-        for lag, own in enumerate(reversed(domains))
-    ]
-    return torch.cat(keys), torch.arange(len(keys)).repeat_interleave(torch.tensor([len(rows) for rows in keys]))[None]
 
 
 class DDAClassifier(NetworkMixin, BaseDDAClassifier):
@@ -165,9 +136,9 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
 
     Parameters
     ----------
-    feature_extractor
+    feature_extractor, width
         A torch module from a float32 batch to features, of which a copy is trained. It gets images as they are,
-        and tables scaled and one-hot encoded. By default, an MLP of this `width`.
+        and tables scaled and one-hot encoded. By default, an MLP whose two hidden layers have this `width`.
     period
         Cuts timestamps into domains: "day", "week", "month", "quarter", "year", a multiple such as "2 weeks", or a
         list of boundaries. For numbers, a whole width.
@@ -182,7 +153,7 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
     distillation
         The share of the inner loss that follows the previous domain's classifier, not the labels: 1 - lambda.
     max_steps, learning_rate
-        The episodes of 512 rows to train on, by default from 600 to 3,000 as the data grows.
+        The episodes of 512 rows to train on, by default from 600 to 3,000 as the data grows, and AdamW's rate.
     random_state, verbose, pl_trainer_kwargs
         The seed; progress bars; arguments for Lightning's Trainer, which by default stays on the CPU.
     """
@@ -225,44 +196,59 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
             raise TypeError(f"`feature_extractor` must be a torch module or None, received {self.feature_extractor!r}.")
 
     def _fit_model(self, data: TrainingSet) -> DomainHeads:
-        samples, sources = data.samples, data.sources
-        settings, check = (data.shape, data.n_outputs, self._seed()), None
+        sources, seed, check = data.sources, self._seed(), None
         if sources and self.fallback:
-            earlier, count, last = split_for_check(samples, sources)
-            pooled, trial, check = self._pooled(earlier, *settings), self._learner(sources[:count], *settings), Check()
+            earlier, count, last = split_for_check(data.samples, sources)
+            pooled, trial = self._fit_pooled(earlier, data, seed), self._meta_train(sources[:count], data, seed)
+            check = Check()
             for known, own in enumerate(last, start=count):
-                head = simulate_ahead(trial, sources[:known]).heads[0]
+                heads, _, _ = trial.simulate_ahead(sources[:known])
                 pooled_scores = logits(embed_all(pooled.extractor, own), pooled.heads[0])
-                check = check.with_rows(own, pooled_scores, logits(embed_all(trial.extractor, own), head))
+                check = check.with_rows(own, pooled_scores, logits(embed_all(trial.extractor, own), heads[0]))
         if not sources or (check and not check.passed):
-            return replace(self._pooled(samples, *settings), check=check)
-        return replace(all_heads(self._learner(sources, *settings), sources), check=check)
+            return replace(self._fit_pooled(data.samples, data, seed), check=check)
+        learner = self._meta_train(sources, data, seed)
+        source_heads = torch.cat([learner.inner_loop(*learner.features(own, SIMULATED_ROWS)) for own in sources])
+        future_heads, simulated, labels = learner.simulate_ahead(sources)
+        heads = np.concatenate([source_heads, future_heads], dtype=float)
+        starts = DomainHeads.starts_of(sources, learner.horizon)
+        return DomainHeads(learner.extractor, heads, starts, simulated, labels, check=check)
 
-    def _schedule(self, rows: int) -> TrainingConfig:
-        steps = self.max_steps or default_steps(rows, BATCH_SIZE, PASSES, LEAST_STEPS)
-        return TrainingConfig(steps, BATCH_SIZE, self.learning_rate)
-
-    def _pooled(self, samples: Samples, shape: tuple[int, ...], n_classes: int, seed: int) -> DomainHeads:
+    def _fit_pooled(self, samples: Samples, data: TrainingSet, seed: int) -> DomainHeads:
         with seeded(seed):
-            extractor = FeatureExtractor(shape, self.width, self.feature_extractor)
-            head = nn.Linear(extractor.size, n_classes)
+            extractor = FeatureExtractor(data.shape, self.width, self.feature_extractor)
+            head = nn.Linear(extractor.size, data.n_outputs)
             network = nn.Sequential(extractor, head)
 
             def objective(batch: Batch) -> Tensor:
                 loss = nn.functional.cross_entropy(network(batch.x), batch.y)
                 return loss + extractor.penalty(len(samples)) if network.training else loss
 
-            train_pooled(network, objective, *hold_out(samples), self._schedule(len(samples)), self._runner())
+            steps = self._n_steps(len(samples), BATCH_SIZE, PASSES, LEAST_STEPS)
+            self._train_pooled(network, objective, hold_out(samples), steps, BATCH_SIZE)
         weights = torch.cat([head.weight.T, head.bias[None]]).detach().double().numpy()
         return DomainHeads.for_all_domains(extractor.frozen(), weights)
 
-    def _learner(self, domains: list[Samples], shape: tuple[int, ...], n_classes: int, seed: int) -> MetaLearner:
+    def _meta_train(self, domains: list[Samples], data: TrainingSet, seed: int) -> MetaLearner:
+        rows, runner = sum(map(len, domains)), self._runner()
+        steps = self._n_steps(rows, BATCH_SIZE, PASSES, LEAST_STEPS)
         with seeded(seed):
-            extractor = FeatureExtractor(shape, self.width, self.feature_extractor)
-            inner_loop = InnerLoop(extractor.size, n_classes, self.inner_steps, self.distillation)
+            extractor = FeatureExtractor(data.shape, self.width, self.feature_extractor)
+            inner_loop = InnerLoop(extractor.size, data.n_outputs, self.inner_steps, self.distillation)
             # It simulates no further ahead than the data lets it practise.
             learner = MetaLearner(extractor, inner_loop, min(self.horizon, len(domains) - 1))
-            learner.fit(domains, self._schedule(sum(map(len, domains))), self._runner())
+            groups = [
+                {"params": [*extractor.parameters(), *inner_loop.parameters()]},
+                {"params": learner.transformer.parameters(), "lr": TRANSFORMER_RATE * self.learning_rate},
+            ]
+            seeds = torch.randint(2**31, (steps,)).tolist()
+            module = TrainingModule(
+                lambda episode: learner.loss(episode) + extractor.penalty(rows),
+                lambda: self._optimizer(groups, steps),
+                learner,
+            )
+            trainer = runner.trainer("Meta-learning", max_epochs=1, gradient_clip_val=MAX_GRADIENT_NORM)
+            runner.run("Meta-learning", trainer, module, EpisodeSampler(domains), seeds, None)
         learner.float().requires_grad_(False)  # whichever precision it trained in
         extractor.frozen()
         return learner

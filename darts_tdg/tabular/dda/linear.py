@@ -4,11 +4,9 @@ Rows end in a 1, labels are +1 or -1 for each class, and X M is the next domain.
 """
 
 import math
-import operator
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import accumulate, islice, pairwise
 from numbers import Integral, Real
 from typing import Any, Self
@@ -23,14 +21,14 @@ from darts_tdg.checks import check_positive
 from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.data import Batch, ColumnEncoder, absent_classes, batches_of, labels_of
-from darts_tdg.tabular.dda.base import SIMULATED_ROWS, BaseDDAClassifier, DomainHeads, embed_all
+from darts_tdg.tabular.data import ColumnEncoder, absent_classes, batches_of, labels_of
+from darts_tdg.tabular.dda.base import SIMULATED_ROWS, BaseDDAClassifier, DomainHeads, embed, embed_all
 from darts_tdg.tabular.dda.networks import logits
 from darts_tdg.tabular.estimator import TrainingSet
 
 RIDGE = 10  # rows' worth
 MAX_ITERATIONS = 200
-ROWS = 8192
+CALIBRATION_ROWS = 8192
 UNSEEN_LOGIT = -30.0
 SHRINKAGES = (100, 1, 0.1, 0.01, 0.001)
 MEMORIES = (0, 0.5, 0.8)
@@ -40,7 +38,7 @@ MAX_MOMENTS = 200_000_000  # numbers held, over all domains
 
 @dataclass(frozen=True)
 class Moments:
-    """X'X and X'Y of some rows."""
+    """The sufficient statistics of least squares, X'X and X'Y, and the number of rows behind them."""
 
     gram: np.ndarray
     cross: np.ndarray
@@ -48,12 +46,12 @@ class Moments:
 
     @classmethod
     def of(cls, samples: Samples, n_classes: int) -> Self:
-        return reduce(operator.add, (cls._of_batch(batch, n_classes) for batch in batches_of(samples)))
-
-    @classmethod
-    def _of_batch(cls, batch: Batch, n_classes: int) -> Self:
-        x = with_ones(batch.x.flatten(1).double().numpy())
-        return cls(x.T @ x, x.T @ np.where(batch.y.numpy()[:, None] == np.arange(n_classes), 1.0, -1.0), len(x))
+        gram = cross = np.zeros(())
+        for batch in batches_of(samples):
+            x = _with_ones(embed(None, batch.x))
+            signs = np.where(batch.y.numpy()[:, None] == np.arange(n_classes), 1.0, -1.0)
+            gram, cross = gram + x.T @ x, cross + x.T @ signs
+        return cls(gram, cross, len(samples))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.gram + other.gram, self.cross + other.cross, self.rows + other.rows)
@@ -95,7 +93,7 @@ class DomainMoments:
         return (own + self.absent[i].moved(matrix) if i in self.absent else own for i, own in enumerate(self.own))
 
 
-def with_ones(x: np.ndarray) -> np.ndarray:
+def _with_ones(x: np.ndarray) -> np.ndarray:
     return np.pad(x, ((0, 0), (0, 1)), constant_values=1)
 
 
@@ -118,22 +116,25 @@ def fit_transformation(domains: list[Moments], prior: np.ndarray, shrinkage: flo
         terms = (gram @ (change @ slopes) @ (weight * slopes.T) for gram, weight, slopes, _ in pairs)
         return (penalty * change + sum(terms)).ravel()
 
-    pull = reduce(operator.add, (gram @ gap @ (weight * slopes.T) for gram, weight, slopes, gap in pairs))
+    pull = np.asarray(sum(gram @ gap @ (weight * slopes.T) for gram, weight, slopes, gap in pairs))
     change, _ = cg(LinearOperator((pull.size, pull.size), product, dtype=float), pull.ravel(), maxiter=MAX_ITERATIONS)
     return np.eye(size) + np.pad(change.reshape(size, size - 1), ((0, 0), (0, 1)))
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logistic regression from the scores to the classes, which all domains share."""
+    """A logistic regression from least-squares scores to classes, which all domains share.
+
+    The scores are no logits: they never favour a rare class, or one that lies between two others.
+    """
 
     weights: np.ndarray
     bias: np.ndarray
 
     @classmethod
     def fit(cls, heads: list[np.ndarray], domains: list[Samples]) -> Self:
-        """From each head's scores on its domain."""
-        chosen = [own.thinned(max(ROWS // len(domains), 32)) for own in domains]
+        """Fit on each head's scores in its domain."""
+        chosen = [own.thinned(max(CALIBRATION_ROWS // len(domains), 32)) for own in domains]
         scores = np.concatenate([logits(embed_all(None, own), head) for own, head in zip(chosen, heads, strict=True)])
         y, count = np.concatenate([labels_of(own) for own in chosen]), scores.shape[1]
         if len(np.unique(y)) == 1:
@@ -222,7 +223,7 @@ class LinearDDAClassifier(BaseDDAClassifier):
         if not sources:
             return DomainHeads.for_all_domains(None, _pooled_head(samples, n_classes))
         history = DomainMoments.of(sources, n_classes)
-        (shrinkage, memory), check = self._choose(data, history)
+        (shrinkage, memory), check = self._select_parameters(data, history)
         if self.fallback and not check.passed:
             return replace(DomainHeads.for_all_domains(None, _pooled_head(samples, n_classes)), check=check)
         prior = Moments.of(samples, n_classes).head()
@@ -235,11 +236,11 @@ class LinearDDAClassifier(BaseDDAClassifier):
         heads = np.stack([*own_heads, *(known.moved(power).head(prior) for power in powers[1:])])
         heads = Calibration.fit(next_heads[:-1], sources[1:])(heads)
         last = sources[-1].thinned(SIMULATED_ROWS)
-        simulated = np.stack([with_ones(embed_all(None, last)) @ power[:, :-1] for power in powers])
+        simulated = np.stack([_with_ones(embed_all(None, last)) @ power[:, :-1] for power in powers])
         starts = DomainHeads.starts_of(sources, self.horizon)
         return DomainHeads(None, heads, starts, simulated, labels_of(last), matrix, check if self.fallback else None)
 
-    def _choose(self, data: TrainingSet, history: DomainMoments) -> tuple[tuple[float, float], Check]:
+    def _select_parameters(self, data: TrainingSet, history: DomainMoments) -> tuple[tuple[float, float], Check]:
         """The shrinkage and memory that do best on the last domains when those are left out, and how they do."""
         earlier, count, last = split_for_check(data.samples, data.sources)
         prior = Moments.of(earlier, data.n_outputs).head()

@@ -44,13 +44,9 @@ class _Mlp(nn.Module):
         waves = self.heights * torch.addcmul(self.phases, x[..., None], self.frequencies).sin()
         return self.layers(torch.cat([x, waves.flatten(1)], dim=1))
 
-    def complexity(self) -> Tensor:
-        """Penalised, so that only the waves that the data calls for remain."""
-        return self.heights.abs().sum() + self.layers.get_parameter("0.weight").square().sum()
-
 
 class FeatureExtractor(nn.Module):
-    """The user's `module` or an MLP, with its features standardised so that one inner step size suits any."""
+    """Phi in the paper: the user's `module` or an MLP, standardised so that one inner step size suits any."""
 
     def __init__(self, shape: tuple[int, ...], width: int, module: nn.Module | None) -> None:
         super().__init__()
@@ -70,10 +66,17 @@ class FeatureExtractor(nn.Module):
         return self.norm(self.body(x.to(self.norm.running_mean.dtype)).flatten(1))
 
     def penalty(self, rows: int) -> Tensor | float:
-        return SPARSITY / rows * self.body.complexity() if isinstance(self.body, _Mlp) else 0.0
+        """The MLP's regularisation, under which only the waves that the data calls for remain."""
+        if not isinstance(self.body, _Mlp):
+            return 0.0
+        return (
+            SPARSITY
+            / rows
+            * (self.body.heights.abs().sum() + self.get_parameter("body.layers.0.weight").square().sum())
+        )
 
     def frozen(self) -> Self:
-        """The MLP turns to double precision, in which a row's features do not depend on its batch."""
+        """Freeze the weights. The MLP turns to float64, in which a row's features do not depend on its batch."""
         return (self.double() if isinstance(self.body, _Mlp) else self.float()).eval().requires_grad_(False)
 
     def pack(self) -> dict[str, Any]:
@@ -88,7 +91,7 @@ class FeatureExtractor(nn.Module):
 
 
 class DomainTransformer(nn.Module):
-    """Attention over the domains so far, plus a skip network. It starts as the identity."""
+    """Psi in the paper: attention over the domains so far, plus a skip network. It starts as the identity."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -102,7 +105,7 @@ class DomainTransformer(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, z: Tensor, history: Tensor, lags: Tensor) -> Tensor:
-        """Moves `z`, of the shape (domains, rows, size).
+        """Move `z`, of the shape (domains, rows, size), one domain into the future.
 
         `history` has the shape (keys, size), and `lags` (domains, keys) says how many domains earlier each key is.
         Keys with a negative lag lie in the future, and are not attended to.

@@ -10,15 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from darts_tdg.prompting.data import Budget, Samples, TrainingData
-from darts_tdg.prompting.methods import Method, unpack_prompts
+from darts_tdg.prompting.data import Samples
+from darts_tdg.prompting.methods import unpack_prompts
 from darts_tdg.prompting.prompts import Promptable, Prompts
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt, Site, Sites, prepend_and_strip_tokens
 from darts_tdg.prompting.training import Runner
 from darts_tdg.serialization import load_weights, weights_of
 from darts_tdg.tabular.check import ROWS_PER_CHECKED_DOMAIN, Check
-from darts_tdg.tabular.data import Batch, batches_of, hold_out
-from darts_tdg.tabular.training import TrainingConfig, default_steps, train_pooled
+from darts_tdg.tabular.data import Batch, batches_of
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "log_loss": nn.functional.cross_entropy,
@@ -28,11 +27,6 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 MAX_LINEAR_SIZE = 20_000
 MAX_MOVED_INPUTS = 32
 MOVE_GAIN = 16  # over the number of inputs: it lets a prompt turn a few of them cheaply, and barely move many
-BATCH_SIZE = 256
-PASSES, LEAST_STEPS = 20, 400
-PROMPT_STEPS = 600
-# Weight decay is strong up to this many rows. Held-out rows resemble their neighbours, so stopping on them is too late.
-DECAY_ROWS = 10_000
 
 
 class _Encoder(nn.Module):
@@ -110,36 +104,15 @@ def _mapped(x: Tensor, weights: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class PromptedNetwork:
-    """With a `check`, prompts are served only while it is passed. `seen` counts the domains, gaps included."""
+    """A frozen network and its prompts.
+
+    With a `check`, prompts are served only while it is passed. `seen` counts the domains, gaps included.
+    """
 
     network: TableNetwork
     prompts: Prompts | None
     seen: int
     check: Check | None = None
-
-    @classmethod
-    def fit(
-        cls,
-        network: TableNetwork,
-        samples: Samples,
-        sources: list[Samples],
-        method: Method,
-        per_year: int | None,
-        steps: int | None,
-        rate: float,
-        runner: Runner,
-    ) -> Self:
-        train, held_out = hold_out(samples)
-        steps = steps or default_steps(len(train), BATCH_SIZE, PASSES, LEAST_STEPS)
-        config = TrainingConfig(steps, BATCH_SIZE, rate, min(DECAY_ROWS / len(train), 1))
-        train_pooled(network, lambda batch: network.loss(batch, NO_PROMPT), train, held_out, config, runner)
-        periods = [own.periods[0] for own in sources] or samples.periods[:1].tolist()
-        train, held_out, by_period = (part.where(np.isin(part.periods, periods)) for part in (train, held_out, samples))
-        data = TrainingData(train, held_out, by_period, per_year)
-        prompts, _ = method.fit(network.requires_grad_(False), data, runner, Budget(batch_size=BATCH_SIZE))
-        # In double precision, a row's prediction does not depend on the batch that it comes in.
-        prompts = unpack_prompts(prompts.ablated("forecast").pack() if prompts else None, torch.float64)
-        return cls(network.double(), prompts, data.n_periods)
 
     @property
     def pooled(self) -> bool:
@@ -171,9 +144,8 @@ class PromptedNetwork:
         for own in domains:
             if check is not None and own.periods[0] >= max(self.seen - 1, *check.sums, 0):
                 check = self._checked(check, prompts, own.thinned(ROWS_PER_CHECKED_DOMAIN))
-            prompts = prompts.updated(self.network, own, runner).ablated(
-                "forecast"
-            )  # the check replaces their own test
+            # The check replaces the prompts' own test.
+            prompts = prompts.updated(self.network, own, runner).ablated("forecast")
         return replace(self, prompts=prompts, check=check, seen=max(self.seen, int(domains[-1].periods[0]) + 1))
 
     @torch.no_grad()
