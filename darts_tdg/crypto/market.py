@@ -34,6 +34,11 @@ class Market:
 
     Every value is stamped with the bar at whose close it is known. Cutting the series at any time therefore leaves
     nothing from after that time, and the returns that lie wholly in the future are those from 16 steps ahead on.
+
+    Parameters
+    ----------
+    series, past_covariates
+        The returns and the covariates, one series for each asset. `from_bars` makes them.
     """
 
     series: list[TimeSeries]
@@ -41,7 +46,8 @@ class Market:
 
     @classmethod
     def from_bars(cls, bars: Bars, target: str = "return", weights: Mapping[Hashable, float] | None = None) -> Self:
-        """
+        """Build the returns and covariates from one-minute bars.
+
         Parameters
         ----------
         bars
@@ -65,16 +71,20 @@ class Market:
             grid = grids.pop(asset)
             if end - grid.index[-1] <= MAX_SILENCE:  # quiet, but not delisted: its forecasts start with the others'
                 grid = grid.reindex(pd.date_range(grid.index[0], end, freq="min", name="time"))
-            close, features[asset] = grid["close"], _stationary_features(grid)
-            returns[asset] = _given_target(grid["target"], close) if target == "given" else _log_return(close)
+            features[asset] = _stationary_features(grid)
+            # NaN unless there was a trade at both ends: a stale price would bring in moves from before the span.
+            returns[asset] = np.log(grid["close"]).diff(MINUTES).astype(np.float32)
+            if target == "given":  # G-Research stamps the return from t + 1 to t + 16 with t
+                returns[asset] = grid["target"].shift(MINUTES + 1).astype(np.float32).where(returns[asset].notna())
         if target == "residual":
-            returns = _market_residuals(returns, _checked_weights(list(returns), weights))
+            returns = _market_residuals(returns, weights)
         assets = _usable_assets({asset: own.count() for asset, own in returns.items()})
         series = [TimeSeries.from_series(returns[a].rename("return"), metadata={"asset": a}) for a in assets]
         return cls(series, [TimeSeries.from_dataframe(features.pop(asset), copy=False) for asset in assets])
 
     @property
     def assets(self) -> list[Hashable]:
+        """The name of each asset, in the order of `series`."""
         return [series.metadata["asset"] for series in self.series]
 
     @property
@@ -83,7 +93,13 @@ class Market:
         return {"series": self.series, "past_covariates": self.past_covariates}
 
     def before(self, time: Any) -> Self:
-        """What was known before `time`, which is in UTC unless it has a zone."""
+        """Return the market as it was known before a time.
+
+        Parameters
+        ----------
+        time
+            A date or timestamp, in UTC unless it has a zone.
+        """
         if isinstance(time, Real) or pd.isna(cut := pd.to_datetime(time, utc=True)):
             raise TypeError(f"`time` must be a date or a timestamp, received {time!r}.")
         series, covariates = (dict(zip(self.assets, part, strict=True)) for part in (self.series, self.past_covariates))
@@ -93,10 +109,16 @@ class Market:
 
     @staticmethod
     def forecaster(base: type = TransformerEncoderModel, **parameters: Any) -> TemporalPromptForecaster:
-        """A forecaster for the next 15 returns that start after the last known bar, from a look-back of 15 minutes.
+        """Make a forecaster for the next 15 returns that start after the last known bar, from 15 minutes of look-back.
 
-        Without its `output_chunk_shift`, the first forecasts would overlap known returns, and look skilful on
-        pure noise. Other `parameters` go to `TemporalPromptForecaster`.
+        Without its `output_chunk_shift`, the first forecasts would overlap known returns, and look skilful on noise.
+
+        Parameters
+        ----------
+        base
+            The class of the model that takes the prompts.
+        **parameters
+            Other arguments of `TemporalPromptForecaster`, and those of `base`.
         """
         if not isinstance(base, type):
             raise TypeError(f"`base` must be a class, with its arguments beside it, received a {type(base).__name__}.")
@@ -113,7 +135,7 @@ class Market:
 
 
 def _usable_assets(counts: dict[Hashable, int]) -> list[Hashable]:
-    """One asset that is new, or hardly traded, must not stop the others."""
+    """The assets with enough returns. One that is new, or hardly traded, must not stop the others."""
     kept = [asset for asset, count in counts.items() if count >= MIN_RETURNS]
     if not kept:
         raise ValueError(f"No asset has {MIN_RETURNS} returns, each of which needs two trades {MINUTES} minutes apart.")
@@ -122,30 +144,16 @@ def _usable_assets(counts: dict[Hashable, int]) -> list[Hashable]:
     return kept
 
 
-def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] | None) -> dict[Hashable, float]:
-    weights = dict.fromkeys(assets, 1.0) if weights is None else dict(weights)
-    for asset in assets:
-        if not (isinstance(weight := weights.get(asset), Real) and 0 <= float(weight) < np.inf):
-            raise ValueError(f"`weights` needs a finite number of at least 0 for {asset!r}, received {weights}.")
-    if sum(weights[asset] > 0 for asset in assets) < 2:
-        raise ValueError("A market residual needs at least two assets with a positive weight.")
-    return weights
-
-
-def _log_return(close: pd.Series) -> pd.Series:
-    """NaN unless there was a trade at both ends: a stale price would bring in moves from before the span."""
-    return np.log(close).diff(MINUTES).astype(np.float32)
-
-
-def _given_target(target: pd.Series, close: pd.Series) -> pd.Series:
-    """G-Research stamps the return from t + 1 to t + 16 with t."""
-    return target.shift(MINUTES + 1).astype(np.float32).where(_log_return(close).notna())
-
-
 def _market_residuals(
-    returns: Mapping[Hashable, pd.Series], weights: Mapping[Hashable, float]
+    returns: Mapping[Hashable, pd.Series], weights: Mapping[Hashable, float] | None
 ) -> dict[Hashable, pd.Series]:
     """R - beta M, where M is the weighted mean of the returns that exist, in minutes that have at least two."""
+    weights = dict.fromkeys(returns, 1.0) if weights is None else dict(weights)
+    for asset in returns:
+        if not (isinstance(weight := weights.get(asset), Real) and 0 <= float(weight) < np.inf):
+            raise ValueError(f"`weights` needs a finite number of at least 0 for {asset!r}, received {weights}.")
+    if sum(weights[asset] > 0 for asset in returns) < 2:
+        raise ValueError("A market residual needs at least two assets with a positive weight.")
     first, last = min(own.index[0] for own in returns.values()), max(own.index[-1] for own in returns.values())
     sums = pd.DataFrame(0.0, pd.date_range(first, last, freq="min"), ["weighted", "weight", "count"])
     for asset, own in returns.items():
@@ -163,7 +171,10 @@ def _market_residuals(
 
 
 def _stationary_features(bars: pd.DataFrame) -> pd.DataFrame:
-    """In a minute without trades, the price stays where it was."""
+    """Covariates that do not depend on the level of prices or volumes, each from its own bar and earlier ones.
+
+    In a minute without trades, the price stays where it was.
+    """
     traded = bars["close"].notna()
     change = np.log(bars["close"]).ffill().diff().fillna(0)
     hourly, daily = (np.sqrt((change**2).ewm(span=span).mean()).clip(MIN_VOLATILITY) for span in (HOUR, DAY))

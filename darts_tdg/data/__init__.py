@@ -1,1 +1,1 @@
-"""Sources of series."""
+"""Generated series and tables whose drift is known."""

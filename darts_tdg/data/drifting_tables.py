@@ -9,6 +9,15 @@ Table = tuple[np.ndarray, np.ndarray, np.ndarray]
 def rotated_gaussian(domains: int = 30, size: int = 200, degrees: float = 12, seed: int = 0) -> Table:
     """DDA's example: standard normal points in the plane, split by a line that turns counterclockwise.
 
+    Parameters
+    ----------
+    domains, size
+        The number of domains, and of rows in each.
+    degrees, seed
+        The rotation from one domain to the next, and the seed of the points.
+
+    Examples
+    --------
     >>> X, y, domains = rotated_gaussian()
     >>> X.shape, bool((y == (X[:, 0] > 0))[domains == 0].all())
     ((6000, 2), True)
@@ -21,6 +30,15 @@ def rotated_gaussian(domains: int = 30, size: int = 200, degrees: float = 12, se
 def rotated_moons(domains: int = 10, size: int = 200, degrees: float = 18, seed: int = 2701) -> Table:
     """The 2-Moons benchmark: the same points in every domain, turned counterclockwise.
 
+    Parameters
+    ----------
+    domains, size
+        The number of domains, and of rows in each.
+    degrees, seed
+        The rotation from one domain to the next, and the seed of the points.
+
+    Examples
+    --------
     >>> X, y, domains = rotated_moons()
     >>> bool(np.allclose(X[domains == 5, 1], X[domains == 0, 0]))
     True

@@ -15,8 +15,12 @@ def drifting_series(
 
     Parameters
     ----------
+    months, freq, start
+        The length of the series in months, its pandas frequency, and its first time.
     drift
         How far the echo moves, from 0 (a stationary series) to 1.
+    random_state
+        The seed of the noise.
 
     Examples
     --------
@@ -37,6 +41,13 @@ def drifting_series(
 def random_bars(days: float = 7, seed: int = 0) -> pd.DataFrame:
     """One-minute bars of a random walk from 2021 on. A tenth of the minutes have no trade, and so no row.
 
+    Parameters
+    ----------
+    days, seed
+        How many days the bars cover, and the seed of the walk.
+
+    Examples
+    --------
     >>> random_bars(days=1).columns.tolist()
     ['timestamp', 'High', 'Low', 'Close', 'Volume']
     """

@@ -29,7 +29,7 @@ class _Encoder(nn.Module):
 class _EncoderModule(TransformerModule):
     def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        size, self.shortest = self.layer_size(settings), settings["min_input_chunk_length"]
+        size, self.shortest = LayerConfig.from_settings(settings), settings["min_input_chunk_length"]
         has_future = self.train_sample_shape["future_covariates"] is not None
         steps = self.input_chunk_length + has_future * self.output_chunk_length
         self.embedding = nn.Linear(self.past_width, size.width)
@@ -76,8 +76,12 @@ class TransformerEncoderModel(TransformerBase):
     input_chunk_length
         The look-back, or its (shortest, longest) length. With a range, each training window is cut to a
         random length in it, and a forecast needs only the shortest.
+    output_chunk_length, output_chunk_shift
+        The steps of the forecast, and of the gap before it.
     d_model, nhead, num_encoder_layers, dim_feedforward, dropout
         As in Darts' `TransformerModel`. The default sizes are the paper's.
+    use_static_covariates
+        Whether to read the static covariates of the series, if they have any.
     **kwargs
         The arguments of every Darts torch model, such as `likelihood`, `add_encoders` and `n_epochs`.
 
@@ -91,7 +95,6 @@ class TransformerEncoderModel(TransformerBase):
     """
 
     _module_class = _EncoderModule
-    _settings = ("d_model", "nhead", "num_encoder_layers", "dim_feedforward", "dropout")
 
     def __init__(
         self,
@@ -112,6 +115,7 @@ class TransformerEncoderModel(TransformerBase):
 
     @property
     def min_input_chunk_length(self) -> int:
+        """The shortest look-back from which the model can forecast."""
         return self._module_settings["min_input_chunk_length"]
 
 

@@ -25,7 +25,7 @@ class _Embedding(nn.Module):
 
 
 class _Distilling(nn.Module):
-    """Halves the length."""
+    """Self-attention distilling: a convolution and max pooling that halve the length."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Informer(nn.Module):
 
     def __init__(self, past_width: int, decoder_width: int, outputs: int, settings: dict[str, Any]) -> None:
         super().__init__()
-        size = TransformerModule.layer_size(settings)
+        size = LayerConfig.from_settings(settings)
         self.encoder_embedding, self.decoder_embedding = _Embedding(past_width, size), _Embedding(decoder_width, size)
         self.encoder = _Encoder(size, settings["num_encoder_layers"], settings["distil"])
         self.decoder = nn.ModuleList(DecoderLayer(size) for _ in range(settings["num_decoder_layers"]))
@@ -108,14 +108,18 @@ class InformerModel(TransformerBase):
 
     Parameters
     ----------
+    input_chunk_length, output_chunk_length, output_chunk_shift
+        The steps of the look-back, of the forecast, and of the gap between them.
     d_model, nhead, num_encoder_layers, num_decoder_layers, dim_feedforward, dropout
-        As in Darts' `TransformerModel`.
+        The sizes of the network and its dropout rate, as in Darts' `TransformerModel`.
     factor
         In self-attention over L steps, `factor` x ceil(ln L) queries attend fully.
     distil
         Whether to halve the length between encoder layers.
     label_length
         The known steps that the decoder starts from. By default, two horizons.
+    use_static_covariates
+        Whether to read the static covariates of the series, if they have any.
     **kwargs
         The arguments of every Darts torch model, such as `likelihood`, `add_encoders` and `n_epochs`.
 
@@ -128,17 +132,6 @@ class InformerModel(TransformerBase):
     """
 
     _module_class = _InformerModule
-    _settings = (
-        "d_model",
-        "nhead",
-        "num_encoder_layers",
-        "num_decoder_layers",
-        "dim_feedforward",
-        "dropout",
-        "factor",
-        "distil",
-        "label_length",
-    )
 
     def __init__(
         self,

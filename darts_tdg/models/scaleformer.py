@@ -10,7 +10,7 @@ from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PL
 from darts.utils.serialization import add_safe_globals
 from torch import Tensor, nn
 
-from darts_tdg.models.informer import Informer, InformerModel, checked_label_length, decoder_start
+from darts_tdg.models.informer import Informer, checked_label_length, decoder_start
 from darts_tdg.models.transformer import TransformerBase, TransformerModule
 from darts_tdg.units import location_outputs
 
@@ -20,7 +20,7 @@ _KNOWN, _ZERO_FILLED, _FORECAST = 0.0, 0.5, 1.0
 
 
 class AdaptiveLoss(nn.Module):
-    """The negative log-likelihood of each error, with a learned shape and scale for each component."""
+    """The adaptive robust loss of Barron (2019): a negative log-likelihood whose shape and scale are learned."""
 
     def __init__(self, components: int) -> None:
         super().__init__()
@@ -129,20 +129,25 @@ def _with_scale_features(x: Tensor, scale: int, content: float) -> Tensor:
 
 
 class ScaleformerModel(TransformerBase):
-    """Scaleformer over Informer. It takes the arguments of `InformerModel`, and these.
+    """Scaleformer: one Informer that refines its forecast from coarse time scales to fine ones.
 
     Parameters
     ----------
+    input_chunk_length, output_chunk_length, output_chunk_shift
+        The steps of the look-back, of the forecast, and of the gap between them.
+    d_model, nhead, num_encoder_layers, num_decoder_layers, dim_feedforward, dropout, factor, distil, label_length
+        The network that all scales share, as in `InformerModel`.
     scales
         The steps that are averaged into one in each pass, falling to 1. Scales at which the whole horizon
         is one step are left out.
     adaptive_loss
         Whether to train with the adaptive robust loss, unless a `loss_fn` or a `likelihood` is given.
         Validation then reports the mean squared error.
+    use_static_covariates, **kwargs
+        As in `InformerModel`.
     """
 
     _module_class = _ScaleformerModule
-    _settings = (*InformerModel._settings, "scales", "adaptive_loss")
 
     def __init__(
         self,

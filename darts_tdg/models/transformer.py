@@ -6,7 +6,7 @@ Layers take tensors of the shape (batch, steps, width), and normalise after each
 import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import torch
 from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
@@ -16,13 +16,18 @@ from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+# The constructor arguments that go to the network, of which each model has some.
+_SIZES = ("d_model", "nhead", "num_encoder_layers", "num_decoder_layers", "dim_feedforward", "factor")
+_SETTINGS = (*_SIZES, "dropout", "distil", "label_length", "scales", "adaptive_loss")
+
 
 def prob_sparse_attention(
     queries: Tensor, keys: Tensor, values: Tensor, factor: int, causal: bool, generator: torch.Generator | None = None
 ) -> Tensor:
-    """The `factor` x ceil(ln L) queries with the least even scores attend fully, and the others evenly.
+    """Informer's ProbSparse attention, on tensors of the shape (batch, heads, steps, width).
 
-    A query's scores are estimated on as many sampled keys, so time and memory grow as L ln L.
+    The `factor` x ceil(ln L) queries with the least even scores attend fully, and the others evenly. A query's
+    scores are estimated on as many sampled keys, so time and memory grow as L ln L.
     """
     steps, width = queries.shape[2:]
     with torch.no_grad():
@@ -68,11 +73,18 @@ class Attention(nn.Module):
 
 @dataclass(frozen=True)
 class LayerConfig:
+    """The sizes of a layer. With a `factor`, its self-attention is ProbSparse."""
+
     width: int
     heads: int
     hidden: int
     dropout: float
-    factor: int | None = None  # of ProbSparse self-attention
+    factor: int | None
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        width, heads, hidden = settings["d_model"], settings["nhead"], settings["dim_feedforward"]
+        return cls(width, heads, hidden, settings["dropout"], settings.get("factor"))
 
 
 class _Residual(nn.Module):
@@ -118,7 +130,7 @@ def _feed_forward(size: LayerConfig) -> nn.Module:
 
 
 class TransformerModule(PLForecastingModule):
-    """Reads a window as a sequence of `past_width` features and one of `future_width`."""
+    """The base of the Lightning modules. A look-back step has `past_width` features, a future one `future_width`."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -139,33 +151,28 @@ class TransformerModule(PLForecastingModule):
         past, future = (torch.cat([part, static.expand(-1, part.shape[1], -1)], dim=2) for part in (past, future))
         return past, future
 
-    @staticmethod
-    def layer_size(settings: dict[str, Any]) -> LayerConfig:
-        names = ("d_model", "nhead", "dim_feedforward", "dropout", "factor")
-        return LayerConfig(*(settings[name] for name in names if name in settings))
-
 
 class TransformerBase(MixedCovariatesTorchModel):
-    """A Darts model around a `TransformerModule` that takes the constructor arguments named in `_settings`."""
+    """The Darts model around a `TransformerModule`. `overrides` replace arguments of the subclass's constructor."""
 
     _module_class: type[TransformerModule]
-    _settings: tuple[str, ...]
 
     def __init__(self, **overrides: Any) -> None:
         params = self.model_params | overrides
         super().__init__(**self._extract_torch_model_params(**params))
         self.pl_module_params = self._extract_pl_module_params(**params)
         self._considers_static_covariates = params["use_static_covariates"]
-        for name in ("d_model", "nhead", "dim_feedforward", "num_encoder_layers", "num_decoder_layers", "factor"):
+        for name in _SIZES:
             if name in params and not (isinstance(params[name], Integral) and params[name] > 0):
                 raise ValueError(f"`{name}` must be a positive integer, received {params[name]!r}.")
         if params["d_model"] % params["nhead"]:
             raise ValueError(f"`d_model` ({params['d_model']}) must be a multiple of `nhead` ({params['nhead']}).")
-        self._module_settings = {name: params[name] for name in self._settings}
+        self._module_settings = {name: params[name] for name in _SETTINGS if name in params}
 
     def _create_model(self, train_sample: Any) -> TransformerModule:
         return self._module_class(settings=self._module_settings, **self.pl_module_params)
 
     @property
     def supports_static_covariates(self) -> bool:
+        """True: static covariates are appended to every step."""
         return True

@@ -12,7 +12,7 @@ from darts_tdg.models.pytorch_forecasting.dataset import ENCODER_LENGTH, RELATIV
 
 
 class BatchBuilder:
-    """Every variable is a tensor (batch, lags + look-back + horizon) until the batch is put together."""
+    """Builds the library's batches. Until they are stacked, variables are (batch, lags + look-back + horizon)."""
 
     def __init__(self, columns: DatasetSchema, reals: list[str], categoricals: list[str], horizon: int) -> None:
         self.columns, self.reals, self.categoricals, self.horizon = columns, reals, categoricals, horizon

@@ -55,7 +55,7 @@ class DatasetSchema:
 
     @classmethod
     def of_shapes(cls, shapes: dict[str, Any]) -> Self:
-        """For a network that Darts trains: all reals, unscaled."""
+        """The schema for a network that Darts trains: all reals, unscaled."""
         widths = {name: shape[1] if shape else 0 for name, shape in shapes.items()}
         widths["static_covariates"] = int(np.prod(shapes["static_covariates"] or 0))
         roles = ("past_target", "past_covariates", "future_covariates", "static_covariates")
@@ -64,7 +64,7 @@ class DatasetSchema:
 
     @classmethod
     def of_dataset(cls, parameters: dict[str, Any]) -> Self:
-        """From the `dataset_parameters` of a trained network."""
+        """The schema in the `dataset_parameters` of a trained network."""
         groups, encoders = parameters["variable_groups"] or {}, parameters["categorical_encoders"]
         targets = [parameters["target"]] if isinstance(parameters["target"], str) else list(parameters["target"])
         lagged = (parameters["lags"] or {}).items()
@@ -76,7 +76,7 @@ class DatasetSchema:
             names = [*(parameters[f"{kind}_reals"] or ()), *(parameters[f"{kind}_categoricals"] or ())]
             return [column for name in names for column in groups.get(name, [name]) if column not in derived]
 
-        group_codes = {name: _codes(encoders[f"__group_id__{name}"]) for name in parameters["group_ids"]}
+        group_codes = {name: plain(encoders[f"__group_id__{name}"].classes_) for name in parameters["group_ids"]}
         by_column = {
             column: encoder
             for name, encoder in encoders.items()
@@ -93,7 +93,7 @@ class DatasetSchema:
             columns("time_varying_known"),
             list(dict.fromkeys([*parameters["group_ids"], *columns("static")])),
             parameters["time_idx"],
-            {column: _codes(encoder) for column, encoder in by_column.items()},
+            {column: plain(encoder.classes_) for column, encoder in by_column.items()},
             [column for column, encoder in by_column.items() if encoder.add_nan],
             group_codes,
             {name: _pack_scaler(name, scaler) for name, scaler in scalers.items() if scaler is not None},
@@ -111,11 +111,8 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _codes(encoder: Any) -> dict[Any, int]:
-    return plain(encoder.classes_)
-
-
 def _pack_scaler(column: str, scaler: Any) -> dict[str, Any]:
+    """A fitted scaler as plain data, which Darts' safe loader accepts."""
     kind = type(scaler).__name__
     if isinstance(scaler, _LINEAR) and not getattr(scaler, "clip", False):
         probes = pd.DataFrame([0.0, 1.0], columns=getattr(scaler, "feature_names_in_", None))
@@ -182,14 +179,14 @@ def table_to_series(columns: DatasetSchema, frame: pd.DataFrame, time: str | Non
             {name: _numbers(columns, name, rows[name].iloc[:1])[0] for name in columns.static_covariates}
         )
         for role, names in roles.items():
-            table = _with_every_step(columns, rows[names] if role == "future_covariates" else rows.loc[:end, names])
+            table = _fill_missing_steps(columns, rows[names] if role == "future_covariates" else rows.loc[:end, names])
             labelled = {"metadata": group, "static_covariates": static if role == "series" else None}
             found[role].append(TimeSeries.from_dataframe(table.set_axis(index[: len(table)]), **labelled))
     return found
 
 
 def _frequency(times: pd.Series) -> str | None:
-    """That of the longest stretch of consecutive steps."""
+    """The frequency of the longest stretch of consecutive steps."""
     stretches = np.split(_parsed(times), np.flatnonzero(np.diff(times.index) > 1) + 1)
     longest = pd.DatetimeIndex(max(stretches, key=len))
     return pd.infer_freq(longest) if len(longest) > 2 else None
@@ -210,7 +207,7 @@ def _parsed(times: pd.Series) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(pd.to_datetime(times, format="ISO8601"))
 
 
-def _with_every_step(columns: DatasetSchema, rows: pd.DataFrame) -> pd.DataFrame:
+def _fill_missing_steps(columns: DatasetSchema, rows: pd.DataFrame) -> pd.DataFrame:
     """Missing steps are filled as the library fills them, except for targets, which stay unknown."""
     table = pd.DataFrame({name: _numbers(columns, name, rows[name]) for name in rows}, index=rows.index)
     whole = table.reindex(range(rows.index[0], rows.index[-1] + 1))

@@ -45,9 +45,22 @@ class _Module(PLForecastingModule):
         columns = DatasetSchema(**dataset) if dataset else DatasetSchema.of_shapes(self.train_sample_shape)
         horizon, parameters = self.output_chunk_length, self.likelihood.num_parameters if self.likelihood else 1
         if not dataset:
-            arguments = variables(name, columns, self.input_chunk_length, horizon, parameters) | arguments
-            check_patches(arguments)
-        self.network: Any = build(name, arguments, columns.series, parameters)
+            arguments = _data_arguments(name, columns, self.input_chunk_length, horizon, parameters) | arguments
+            if arguments.get("context_length", 0) % arguments.get("patch_length", 1):
+                raise ValueError(
+                    f"`input_chunk_length` ({arguments['context_length']}) must be a multiple of `patch_length` "
+                    f"({arguments['patch_length']}), or TimeXer ignores the latest steps."
+                )
+        metrics = require("pytorch_forecasting.metrics")
+        loss = metrics.QuantileLoss([0.5] * parameters)  # it only tells the network how many outputs there are
+        if isinstance(arguments.get("output_size"), list) and name == TFT:
+            loss = metrics.MultiLoss([loss] * len(columns.series))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Attribute '.*' is an instance of `nn.Module`")
+            self.network = _network_class(name)(
+                **arguments, loss=loss, logging_metrics=nn.ModuleList(), dataset_parameters={"target": columns.series}
+            )
+        self.network.transform_output = _identity  # the outputs stay normalised
         self.batcher = BatchBuilder(columns, arguments["x_reals"], arguments.get("x_categoricals", []), horizon)
 
     @io_processor
@@ -66,12 +79,16 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
 
     Parameters
     ----------
+    input_chunk_length, output_chunk_length, output_chunk_shift
+        The steps of the look-back, of the forecast, and of the gap between them.
     model
         The name of the class.
     model_kwargs
         Its arguments, such as `hidden_size`. Lengths, variables, the loss and the optimiser come from Darts.
+    use_static_covariates
+        Whether to read the static covariates of the series, if they have any.
     dataset
-        Set by `from_trained`.
+        The columns and scalers of a trained network's data. `from_trained` sets it.
     **kwargs
         The arguments of every Darts torch model, such as `likelihood`, `add_encoders` and `n_epochs`.
     """
@@ -92,31 +109,38 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         self._considers_static_covariates = use_static_covariates
         self._name, self._arguments, self._dataset = model, dict(model_kwargs or {}), dataset
         if dataset is None:
-            check_arguments(model, self._arguments)
+            if argument := min(self._arguments.keys() & _REPLACED.keys(), default=None):
+                raise ValueError(f"Inside Darts, {model} does not take `{argument}`. Use `{_REPLACED[argument]}`.")
+            if unknown := sorted(self._arguments.keys() - inspect.signature(_network_class(model)).parameters.keys()):
+                raise ValueError(f"Neither Darts nor {model} takes the argument(s) {unknown}.")
 
     @classmethod
     def from_trained(cls, network: Any) -> Self:
-        """A fitted Darts model that forecasts as `network` does. `to_series` gives it the network's data.
+        """Make a fitted Darts model that forecasts as a trained network does. `to_series` converts its data.
 
-        `network` was made by `from_dataset`, and stays as it is.
+        Parameters
+        ----------
+        network
+            A `TemporalFusionTransformer` or `TimeXer` that was made by `from_dataset`. It is left as it is.
         """
         name = type(network).__name__
-        if network_class(name).__module__ != type(network).__module__:
+        if _network_class(name).__module__ != type(network).__module__:
             raise TypeError(f"{name} is not pytorch-forecasting's own class of that name.")
         if (parameters := network.dataset_parameters) is None:
             raise ValueError(f"This {name} does not know its data set. Make it with `from_dataset`.")
         columns = DatasetSchema.of_dataset(parameters)
         look_back, horizon = parameters["max_encoder_length"] + columns.max_lag, parameters["max_prediction_length"]
+        architecture = inspect.signature(type(network)).parameters.keys() - {"loss", "logging_metrics", "learning_rate"}
         model = cls(
             int(look_back),
             int(horizon),
             model=name,
-            model_kwargs=trained_arguments(network),
+            model_kwargs=plain({key: value for key, value in network.hparams.items() if key in architecture}),
             dataset=asdict(columns),
             optimizer_kwargs={"lr": network.hparams.learning_rate},
             n_epochs=network.current_epoch or UNKNOWN_EPOCHS,
             random_state=0,
-            **darts_loss(network.loss),
+            **_darts_loss(network.loss),
         )
         shapes = {
             "past_target": (look_back, len(columns.series)),
@@ -139,16 +163,27 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         return model
 
     def to_series(self, frame: pd.DataFrame, time: str | None = None) -> dict[str, list[TimeSeries]]:
-        """The `series` and covariates, by the names of Darts' arguments, in a table like the network's training data.
+        """Convert a long table to `series` and covariates, keyed by the names of Darts' arguments.
 
-        Each group becomes a series. They are indexed by the column `time`, or else by the data set's `time_idx`.
+        Parameters
+        ----------
+        frame
+            A table like the network's training data. Each group becomes a series.
+        time
+            The column of dates that indexes the series. By default, the data set's `time_idx` does.
         """
         if self._dataset is None:
             raise ValueError("`to_series` is for models made by `from_trained`. Others take any Darts series.")
         return table_to_series(DatasetSchema(**self._dataset), frame, time)
 
     def check_columns(self, **groups: Sequence[TimeSeries] | None) -> None:
-        """Raise unless the series and covariates have the columns that a trained network knows."""
+        """Raise a ValueError unless the inputs have the columns that a trained network knows.
+
+        Parameters
+        ----------
+        **groups
+            `series`, `past_covariates` and `future_covariates`, each a list of series or None.
+        """
         for role, group in groups.items() if self._dataset else ():
             for series in series2seq(group) or [None]:
                 found = {role: [] if series is None else list(series.components)}
@@ -173,31 +208,25 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
 
     @property
     def supports_future_covariates(self) -> bool:
-        """TimeXer reads nothing past the origin. A trained one takes the look-back of its known variables."""
+        """Whether it takes future covariates. Of TimeXers only a trained one does, and reads just their look-back."""
         return self._name == TFT or bool(self._dataset and self._dataset["future_covariates"])
 
     @property
     def supports_static_covariates(self) -> bool:
+        """True: both networks take static covariates."""
         return True
 
 
 add_safe_globals([PytorchForecastingModel])
 
 
-def network_class(name: str) -> Any:
+def _network_class(name: str) -> Any:
     if name not in (TFT, TIMEXER):
         raise TypeError(f"pytorch-forecasting's {name} is not supported. Supported: {TFT}, {TIMEXER}.")
     return getattr(require("pytorch_forecasting.models"), name)
 
 
-def check_arguments(name: str, arguments: dict[str, Any]) -> None:
-    if argument := min(arguments.keys() & _REPLACED.keys(), default=None):
-        raise ValueError(f"Inside Darts, {name} does not take `{argument}`. Use `{_REPLACED[argument]}`.")
-    if unknown := sorted(arguments.keys() - inspect.signature(network_class(name)).parameters.keys()):
-        raise ValueError(f"Neither Darts nor {name} takes the argument(s) {unknown}.")
-
-
-def variables(name: str, columns: DatasetSchema, look_back: int, horizon: int, parameters: int) -> dict[str, Any]:
+def _data_arguments(name: str, columns: DatasetSchema, look_back: int, horizon: int, parameters: int) -> dict[str, Any]:
     """The arguments that describe the data to a new network."""
     known = [*columns.future_covariates, RELATIVE_TIME]  # both networks need one variable besides the targets
     varying = [*known, *columns.series, *columns.past_covariates]
@@ -218,40 +247,11 @@ def variables(name: str, columns: DatasetSchema, look_back: int, horizon: int, p
     }
 
 
-def check_patches(arguments: dict[str, Any]) -> None:
-    if arguments.get("context_length", 0) % arguments.get("patch_length", 1):
-        raise ValueError(
-            f"`input_chunk_length` ({arguments['context_length']}) must be a multiple of `patch_length` "
-            f"({arguments['patch_length']}), or TimeXer ignores the latest steps."
-        )
-
-
-def build(name: str, arguments: dict[str, Any], targets: list[str], parameters: int) -> nn.Module:
-    """A network whose outputs stay normalised. Its loss only tells it how many of them there are."""
-    metrics = require("pytorch_forecasting.metrics")
-    loss = metrics.QuantileLoss([0.5] * parameters)
-    if isinstance(arguments.get("output_size"), list) and name == TFT:
-        loss = metrics.MultiLoss([loss] * len(targets))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Attribute '.*' is an instance of `nn.Module`")
-        network = network_class(name)(
-            **arguments, loss=loss, logging_metrics=nn.ModuleList(), dataset_parameters={"target": targets}
-        )
-    network.transform_output = _identity
-    return network
-
-
 def _identity(prediction: Any, target_scale: Any) -> Any:
     return prediction
 
 
-def trained_arguments(network: Any) -> dict[str, Any]:
-    """Those that shape a trained network."""
-    own = inspect.signature(type(network)).parameters.keys() - {"loss", "logging_metrics", "learning_rate"}
-    return plain({name: value for name, value in network.hparams.items() if name in own})
-
-
-def darts_loss(loss: Any) -> dict[str, Any]:
+def _darts_loss(loss: Any) -> dict[str, Any]:
     """The Darts argument that stands for the loss of a trained network."""
     first, *others = getattr(loss, "metrics", [loss])
     kind = type(first).__name__
