@@ -188,7 +188,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         return pd.Series(y).infer_objects().to_numpy() if y.dtype == object else y
 
     def _check_X(self, X: Any, domains: Any) -> tuple[Table, pd.Series | None]:
-        """Rows for a fitted model. They may lack the domain column, and their columns may come in any order."""
+        """Check rows for a fitted model. They may lack the domain column, and have their columns in any order."""
         check_is_fitted(self)
         table, column = as_table(X), self.domain_column
         if isinstance(column, Integral) and table.shape[1] == self.n_features_in_:

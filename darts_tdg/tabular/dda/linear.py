@@ -60,7 +60,7 @@ class Moments:
         return type(self)(weight * matrix.T @ self.gram @ matrix, weight * matrix.T @ self.cross, weight * self.rows)
 
     def head(self, prior: np.ndarray | float = 0.0) -> np.ndarray:
-        """The least-squares classifier, which keeps to `prior` in directions that these rows leave open."""
+        """The ridge regression of Y on X, shrunk towards `prior`."""
         return np.linalg.solve(self.gram + RIDGE * np.eye(len(self.gram)), self.cross + RIDGE * prior)
 
 
@@ -78,14 +78,14 @@ class DomainMoments:
         return cls(own, {rank: Moments.of(rows, n_classes) for rank, rows in absent.items() if rows})
 
     def transformation(self, count: int, prior: np.ndarray, shrinkage: float) -> np.ndarray:
-        """M from the first `count` domains. Moving the absent classes takes an M, hence the repeats."""
+        """Fit M on the first `count` domains. Absent classes are moved by M, so with any the fit is iterated."""
         matrix = np.eye(len(prior))
         for _ in range(3 if min(self.absent, default=count) < count else 1):
             matrix = fit_transformation(list(islice(self._completed(matrix), count)), prior, shrinkage)
         return matrix
 
     def carried_forward(self, matrix: np.ndarray, memory: float) -> Iterator[Moments]:
-        """Each domain, joined by the earlier ones moved up to it. Their weight falls by the factor `memory` a step."""
+        """Yield each domain's moments plus the earlier ones moved up to it, discounted by `memory` a step."""
         domains = self._completed(matrix)
         return accumulate(domains, lambda earlier, own: earlier.moved(matrix, memory) + own) if memory else domains
 

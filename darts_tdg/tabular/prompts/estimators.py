@@ -187,11 +187,22 @@ class TemporalPromptRegressor(RegressorMixin, _TemporalPromptEstimator):
         verbose: bool = False,
         pl_trainer_kwargs: dict[str, Any] | None = None,
     ) -> None:
-        self.method, self.period, self.domain_column, self.fallback = method, period, domain_column, fallback
-        self.backbone, self.width = backbone, width
-        self.generic_prompt, self.temporal_prompt = generic_prompt, temporal_prompt
-        self.max_steps, self.prompt_steps, self.learning_rate = max_steps, prompt_steps, learning_rate
-        self.random_state, self.verbose, self.pl_trainer_kwargs = random_state, verbose, pl_trainer_kwargs
+        super().__init__(
+            method,
+            period=period,
+            domain_column=domain_column,
+            fallback=fallback,
+            backbone=backbone,
+            width=width,
+            generic_prompt=generic_prompt,
+            temporal_prompt=temporal_prompt,
+            max_steps=max_steps,
+            prompt_steps=prompt_steps,
+            learning_rate=learning_rate,
+            random_state=random_state,
+            verbose=verbose,
+            pl_trainer_kwargs=pl_trainer_kwargs,
+        )
         self.loss = loss
 
     def predict(self, X: Any, domains: Any = None) -> np.ndarray:
