@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_tdg.crypto.bars import MIN_RETURNS, Bars, by_asset, on_grid
-from darts_tdg.crypto.features import stationary_features
-from darts_tdg.crypto.targets import MINUTES, given_target, market_residuals, plain_return
+from darts_tdg.crypto.bars import MIN_RETURNS, Bars, split_by_asset, to_minute_grid
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.models import TransformerEncoderModel
 
@@ -22,6 +20,12 @@ MAX_SILENCE = pd.Timedelta(days=1)
 _COLUMNS = ("high", "low", "close", "volume")
 
 logger = logging.getLogger(__name__)
+MINUTES = 15
+BETA_MINUTES = 3750
+MIN_BETA_MINUTES = 100
+HOUR, DAY = 60, 1440
+MIN_VOLATILITY = 1e-5
+MAX_DEVIATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class Market:
 
     Every value is stamped with the bar at whose close it is known. Cutting the series at any time therefore leaves
     nothing from after that time, and the returns that lie wholly in the future are those from 16 steps ahead on.
+
+    Parameters
+    ----------
+    series, past_covariates
+        The returns and the covariates, one series for each asset. `from_bars` makes them.
     """
 
     series: list[TimeSeries]
@@ -37,7 +46,8 @@ class Market:
 
     @classmethod
     def from_bars(cls, bars: Bars, target: str = "return", weights: Mapping[Hashable, float] | None = None) -> Self:
-        """
+        """Build the returns and covariates from one-minute bars.
+
         Parameters
         ----------
         bars
@@ -54,23 +64,27 @@ class Market:
         if weights is not None and target != "residual":
             raise ValueError(f"`weights` are for `target='residual'`, received `target={target!r}`.")
         columns = (*_COLUMNS, "target") if target == "given" else _COLUMNS
-        grids = {asset: on_grid(asset, table, columns) for asset, table in by_asset(bars)}
+        grids = {asset: to_minute_grid(asset, table, columns) for asset, table in split_by_asset(bars)}
         end = max((grid.index[-1] for grid in grids.values() if len(grid)), default=None)
         returns, features = {}, {}
-        for asset in _with_enough({asset: grid["close"].count() for asset, grid in grids.items()}):
+        for asset in _usable_assets({asset: grid["close"].count() for asset, grid in grids.items()}):
             grid = grids.pop(asset)
             if end - grid.index[-1] <= MAX_SILENCE:  # quiet, but not delisted: its forecasts start with the others'
                 grid = grid.reindex(pd.date_range(grid.index[0], end, freq="min", name="time"))
-            close, features[asset] = grid["close"], stationary_features(grid)
-            returns[asset] = given_target(grid["target"], close) if target == "given" else plain_return(close)
+            features[asset] = _stationary_features(grid)
+            # NaN unless there was a trade at both ends: a stale price would bring in moves from before the span.
+            returns[asset] = np.log(grid["close"]).diff(MINUTES).astype(np.float32)
+            if target == "given":  # G-Research stamps the return from t + 1 to t + 16 with t
+                returns[asset] = grid["target"].shift(MINUTES + 1).astype(np.float32).where(returns[asset].notna())
         if target == "residual":
-            returns = market_residuals(returns, _checked_weights(list(returns), weights))
-        assets = _with_enough({asset: own.count() for asset, own in returns.items()})
+            returns = _market_residuals(returns, weights)
+        assets = _usable_assets({asset: own.count() for asset, own in returns.items()})
         series = [TimeSeries.from_series(returns[a].rename("return"), metadata={"asset": a}) for a in assets]
         return cls(series, [TimeSeries.from_dataframe(features.pop(asset), copy=False) for asset in assets])
 
     @property
     def assets(self) -> list[Hashable]:
+        """The name of each asset, in the order of `series`."""
         return [series.metadata["asset"] for series in self.series]
 
     @property
@@ -79,20 +93,32 @@ class Market:
         return {"series": self.series, "past_covariates": self.past_covariates}
 
     def before(self, time: Any) -> Self:
-        """What was known before `time`, which is in UTC unless it has a zone."""
+        """Return the market as it was known before a time.
+
+        Parameters
+        ----------
+        time
+            A date or timestamp, in UTC unless it has a zone.
+        """
         if isinstance(time, Real) or pd.isna(cut := pd.to_datetime(time, utc=True)):
             raise TypeError(f"`time` must be a date or a timestamp, received {time!r}.")
         series, covariates = (dict(zip(self.assets, part, strict=True)) for part in (self.series, self.past_covariates))
         lengths = {asset: int(own.time_index.searchsorted(cut.tz_localize(None))) for asset, own in series.items()}
-        kept = _with_enough({a: np.isfinite(series[a].values(copy=False)[:n]).sum() for a, n in lengths.items()})
+        kept = _usable_assets({a: np.isfinite(series[a].values(copy=False)[:n]).sum() for a, n in lengths.items()})
         return type(self)([series[a][: lengths[a]] for a in kept], [covariates[a][: lengths[a]] for a in kept])
 
     @staticmethod
     def forecaster(base: type = TransformerEncoderModel, **parameters: Any) -> TemporalPromptForecaster:
-        """A forecaster for the next 15 returns that start after the last known bar, from a look-back of 15 minutes.
+        """Make a forecaster for the next 15 returns that start after the last known bar, from 15 minutes of look-back.
 
-        Without its `output_chunk_shift`, the first forecasts would overlap known returns, and look skilful on
-        pure noise. Other `parameters` go to `TemporalPromptForecaster`.
+        Without its `output_chunk_shift`, the first forecasts would overlap known returns, and look skilful on noise.
+
+        Parameters
+        ----------
+        base
+            The class of the model that takes the prompts.
+        **parameters
+            Other arguments of `TemporalPromptForecaster`, and those of `base`.
         """
         if not isinstance(base, type):
             raise TypeError(f"`base` must be a class, with its arguments beside it, received a {type(base).__name__}.")
@@ -108,8 +134,8 @@ class Market:
         return TemporalPromptForecaster(base, output_chunk_shift=shift, **settings)
 
 
-def _with_enough(counts: dict[Hashable, int]) -> list[Hashable]:
-    """One asset that is new, or hardly traded, must not stop the others."""
+def _usable_assets(counts: dict[Hashable, int]) -> list[Hashable]:
+    """The assets with enough returns. One that is new, or hardly traded, must not stop the others."""
     kept = [asset for asset, count in counts.items() if count >= MIN_RETURNS]
     if not kept:
         raise ValueError(f"No asset has {MIN_RETURNS} returns, each of which needs two trades {MINUTES} minutes apart.")
@@ -118,11 +144,48 @@ def _with_enough(counts: dict[Hashable, int]) -> list[Hashable]:
     return kept
 
 
-def _checked_weights(assets: list[Hashable], weights: Mapping[Hashable, float] | None) -> dict[Hashable, float]:
-    weights = dict.fromkeys(assets, 1.0) if weights is None else dict(weights)
-    for asset in assets:
+def _market_residuals(
+    returns: Mapping[Hashable, pd.Series], weights: Mapping[Hashable, float] | None
+) -> dict[Hashable, pd.Series]:
+    """R - beta M, where M is the weighted mean of the returns that exist, in minutes that have at least two."""
+    weights = dict.fromkeys(returns, 1.0) if weights is None else dict(weights)
+    for asset in returns:
         if not (isinstance(weight := weights.get(asset), Real) and 0 <= float(weight) < np.inf):
             raise ValueError(f"`weights` needs a finite number of at least 0 for {asset!r}, received {weights}.")
-    if sum(weights[asset] > 0 for asset in assets) < 2:
+    if sum(weights[asset] > 0 for asset in returns) < 2:
         raise ValueError("A market residual needs at least two assets with a positive weight.")
-    return weights
+    first, last = min(own.index[0] for own in returns.values()), max(own.index[-1] for own in returns.values())
+    sums = pd.DataFrame(0.0, pd.date_range(first, last, freq="min"), ["weighted", "weight", "count"])
+    for asset, own in returns.items():
+        present = own.notna().to_numpy() * (weights[asset] > 0)
+        parts = np.column_stack([weights[asset] * own.fillna(0), weights[asset] * present, present])
+        sums.loc[own.index[0] : own.index[-1]] += parts
+    market = (sums["weighted"] / sums["weight"]).where(sums["count"] >= 2)
+
+    def residual(own: pd.Series) -> pd.Series:
+        shared = market[own.index[0] : own.index[-1]].where(own.notna())
+        covariance, variance = (v.rolling(BETA_MINUTES, MIN_BETA_MINUTES).mean() for v in (shared * own, shared**2))
+        return (own - covariance / variance.where(variance > 0) * shared).astype(np.float32)
+
+    return {asset: residual(own) for asset, own in returns.items()}
+
+
+def _stationary_features(bars: pd.DataFrame) -> pd.DataFrame:
+    """Covariates that do not depend on the level of prices or volumes, each from its own bar and earlier ones.
+
+    In a minute without trades, the price stays where it was.
+    """
+    traded = bars["close"].notna()
+    change = np.log(bars["close"]).ffill().diff().fillna(0)
+    hourly, daily = (np.sqrt((change**2).ewm(span=span).mean()).clip(MIN_VOLATILITY) for span in (HOUR, DAY))
+    spread = np.log((bars["high"] / bars["low"]).where((bars["low"] > 0) & (bars["high"] >= bars["low"])))
+    volume = bars["volume"].clip(0).fillna(0)
+    features = {
+        "change": (change / daily).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS),
+        "range": np.log1p(spread.fillna(0) / daily),
+        "volume": np.log1p(volume / volume.ewm(span=DAY).mean()).fillna(0),
+        "traded": traded,
+        "hourly_volatility": np.log(hourly),
+        "daily_volatility": np.log(daily),
+    }
+    return pd.DataFrame(features).astype(np.float32)

@@ -9,13 +9,12 @@ from darts.utils.serialization import add_safe_globals
 from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 
-from darts_tdg.models.common import TransformerBase, TransformerModule
-from darts_tdg.models.layers import DecoderLayer, EncoderLayer, LayerSize
+from darts_tdg.models.transformer import DecoderLayer, EncoderLayer, LayerConfig, TransformerBase, TransformerModule
 from darts_tdg.prompting.positions import sinusoids
 
 
 class _Embedding(nn.Module):
-    def __init__(self, features: int, size: LayerSize) -> None:
+    def __init__(self, features: int, size: LayerConfig) -> None:
         super().__init__()
         self.convolution = nn.Conv1d(features, size.width, 3, padding=1, padding_mode="replicate")
         self.dropout = MonteCarloDropout(size.dropout)
@@ -26,7 +25,7 @@ class _Embedding(nn.Module):
 
 
 class _Distilling(nn.Module):
-    """Halves the length."""
+    """Self-attention distilling: a convolution and max pooling that halve the length."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -40,7 +39,7 @@ class _Distilling(nn.Module):
 
 
 class _Encoder(nn.Module):
-    def __init__(self, size: LayerSize, layers: int, distil: bool) -> None:
+    def __init__(self, size: LayerConfig, layers: int, distil: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(layers))
         self.between = nn.ModuleList(_Distilling(size.width) if distil else nn.Identity() for _ in range(layers - 1))
@@ -59,7 +58,7 @@ class Informer(nn.Module):
 
     def __init__(self, past_width: int, decoder_width: int, outputs: int, settings: dict[str, Any]) -> None:
         super().__init__()
-        size = TransformerModule.layer_size(settings)
+        size = LayerConfig.from_settings(settings)
         self.encoder_embedding, self.decoder_embedding = _Embedding(past_width, size), _Embedding(decoder_width, size)
         self.encoder = _Encoder(size, settings["num_encoder_layers"], settings["distil"])
         self.decoder = nn.ModuleList(DecoderLayer(size) for _ in range(settings["num_decoder_layers"]))
@@ -109,14 +108,18 @@ class InformerModel(TransformerBase):
 
     Parameters
     ----------
+    input_chunk_length, output_chunk_length, output_chunk_shift
+        The steps of the look-back, of the forecast, and of the gap between them.
     d_model, nhead, num_encoder_layers, num_decoder_layers, dim_feedforward, dropout
-        As in Darts' `TransformerModel`.
+        The sizes of the network and its dropout rate, as in Darts' `TransformerModel`.
     factor
         In self-attention over L steps, `factor` x ceil(ln L) queries attend fully.
     distil
         Whether to halve the length between encoder layers.
     label_length
         The known steps that the decoder starts from. By default, two horizons.
+    use_static_covariates
+        Whether to read the static covariates of the series, if they have any.
     **kwargs
         The arguments of every Darts torch model, such as `likelihood`, `add_encoders` and `n_epochs`.
 
@@ -129,17 +132,6 @@ class InformerModel(TransformerBase):
     """
 
     _module_class = _InformerModule
-    _settings = (
-        "d_model",
-        "nhead",
-        "num_encoder_layers",
-        "num_decoder_layers",
-        "dim_feedforward",
-        "dropout",
-        "factor",
-        "distil",
-        "label_length",
-    )
 
     def __init__(
         self,

@@ -1,22 +1,116 @@
-"""From the domain labels or timestamps that users pass to numbered domains. The first is 0."""
+"""Reads the labels or timestamps that users pass as domains, and numbers the domains from 0."""
 
+import re
+import zoneinfo
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from darts_tdg.periods import Period, make_calendar, normalise_period
-from darts_tdg.tabular.labels import categories_of, read_labels, yearly_cycle, zone_of
+from darts_tdg.tabular.data import NUMBER_KINDS, Table
 
+_ORDER_ADVICE = "Pass numbers, dates as year-month-day, or an ordered `pd.Categorical`."
 MAX_DOMAINS = 1000
 MAX_LABELS_AHEAD = 50
 EARLY_START = 0.15  # of a step, by which a date may fall short of the next domain, as after a short month
 
 
+def extract_domains(table: Table, domains: Any, column: Any, optional: bool = False) -> tuple[Table, pd.Series | None]:
+    """`table` without its domain `column`, and one label for each row if there are any."""
+    if column is not None and isinstance(table, pd.DataFrame):
+        names = table.columns
+        if column not in names and isinstance(column, Integral) and -len(names) <= int(column) < len(names):
+            column = names[column]
+        if column in names:
+            if domains is not None:
+                raise ValueError(f"The domains are given twice: as `domains`, and in the column {column!r} of `X`.")
+            if len(names) == 1:
+                raise ValueError(f"`X` has no features besides its domain column {column!r}.")
+            table, domains = table.drop(columns=column), table[column]
+    if domains is None:
+        if column is not None and not optional:
+            found = f"Its columns are {list(table)}" if table.ndim == 2 else "It has more than two axes"
+            raise ValueError(f"`X` has no column {column!r}, which `domain_column` names. {found}.")
+        return table, None
+    if np.ndim(domains) == 0:
+        domains = pd.Series([domains]).repeat(len(table))
+    if np.ndim(domains) != 1 or len(domains) != len(table):
+        raise ValueError(f"`domains` has the shape {np.shape(domains)}, expected one for each of {len(table)} rows.")
+    labels = pd.Series(domains).reset_index(drop=True)
+    if labels.hasnans:
+        missing = np.flatnonzero(labels.isna())
+        raise ValueError(f"The domain is missing in {len(missing)} rows, first in row {missing[0]}.")
+    return table, labels
+
+
+def _ordered_categories(labels: pd.Series) -> list[str]:
+    """The categories of an ordered Categorical, as text. Empty for any other labels."""
+    ordered = isinstance(labels.dtype, pd.CategoricalDtype) and labels.cat.ordered
+    return [str(category) for category in labels.cat.categories] if ordered else []
+
+
+def _parse_labels(labels: pd.Series, zone: str | None) -> tuple[str, pd.Index]:
+    """The kind of the labels, and the labels as "numbers" or "dates". Dates get their local time, or that in `zone`."""
+    codes, distinct = labels.factorize()
+    values = distinct if isinstance(distinct, pd.DatetimeIndex) else pd.Index(distinct.tolist())
+    if infer_dtype(values) == "string":
+        values = _parse_text(values.astype(object).str.strip())
+    if isinstance(values, pd.PeriodIndex):
+        values = values.to_timestamp()
+    kind = infer_dtype(values)
+    if kind in NUMBER_KINDS and np.isfinite(values := values.astype(float)).all():
+        if ((values % 1 == 0) & (values > 19e6) & (values < 21e6)).all():
+            days = pd.to_datetime(values.astype(int).astype(str), format="%Y%m%d", errors="coerce")
+            return ("numbers", values[codes]) if days.hasnans else ("dates", days[codes])
+        return "numbers", values[codes]
+    if kind in ("datetime64", "datetime", "date"):
+        local = _local(values, zone) if kind == "datetime64" else [_local(pd.Timestamp(v), zone) for v in values]
+        return "dates", pd.DatetimeIndex(local)[codes]
+    raise ValueError(f"The domains, such as {distinct[:3].tolist()}, have no order. {_ORDER_ADVICE}")
+
+
+def _yearly_cycle(numbers: pd.Index) -> tuple[int, int] | None:
+    """For a year with its quarter, month or week, such as 202403: the factor on the year, and the parts in one."""
+    for factor, lengths in ((10, [4]), (100, [12, 52, 53])):
+        years, parts = np.divmod(numbers.unique().to_numpy(), factor)
+        if np.isin(years, range(1900, 2100)).all() and np.isin(parts, range(1, lengths[-1] + 1)).all():
+            return factor, min(length for length in lengths if length >= parts.max())
+    return None
+
+
+def _local(times: Any, zone: str | None) -> Any:
+    return (times.tz_convert(zone) if zone and times.tz else times).tz_localize(None)
+
+
+def _parse_text(text: pd.Index) -> pd.Index:
+    """Parse text whose order is beyond doubt. The alphabet would put 'd10' before 'd2', and April first."""
+    if text.str.fullmatch(r"\d{4}-?[Qq][1-4]").all():
+        return pd.PeriodIndex(text.str.upper(), freq="Q")
+    if text.str.match(r"\d{4}[-/]\d\d?(?!\d)").all():
+        local = text.str.replace(r"(:\d\d(?:\.\d+)?)\s*(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
+        dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
+        if dates.hasnans:
+            raise ValueError(f"The domain {text[dates.isna()][0]!r} is not a date. {_ORDER_ADVICE}")
+        return dates
+    if text.str.fullmatch("[A-Z]").all() or text.str.fullmatch("[a-z]").all():
+        return text.map(ord)
+    # One whole number in a fixed frame, unless it could be a month before its year.
+    parts = [re.fullmatch(r"(\D*?)((?:^-)?(?!0\d(?:\d\d)?(?:19|20)\d\d$)\d+)(\D*)", label) for label in text]
+    matched = [part for part in parts if part]
+    if len(matched) == len(text) and len({(part[1], part[3]) for part in matched}) == 1:
+        return pd.Index([float(part[2]) for part in matched])
+    raise ValueError(
+        f"The order of domains such as {text[:3].tolist()} cannot be told from their names. {_ORDER_ADVICE}"
+    )
+
+
 @dataclass(frozen=True)
-class Axis:
-    """Gives each label a position.
+class DomainAxis:
+    """Maps domain labels to positions on a number line.
 
     Attributes
     ----------
@@ -37,20 +131,28 @@ class Axis:
 
     @classmethod
     def fit(cls, labels: pd.Series, period: Period | None) -> Self:
-        if period is None and (order := categories_of(labels)):
+        if period is None and (order := _ordered_categories(labels)):
             return cls("categories", order=order)
-        kind, values = read_labels(labels, zone := zone_of(labels))
+        tzinfo = getattr(labels[0], "tzinfo", None)
+        zone = str(tzinfo) if tzinfo and str(tzinfo) in zoneinfo.available_timezones() else None
+        kind, values = _parse_labels(labels, zone)
         if period is not None:
-            _check_period(period := normalise_period(period), kind)
+            period = normalise_period(period)
+            in_dates = isinstance(period, str) or (isinstance(period, list) and isinstance(period[0], pd.Timestamp))
+            if in_dates != (kind == "dates"):
+                advice = (
+                    "Convert them with `pd.to_datetime`" if in_dates else "Pass a period such as 'month' or '2 weeks'"
+                )
+                raise ValueError(f"`period={period!r}` does not apply to domains that are {kind}. {advice}.")
         if kind == "numbers":
-            return cls(kind, period, int(np.floor(values.min())), cycle=None if period else yearly_cycle(values))
+            return cls(kind, period, int(np.floor(values.min())), cycle=None if period else _yearly_cycle(values))
         if period is None and ((days := values.unique()).is_month_start.all() or days.is_month_end.all()):
             period = "month"
         return cls(kind, period, zone=zone)
 
     def continued(self, labels: pd.Series) -> Self:
-        """With any categories that `labels` has after the known ones."""
-        order = categories_of(labels)
+        """Return the axis with any categories that `labels` has after the known ones."""
+        order = _ordered_categories(labels)
         return replace(self, order=order) if self.order and order[: len(self.order)] == self.order else self
 
     def positions(self, labels: pd.Series) -> np.ndarray:
@@ -63,7 +165,7 @@ class Axis:
                     "ordered `pd.Categorical` that continues them."
                 )
             return places[codes].astype(float)
-        kind, values = read_labels(labels, self.zone)
+        kind, values = _parse_labels(labels, self.zone)
         if kind != self.kind:
             raise ValueError(f"The domains were {self.kind} in `fit`, and are now {kind}, such as {labels[0]!r}.")
         if self.period is not None:
@@ -83,7 +185,7 @@ class Domains:
     periods apart. Labels are numbered by rank, and later ones by the typical step between them.
     """
 
-    axis: Axis
+    axis: DomainAxis
     step: float
     positions: np.ndarray
     numbers: np.ndarray
@@ -93,8 +195,8 @@ class Domains:
         if labels is None:
             if period is not None:
                 raise ValueError(f"`period={period!r}` needs timestamps. Pass them as `domains` or `domain_column`.")
-            return cls(Axis("absent"), 1.0, np.zeros(1), np.zeros(1, np.int64))
-        axis = Axis.fit(labels, period)
+            return cls(DomainAxis("absent"), 1.0, np.zeros(1), np.zeros(1, np.int64))
+        axis = DomainAxis.fit(labels, period)
         positions = np.unique(axis.positions(labels))
         gaps = np.diff(positions) if len(positions) > 2 else np.ones(1)
         if axis.period is None:
@@ -127,7 +229,12 @@ class Domains:
         if self.axis.kind == "absent":
             return np.zeros(rows, np.int64)
         positions = self.axis.positions(labels)
-        ahead = self._ahead(positions - self.positions[-1])
+        steps = ((positions - self.positions[-1]) / self.step).clip(0, 2**31)
+        # A date belongs to the domain that began before it. Any other later label is a later domain.
+        if self.axis.kind == "dates" or self.axis.period is not None:
+            ahead = (steps + (EARLY_START if self.axis.period is None else 0)).astype(np.int64)
+        else:
+            ahead = np.where(steps > 1e-9, steps.round().clip(1), 0).astype(np.int64)
         if self.axis.kind == "numbers" and self.axis.period is None and ahead.max() > MAX_LABELS_AHEAD:
             raise ValueError(
                 f"The domain {labels[ahead.argmax()]} is {ahead.max()} steps after the last one, and the limit is "
@@ -136,7 +243,7 @@ class Domains:
         return (np.interp(positions, self.positions, self.numbers) + 1e-9).astype(np.int64) + ahead
 
     def extended(self, labels: pd.Series | None, rows: int) -> tuple[Self, np.ndarray]:
-        """With the domains of `labels`, or the next one, as seen; and the domain of each row."""
+        """Add the domains of `labels`, or else the next one. Also returns the domain of each row."""
         numbers = self.number(labels, rows)
         if labels is None:
             axis, positions = self.axis, self.positions[-1:] + self.step
@@ -149,20 +256,6 @@ class Domains:
         new = pd.Series(positions).groupby(numbers[: len(positions)]).min().loc[self.next :]
         known = replace(self, axis=axis, positions=np.r_[self.positions, new], numbers=np.r_[self.numbers, new.index])
         return known, numbers
-
-    def _ahead(self, distances: np.ndarray) -> np.ndarray:
-        """A date belongs to the domain that began before it. Any other later label is a later domain."""
-        steps = (distances / self.step).clip(0, 2**31)
-        if self.axis.kind == "dates" or self.axis.period is not None:
-            return (steps + (EARLY_START if self.axis.period is None else 0)).astype(np.int64)
-        return np.where(steps > 1e-9, steps.round().clip(1), 0).astype(np.int64)
-
-
-def _check_period(period: Any, kind: str) -> None:
-    in_dates = isinstance(period, str) or (isinstance(period, list) and isinstance(period[0], pd.Timestamp))
-    if in_dates != (kind == "dates"):
-        advice = "Convert them with `pd.to_datetime`" if in_dates else "Pass a period such as 'month' or '2 weeks'"
-        raise ValueError(f"`period={period!r}` does not apply to domains that are {kind}. {advice}.")
 
 
 def _check_count(numbers: np.ndarray, labels: pd.Series, period: Any) -> None:

@@ -1,13 +1,19 @@
-"""From a table as users have it to the numbers that a network reads."""
+"""Preprocessing: encodes a table or images as numbers, and serves the rows in batches."""
 
+import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import torch
 from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy.sparse import issparse
+from torch import Tensor
+
+from darts_tdg.prompting.data import Samples
 
 MAX_CATEGORIES = 256  # of one column; rarer ones count as missing
 MEASURED_ROWS = 100_000
@@ -16,6 +22,9 @@ NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolea
 _TIME_KINDS = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 
 Table: TypeAlias = pd.DataFrame | np.ndarray  # an array has three or more axes, as images do
+HELD_OUT_SHARE = 0.1
+MIN_HELD_OUT = 30
+VALUES_PER_CHUNK = 2**18
 
 
 def as_table(X: Any) -> Table:
@@ -36,7 +45,7 @@ def as_table(X: Any) -> Table:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnEncoder:
     """Scales numbers, flags missing ones, and gives each category a column.
 
     `encode` keeps one code for each categorical column, so that only a batch is ever held as `dense` rows.
@@ -98,8 +107,8 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Images:
-    """Samples with several axes, which share one centre and scale."""
+class ImageScaler:
+    """Standardises samples with several axes by one centre and scale."""
 
     shape: tuple[int, ...]
     centre: float = 0.0
@@ -124,7 +133,7 @@ class Images:
         return (encoded.astype(np.float32) - self.centre) / self.scale
 
 
-Features = Columns | Images
+Features = ColumnEncoder | ImageScaler
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -157,10 +166,8 @@ def _frequent_values(column: pd.Series) -> list[Any]:
         problem = (
             f"Most values of column {column.name!r} of `X`, such as {counts.index[-1]!r}, are too rare to be categories"
         )
-        without_letters = (
-            pd.Series(counts.index[:1000], dtype=str).str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*").mean() > 0.5
-        )
-        if without_letters and not isinstance(column.dtype, pd.CategoricalDtype):
+        without_letters = pd.Series(counts.index[:1000], dtype=str).str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*")
+        if without_letters.mean() > 0.5 and not isinstance(column.dtype, pd.CategoricalDtype):
             raise ValueError(f"{problem}. If they are numbers stored as text, convert them; if not, drop the column.")
         warnings.warn(f"{problem}, so the model ignores them.", stacklevel=4)
     return kept.index.tolist()
@@ -183,18 +190,15 @@ def _numbers(column: pd.Series) -> np.ndarray:
 
 def _codes(column: pd.Series, known: list[Any]) -> np.ndarray:
     codes = pd.Index(known, dtype=object).get_indexer(column.astype(object))
-    if (
-        known
-        and column.count()
-        and codes.max() < 0
-        and isinstance(now := column.dropna().iloc[0], str) != isinstance(known[0], str)
-    ):
-        raise ValueError(f"Column {column.name!r} of `X` held values such as {known[0]!r} in `fit`, and now {now!r}.")
+    if known and column.count() and codes.max() < 0:
+        old, new = known[0], column.dropna().iloc[0]
+        if isinstance(old, str) != isinstance(new, str):
+            raise ValueError(f"Column {column.name!r} of `X` held values such as {old!r} in `fit`, and now {new!r}.")
     return codes
 
 
 def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
-    """Unmoved by a few outliers. A flag, or a column that is nearly always the same, is scaled by its range."""
+    """A winsorised mean and deviation. A flag, or a column that is nearly constant, is scaled by its range."""
     if len(values) == 0:
         return 0.0, np.inf  # so that later values, of which nothing was learned, count for nothing
     low, high = values.min(), values.max()
@@ -204,3 +208,59 @@ def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     sample = sample.clip(*np.quantile(sample, [0.01, 0.99], method="nearest"))
     by_range = np.isin(sample, [low, high]).all() or np.ptp(sample) == 0
     return sample.mean(), high - low if by_range else sample.std()
+
+
+class Batch(NamedTuple):
+    x: Tensor
+    y: Tensor
+    period: Tensor
+
+
+@dataclass(frozen=True)
+class RowDataset:
+    """Encoded rows as a source of batches. `y` holds class numbers or standardised targets, `periods` the domains."""
+
+    features: Features
+    encoded: np.ndarray
+    y: np.ndarray
+    periods: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> Batch:
+        """`rows` may have any shape, which the batch keeps as its first axes."""
+        x = self.features.dense(self.encoded[rows.ravel()]).reshape(*rows.shape, *self.features.shape)
+        return Batch(*map(torch.from_numpy, (x, self.y[rows], self.periods[rows])))
+
+    def samples(self) -> Samples:
+        """All rows, in the order of their domains."""
+        order = np.argsort(self.periods, kind="stable")
+        return Samples(self, order, self.periods[order])
+
+
+def hold_out(samples: Samples) -> tuple[Samples, Samples]:
+    """Split off validation rows at random, if there are enough. Each domain keeps a row for training."""
+    held = (torch.rand(len(samples)) < HELD_OUT_SHARE).numpy()
+    held &= np.diff(samples.periods, prepend=-1) == 0
+    held &= held.sum() >= MIN_HELD_OUT
+    return samples.where(~held), samples.where(held)
+
+
+def absent_classes(before: Samples, own: Samples) -> Samples:
+    """The rows of the domain `before` whose class `own` lacks. One domain without a class does not end that class."""
+    return before.where(~np.isin(labels_of(before), labels_of(own)))
+
+
+def chunks(rows: int, shape: tuple[int, ...]) -> list[slice]:
+    """Slices of a table whose rows, dense and of this `shape`, take little memory."""
+    size = int(np.clip(VALUES_PER_CHUNK // math.prod(shape), 16, 4096))
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def batches_of(samples: Samples) -> Iterator[Batch]:
+    """All of `samples`, in order."""
+    rows: Any = samples.source
+    return (rows[samples.rows[part]] for part in chunks(len(samples), rows.features.shape))
+
+
+def labels_of(samples: Samples) -> np.ndarray:
+    rows: Any = samples.source
+    return rows.y[samples.rows]
