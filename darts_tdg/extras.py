@@ -7,6 +7,7 @@ REQUIREMENTS = {"neuralforecast": "neuralforecast>=3.3,<4", "pytorch_forecasting
 
 
 def require(module: str) -> ModuleType:
+    """Import a module of an optional library, or say how to install that."""
     library = module.partition(".")[0]
     try:
         return import_module(module)
@@ -15,4 +16,5 @@ def require(module: str) -> ModuleType:
 
 
 def library_of(cls: type) -> str:
+    """The top-level package that defines a class."""
     return cls.__module__.partition(".")[0]

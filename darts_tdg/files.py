@@ -19,10 +19,12 @@ def is_workbook(path: Path) -> bool:
 
 
 def holds_a_model(archive: zipfile.ZipFile) -> bool:
+    """Whether an archive is one that `torch.save` wrote."""
     return any(name.endswith("/data.pkl") for name in archive.namelist())
 
 
 def check_writable(path: str | os.PathLike) -> None:
+    """Raise unless a file can be written at `path`."""
     target = Path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"Cannot save to {path}: it is a folder.")

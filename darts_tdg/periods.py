@@ -44,6 +44,7 @@ class Calendar(ABC):
         """The first time of a period."""
 
     def number_at(self, time: Time) -> int:
+        """The period that `time` falls in."""
         return int(self.number(pd.Index([time]))[0])
 
     @property
@@ -132,6 +133,7 @@ class Timeline:
 
     @cached_property
     def calendar(self) -> Calendar:
+        """The calendar, whose own numbers may start anywhere."""
         return make_calendar(self.period, self.start, self.freq, self.tz)
 
     @cached_property

@@ -1,7 +1,9 @@
 """Runs each page's Python and `darts-tdg` examples, in their order, beside the files that they name."""
 
+import inspect
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
@@ -62,3 +64,36 @@ def test_the_reference_lists_every_export():
 def test_the_readme_links_to_every_page():
     linked = set(re.findall(r"\]\(docs/(\S+\.md)\)", (ROOT / "README.md").read_text("utf-8")))
     assert linked == {page.name for page in (ROOT / "docs").glob("*.md")} - {"index.md"}
+
+
+FOR_THE_PACKAGE = ("panel", "runner", "forecast_options")  # which the reference does not show
+
+
+def documented():
+    """Everything in the reference, with the methods that this package gives it."""
+    for path in re.findall(r"^::: (\S+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE):
+        module, _, name = path.rpartition(".")
+        yield path, (found := getattr(import_module(module), name))
+        for owner in found.__mro__ if isinstance(found, type) and name not in ("Table", "FitReport") else ():
+            for method, member in vars(owner).items() if owner.__module__.startswith("darts_tdg") else ():
+                function = getattr(member, "__func__", member)
+                if inspect.isfunction(function) and function.__name__[0] != "_" and method not in FOR_THE_PACKAGE:
+                    yield f"{path}.{method}", function
+
+
+def test_the_reference_describes_every_parameter():
+    lacking = {}
+    for path, member in documented():
+        text = inspect.getdoc(member) or ""
+        entries = re.findall(r"^([*\w, ]+)\n {4}\S", text.partition("\n---")[2], re.MULTILINE)
+        listed = {name.strip(" *") for entry in entries for name in entry.split(",")}
+        function = member.__init__ if isinstance(member, type) else member
+        own = getattr(function, "__module__", "").startswith("darts_tdg")
+        wanted = (
+            set(inspect.signature(function, follow_wrapped=path.endswith(".predict")).parameters) - {"self", "cls"}
+            if own
+            else set()
+        )
+        if not text or wanted - listed:
+            lacking[path] = wanted - listed
+    assert not lacking, lacking

@@ -11,7 +11,7 @@ import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg.cli.common import saved_model, say
-from darts_tdg.cli.later_tables import group_values, read_for
+from darts_tdg.cli.later_tables import cells_of, read_for
 from darts_tdg.evaluation.rivals import SAMPLES
 from darts_tdg.files import PARQUET_ENDINGS, replacing
 from darts_tdg.reading.layout import Layout
@@ -41,7 +41,7 @@ def _as_frame(forecasts: list[TimeSeries], layout: Layout) -> pd.DataFrame:
     """The medians, in the columns of time, groups and targets that the user's table has."""
     by_group: dict[tuple[str, ...], list[pd.DataFrame]] = {}
     for forecast in forecasts:
-        name = group_values(forecast, layout)
+        name = cells_of(forecast, layout)
         columns = name[-1:] if layout.wide else layout.target
         values = pd.DataFrame(np.median(forecast.all_values(copy=False), axis=-1), forecast.time_index, list(columns))
         by_group.setdefault(name[: len(layout.group)], []).append(values)

@@ -13,11 +13,10 @@ from darts_tdg import wording
 from darts_tdg.cli.common import announced, given
 from darts_tdg.cli.table_options import COLUMNS, SPELLING
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.forecasting.panel.names import NAME, Name
+from darts_tdg.forecasting.panel.names import NAME, Name, as_name, with_name
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.pieces import overlay
 from darts_tdg.forecasting.state import ModelState
-from darts_tdg.periods import TIME_ZONE
 from darts_tdg.reading.groups import respelled
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.reader import read_with_plans
@@ -40,55 +39,57 @@ def read_for(model: TemporalPromptForecaster, options: Namespace) -> tuple[dict[
     try:
         table = read_with_plans(options.data, replace(layout, target=()) if layout.open_ended else layout)
     except ValueError as error:
-        if not any(f"`{wording.flag(name)}" in str(error) for name in ("freq", "tz")):
-            raise
-        raise ValueError(
-            f"{error} The model keeps its step of {layout.freq!r} and its zone; for others, fit again."
-        ) from error
+        if many or model.table_options or options.group or not layout.group:
+            advice = f" The model keeps its step of {layout.freq!r} and its zone; for others, fit again."
+            raise ValueError(f"{error}{advice * any(flag in str(error) for flag in ('`--freq', '`--tz'))}") from error
+        # The labels of a lone series from Python need not be columns of its table.
+        table = read_with_plans(options.data, replace(layout, group=()))
     return _by_name(model, table, options), replace(table.layout, open_ended=layout.open_ended)
 
 
-def group_values(series: TimeSeries, layout: Layout) -> tuple[str, ...]:
-    """What a table says in the columns that name a series: by its metadata, or else by the parts of its name."""
-    columns, labels = [*layout.group, *["column"] * layout.wide], series.metadata or {}
+def cells_of(series: TimeSeries, layout: Layout) -> tuple[str, ...]:
+    """What a table says in the columns that name a series: its labels where it has those, or else its name."""
+    columns, static = [*layout.group, *["column"] * layout.wide], series.static_covariates
+    labels = ({} if static is None else static.iloc[0].to_dict()) | (series.metadata or {})
     if labels.keys() >= set(columns):
-        return tuple(str(labels[column]) for column in columns)
+        return tuple(str(as_name(labels[column])) for column in columns)
+    if layout.open_ended and not layout.group:
+        return (series.components[0],)
     return tuple([*str(labels[NAME]).split(" / ", len(columns) - 1), *[""] * len(columns)][: len(columns)])
 
 
 def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
     """The columns of a model that was built in Python, as far as its series show them."""
-    state, tz = model.state, model.state.timeline.tz
+    state, tz, columns = model.state, model.state.timeline.tz, model.state.schema.columns
     if isinstance(state.schema.freq, int):
         raise ValueError("The model's series have an integer index, and the commands need dates. Use it from Python.")
     layout = {"freq": state.schema.freq.freqstr, "tz": tz, "clock": "utc" if tz else "local", "categories": {}}
-    layout |= {"target": state.schema.columns["series"][0], "average_covariates": True}
-    for role in state.schema.columns.keys() & COLUMNS:
-        parts = [component.partition("=") for component in state.schema.columns[role][0]]  # as text covariates have
+    layout |= {"target": columns["series"][0], "average_covariates": True, "empty_as_zero": []}
+    for role in columns.keys() & COLUMNS:
+        parts = [component.partition("=") for component in columns[role][0]]  # as text covariates have
         layout[role] = list(dict.fromkeys(column for column, _, _ in parts))
-        for column, _, category in (part for part in parts if part[1]):
-            layout["categories"].setdefault(column, []).append(category)
-    if state.history is None:
-        return layout
-    first = state.history.series[0]
-    sources = {"metadata": first.metadata, "static_covariates": first.static_covariates}
-    labels = [key for key in sources.get(state.names.source, ()) if key not in (NAME, TIME_ZONE)]
-    wide, group = "column" in labels, [key for key in labels if key != "column" and len(state.history) > 1]
-    return layout | {"time": first.time_index.name, "group": group, "wide": wide, "open_ended": wide}
+        for at, (column, is_text, category) in enumerate(parts):
+            if is_text:
+                layout["categories"].setdefault(column, []).append(category)
+            elif state.history and all(
+                np.isin(one.values()[:, at], (0, 1)).all() for one in getattr(state.history, role)
+            ):
+                layout["empty_as_zero"].append(column)  # a flag
+    keys = [key for key in state.names.keys if key != NAME]
+    wide = "column" in keys or (len(columns["series"]) > 1 and len(columns["series"][0]) == 1 and not keys)
+    layout |= {"group": [key for key in keys if key != "column"], "wide": wide, "open_ended": wide}
+    return layout | {"time": state.history and state.history.series[0].time_index.name}
 
 
 def _names(model: TemporalPromptForecaster, table: Table) -> dict[tuple[str, ...], Name]:
     """The model's name for each series in the table, whatever its letter case. A new series keeps its own."""
-    known, written = {str(name): name for name in model.series_names}, [*table.names, *table.plans]
+    history, written = model.state.history, [*table.names, *table.plans]
     if written == [()]:
         return {(): model.series_names[0]}
+    known = {str(name): name for name in model.series_names}
+    for name, series in zip(history.names, history.series, strict=True) if history else ():
+        known[label(cells_of(with_name(series, name), table.layout))] = name
     texts = [text for (text,) in respelled([(label(name),) for name in written], [(text,) for text in known])]
-    names = model.state.names
-    if names.source == "position" and len(known) > 1 and not all(names.labels.values()) and set(texts) - set(known):
-        raise ValueError(
-            f"The model knows its series by position ({wording.names(names.labels)}), and the table has "
-            f"{wording.names(texts)}. Number them so, or fit the model on named series."
-        )
     return {name: known.get(text, text) for name, text in zip(written, texts, strict=True)}
 
 
@@ -104,7 +105,7 @@ def _by_name(model: TemporalPromptForecaster, table: Table, options: Namespace) 
     for role, name, series in [*found, *(("future_covariates", *pair) for pair in plans.items())]:
         inputs.setdefault(role, {})[names[name]] = _as_known(model.state, role, names[name], series)
     if table.layout.absent_as_zero and table.series and model.state.history:
-        inputs["series"] |= _with_zeros(model.state.history, inputs, Panel([], table.series))
+        inputs["series"] |= dict(_with_zeros(model.state.history, inputs, Panel([], table.series)))
     return inputs
 
 

@@ -17,6 +17,7 @@ _UNIX_UNITS = {"s": 1e11, "ms": 1e14, "us": 1e17}  # with the stamp up to which 
 
 
 def split_by_asset(bars: Bars) -> Iterator[tuple[Hashable, pd.DataFrame]]:
+    """Each asset with its own table, from a mapping or from one table with a column of assets."""
     if isinstance(bars, Mapping):
         if wrong := [table for table in bars.values() if not isinstance(table, pd.DataFrame)]:
             raise TypeError(f"Each asset's bars must be a DataFrame, received {type(wrong[0]).__name__}.")

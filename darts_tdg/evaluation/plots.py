@@ -20,11 +20,13 @@ _COLOURS = ["tab:cyan", "tab:green", "tab:olive", "tab:brown", "tab:pink", "tab:
 
 
 def grid() -> tuple[Figure, list[Axes]]:
+    """A figure with room for four plots."""
     figure, axes = plt.subplots(2, 2, figsize=(13, 8), layout="constrained")
     return figure, list(axes.flat)
 
 
 def errors(by_period: pd.DataFrame, metric: str, ax: Axes | None) -> Axes:
+    """Each row's error in each period, relative to the row "without_prompts"."""
     ax = _axes(ax, "Error by period")
     ratios = by_period.div(by_period["without_prompts"], axis=0)
     ax.set_prop_cycle(color=_COLOURS)
@@ -53,6 +55,7 @@ def forecasts(times: list[pd.Index], values: dict[str, np.ndarray], ax: Axes | N
 
 
 def prompt_path(prompts: pd.DataFrame, first_scored: Any, ax: Axes | None) -> Axes:
+    """The principal components of the prompts over time, with the start of the test marked."""
     ax = _axes(ax, "Path of the forecast prompts")
     if not _moves(prompts, ax):
         return ax
@@ -67,6 +70,7 @@ def prompt_path(prompts: pd.DataFrame, first_scored: Any, ax: Axes | None) -> Ax
 
 
 def prompt_similarity(prompts: pd.DataFrame, ax: Axes | None) -> Axes:
+    """The cosine similarity between the prompts of every two periods."""
     ax = _axes(ax, "Cosine similarity of the prompts")
     if not _moves(prompts, ax):
         return ax
@@ -87,6 +91,7 @@ def _axes(ax: Axes | None, title: str) -> Axes:
 
 
 def moves(prompts: pd.DataFrame) -> bool:
+    """Whether the prompts differ between periods."""
     return len(prompts) > 1 and bool(np.ptp(prompts.to_numpy(), axis=0).any())
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import wraps
 from inspect import signature
 from operator import attrgetter
 from typing import Any, NoReturn, Self
@@ -136,6 +137,7 @@ class DartsAdapter(TorchForecastingModel):
         ]
         return forecasts[0] if isinstance(series, TimeSeries) or (series is None and len(given) == 1) else forecasts
 
+    @wraps(TorchForecastingModel.historical_forecasts, assigned=())  # Darts checks arguments against its signature
     def historical_forecasts(self, series: SeriesInput, *args: Any, **kwargs: Any) -> Any:
         """Darts' `historical_forecasts`, with one more value for `retrain`. `backtest` and `residuals` take it too.
 
@@ -166,6 +168,7 @@ class DartsAdapter(TorchForecastingModel):
             given["series"] = list(map(with_name, given["series"], self.state.names.find(given["series"])))
         return stock(model, given.pop("series"), **given)
 
+    @wraps(TorchForecastingModel.backtest, assigned=())
     def backtest(self, series: SeriesInput, *args: Any, **kwargs: Any) -> Any:
         """Darts' `backtest`, with the additions of `historical_forecasts`.
 
@@ -177,6 +180,7 @@ class DartsAdapter(TorchForecastingModel):
         stock = TorchForecastingModel.backtest
         return stock(**self._in_lists(signature(stock).bind(self, series, *args, **kwargs).arguments))
 
+    @wraps(TorchForecastingModel.residuals, assigned=())
     def residuals(self, series: SeriesInput, *args: Any, **kwargs: Any) -> Any:
         """Darts' `residuals`, with the additions of `historical_forecasts`.
 
@@ -263,6 +267,8 @@ class DartsAdapter(TorchForecastingModel):
     def _in_lists(self, given: dict[str, Any]) -> dict[str, Any]:
         """Darts' backtests take no mappings, so their keys move into the series."""
         inputs = [given.get(role) for role in (*ROLES, "sample_weight")]
+        if given["series"] is None:
+            raise ValueError("A backtest needs `series`.")
         if not any(isinstance(one, Mapping) for one in inputs):
             return given
         lists = vars(self.panel(*inputs, pieces=False))
@@ -285,6 +291,13 @@ class DartsAdapter(TorchForecastingModel):
             if len(panel) > 1:
                 given["series"] = panel.arguments()["series"]
         elif start is None:
+            panel = self.panel(given["series"], pieces=False)
+            pairs = zip(panel.labels, panel.series, strict=True)
+            if ended := [name for name, series in pairs if series.end_time() < self.state.next_time]:
+                raise ValueError(
+                    f"The series {wording.names(ended)} has nothing after the data that the model has seen, and Darts' "
+                    "backtests need an origin in each. Leave it out, or use `forecast_table` or `compare`."
+                )
             given |= {"start": self.state.next_time, "start_format": "value"}
         settings = (given.get("predict_kwargs") or {}) | {"update": {"weights": weights}}
         return model, given | {"retrain": False, "enable_optimization": True, "predict_kwargs": settings}
@@ -308,9 +321,9 @@ class DartsAdapter(TorchForecastingModel):
         update, parameters = settings.pop("update", None), predict_likelihood_parameters
         options = self.forecast_options(steps, num_samples, parameters, **settings)
         panel = self.panel(series, past_covariates, future_covariates, update and update["weights"], pieces=False)
-        encoded = prediction.encode(state, panel := panel.with_covariates_of(state.history), steps)
-        bounds, _ = _create_dataset_bounds(self, **dict(encoded.roles()), **plan)
-        origins = [range(first, last + 1, plan["stride"]) for first, last in bounds.tolist()]
+        panel = panel.with_covariates_of(state.history if self.training_series else None)  # as in Darts
+        encoded = prediction.encode(state, panel, steps)
+        origins = [self._origins(encoded, position, plan) for position in range(len(panel))]
         windows, counts = state.windows(encoded, steps), list(map(len, origins))
         rows = windows.rows_at(np.arange(len(panel)).repeat(counts), np.concatenate(origins))
         with wording.muted(not plan["show_warnings"]):
@@ -325,6 +338,13 @@ class DartsAdapter(TorchForecastingModel):
         shared = (self.output_chunk_shift, self.likelihood if parameters else None, last_points_only)
         forecasts = [as_series(*own, *shared) for own in zip(series, origins, values, strict=True)]
         return [own[0] for own in forecasts] if last_points_only else forecasts
+
+    def _origins(self, panel: Panel, position: int, plan: dict[str, Any]) -> range:
+        try:
+            [(first, last)], _ = _create_dataset_bounds(self, **dict(panel.take([position]).roles()), **plan)
+        except ValueError as error:
+            raise ValueError(f"There is no origin in {panel.describe(position)}. By itself: {error}") from error
+        return range(first, last + 1, plan["stride"])
 
     # What Darts asks of a torch model.
 

@@ -15,8 +15,8 @@ class FitReport:
         The last time whose target the model has seen.
     periods_with_data
         The periods that had a window. The first is 0.
-    windows
-        The windows that were used; `skipped_windows` more had nothing real to read or to forecast.
+    windows, skipped_windows
+        The windows that were used, and those that had nothing real to read or to forecast.
     missing
         For the target and each kind of covariate, how many values were NaN.
     base_steps

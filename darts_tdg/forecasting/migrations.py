@@ -31,16 +31,16 @@ def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     targets = list(map(unpack_series, history.get("series", [])))
     if targets and (table or len(digests) == 1):
         known = SeriesNames.of(targets)
-        source, labels, remembered = known.source, dict(known.labels), list(known.labels)
+        source, keys, labels, remembered = known.source, known.keys, dict(known.labels), list(known.labels)
         by_digest = dict(zip(map(label_digest, targets), labels, strict=True))
         names = remembered if len(digests) == len(targets) == 1 else [by_digest.get(d, d) for d in digests.values()]
         labels |= {name: digest for name, digest in zip(names, digests.values(), strict=True) if name not in labels}
     else:
         distinct = len(set(digests.values())) == len(digests) > 1
         labels = {position: digest if distinct else None for position, digest in enumerate(digests.values())}
-        source, names, remembered = "position", list(labels), [0]
+        source, keys, names, remembered = "position", [], list(labels), [0]
     state = {
-        "names": {"source": source, "labels": labels},
+        "names": {"source": source, "keys": keys, "labels": labels},
         "scaling": {"names": names[:scaled]} | {k: old["scaling"][k] for k in ("stats", "target", "covariates")},
         "seen": {name: old["seen"].get(key, []) for name, key in zip(names, digests, strict=True)},
         "lowest": table and dict(zip(names, old["scaling"]["stats"]["series"][:, 2], strict=False)),

@@ -13,7 +13,7 @@ from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
 from darts_tdg.forecasting.state import ModelState
-from darts_tdg.forecasting.updating import check_units
+from darts_tdg.forecasting.updating import has_units
 from darts_tdg.units import gives_values, restore_parameters
 
 
@@ -109,7 +109,7 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
         windows, rows, lacking = _last_rows(state, panel := replace(panel, series=cut), steps, skip)
         for position in np.flatnonzero(short & ~lacking["series"]).tolist():
             # The scaling copes with a look-back in other units, but not with one in two.
-            check_units(state, panel, position, given.series[position].values(copy=False), lasting=2)
+            has_units(state, panel, position, given.series[position].values(copy=False), lasting=2)
             look_back = panel.series[position].values(copy=False)[-shape.look_back :]
             lacking["series"][position] = np.isnan(look_back).all(axis=1).mean() > 0.5
     ready = np.ones(len(panel), bool)

@@ -76,17 +76,19 @@ def check_identified(state: ModelState, panel: Panel) -> None:
     if len(panel.positions) < len(panel) or any(isinstance(name, Unnamed) for name in panel.names):
         raise ValueError(
             f"Cannot tell which of the model's series ({wording.names(state.names.labels)}) each of these "
-            f"{len(panel)} continues. Pass a mapping from names to series, or all of them in that order."
+            f"{len(panel)} continues. Pass them under those names in a mapping, or all of them in that order."
         )
 
 
-def check_units(state: ModelState, panel: Panel, position: int, values: np.ndarray, lasting: int) -> None:
-    """Raise if the new `values` of one series seem to be in other units. See `Scaling.is_foreign`."""
-    if state.scaling.is_foreign(panel.names[position], values, lasting):
+def has_units(state: ModelState, panel: Panel, position: int, values: np.ndarray, lasting: int) -> bool:
+    """Whether new `values` suit the scaling that a series borrows. If they do not suit its own, that is an error."""
+    foreign = state.scaling.is_foreign(name := panel.names[position], values, lasting)
+    if foreign and name in state.scaling:
         raise ValueError(
             f"The new values of {panel.describe(position)} are far outside anything in the training data. Check their "
             "units, or fit again if they are right."
         )
+    return not foreign
 
 
 def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
@@ -96,7 +98,10 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         outside = _outside(series, seen.get(name, []))
         if not (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any():
             continue
-        check_units(state, panel, position, series.values(copy=False)[new], _lasting(series, new, shape.look_back))
+        if not has_units(
+            state, panel, position, series.values(copy=False)[new], _lasting(series, new, shape.look_back)
+        ):
+            continue  # it is learned once it has a scaling of its own
         first, last = np.flatnonzero(new)[[0, -1]].tolist()
         stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
         positions.append(position)
@@ -138,14 +143,17 @@ def _with_new_series(state: ModelState, panel: Panel) -> Scaling:
 
 
 def _check_dates(state: ModelState, panel: Panel) -> None:
-    start, cutoff, shown = panel.start, state.report.cutoff, state.timeline.shown
-    if start > state.next_time:
-        if start - cutoff > cutoff - state.timeline.start:
-            raise ValueError(
-                f"The new data starts at {shown(start)}, and the model's ends at {shown(cutoff)}: a gap longer than "
-                "all that it has seen. Check the dates, or fit again."
-            )
-        wording.note(f"There is no data between {shown(cutoff)} and {shown(start)}.")
+    """No series may start long after the model's data, and all the new data before it, have ended."""
+    end, shown, seen = state.report.cutoff, state.timeline.shown, state.report.cutoff - state.timeline.start
+    for position, series in sorted(enumerate(panel.series), key=lambda pair: pair[1].start_time()):
+        if (start := series.start_time()) > end + series.freq:
+            if start - end > seen:
+                raise ValueError(
+                    f"The new data of {panel.describe(position)} starts at {shown(start)}, and what precedes it ends "
+                    f"at {shown(end)}: a gap longer than all that the model has seen. Check the dates, or fit again."
+                )
+            wording.note(f"There is no data between {shown(end)} and {shown(start)}.")
+        end = max(end, series.end_time())
 
 
 def _lasting(series: TimeSeries, new: np.ndarray, look_back: int) -> int:

@@ -96,6 +96,7 @@ def decoder_start(past: Tensor, steps: int, n_targets: int, future_width: int) -
 
 
 def checked_label_length(label_length: int | None, look_back: int, horizon: int) -> int:
+    """How many known steps the decoder starts from: the given number, checked, or a default."""
     if label_length is None:
         return min(look_back, 2 * horizon)
     if not 0 <= label_length <= look_back:

@@ -29,6 +29,7 @@ class AdaptiveLoss(nn.Module):
 
     @property
     def shape(self) -> Tensor:
+        """The learned shape of the loss: 2 is a squared error, and lower values have heavier tails."""
         return _MARGIN + (2 - 2 * _MARGIN) * self.latent_shape.sigmoid()
 
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:

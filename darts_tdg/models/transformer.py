@@ -83,6 +83,7 @@ class LayerConfig:
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Self:
+        """The sizes of a layer, from a model's arguments."""
         width, heads, hidden = settings["d_model"], settings["nhead"], settings["dim_feedforward"]
         return cls(width, heads, hidden, settings["dropout"], settings.get("factor"))
 
@@ -97,6 +98,8 @@ class _Residual(nn.Module):
 
 
 class EncoderLayer(nn.Module):
+    """Self-attention and a feed-forward part."""
+
     def __init__(self, size: LayerConfig) -> None:
         super().__init__()
         self.attention, self.feed_forward = Attention(size.width, size.heads, size.factor), _feed_forward(size)
@@ -108,6 +111,8 @@ class EncoderLayer(nn.Module):
 
 
 class DecoderLayer(nn.Module):
+    """Self-attention, attention to the encoder's output, and a feed-forward part."""
+
     def __init__(self, size: LayerConfig) -> None:
         super().__init__()
         self.attention = Attention(size.width, size.heads, size.factor, causal=True)

@@ -37,9 +37,11 @@ class Samples:
 
     @property
     def represented(self) -> float:
+        """How many samples these stand for."""
         return self.weight * len(self)
 
     def where(self, keep: np.ndarray) -> Self:
+        """The samples that a mask or some positions select."""
         return replace(self, rows=self.rows[keep], periods=self.periods[keep])
 
     def split(self) -> list[Self]:
@@ -79,6 +81,7 @@ class Budget:
     caution: float = 1.0
 
     def for_update(self, new: Samples) -> Samples:
+        """As many of an update's samples as may be spent."""
         if self.samples is None:
             return new
         return new.thinned(min(self.samples, SAMPLES_PER_COSTLY_PERIOD * len(np.unique(new.periods))))
@@ -109,4 +112,5 @@ class TrainingData:
 
     @property
     def n_periods(self) -> int:
+        """How many periods the samples span."""
         return int(max(self.by_period.periods.max(), self.train.periods.max())) + 1

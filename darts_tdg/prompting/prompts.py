@@ -52,6 +52,7 @@ class Promptable(nn.Module, ABC):
         return nullcontext()
 
     def loss(self, batch: Any, prompt: Prompt) -> Tensor:
+        """The mean task loss of a batch under a prompt."""
         return self.score(self.outputs(batch, prompt), batch)
 
     @torch.no_grad()

@@ -33,6 +33,7 @@ class QuadraticStats:
 
     @classmethod
     def empty(cls, n_periods: int, size: int) -> Self:
+        """The sums of no data, for codes of this `size`."""
         return cls(np.zeros((n_periods, size, size)), np.zeros((n_periods, size)), np.zeros(n_periods))
 
     def __len__(self) -> int:
@@ -48,6 +49,7 @@ class QuadraticStats:
 
     @property
     def typical_count(self) -> float:
+        """The median number of samples in a period that has any."""
         return float(np.median(self.count[self.count > 0])) if self.count.any() else 0.0
 
     def codes(self, ridge: float, anchored: bool = False) -> np.ndarray:

@@ -39,6 +39,7 @@ class Prompt:
 
     @property
     def is_empty(self) -> bool:
+        """Whether it leaves the network alone."""
         return self.tokens is None and self.modulation is None and self.shortcut is None
 
     def to(self, device: torch.device) -> "Prompt":
@@ -89,9 +90,11 @@ class Sites:
 
     @property
     def modulation_size(self) -> int:
+        """How many scales and shifts the modulated sites take."""
         return 2 * sum(site.width for site in self.modulated)
 
     def check(self, network: nn.Module) -> None:
+        """Raise unless `network` has a submodule for every site."""
         names = {name for name, _ in network.named_modules(remove_duplicate=False)}
         if missing := sorted({site.module for site in (self.entry, *self.modulated)} - names):
             raise ValueError(
@@ -115,11 +118,13 @@ class Sites:
 
 
 def with_tokens(sequence: Tensor, tokens: Tensor, batch_axis: int = 0) -> Tensor:
+    """A batch of sequences, with each sample's tokens in front."""
     tokens = _for_each_row(tokens, sequence.shape[batch_axis]).movedim(0, batch_axis).to(sequence.dtype)
     return torch.cat([tokens, sequence], dim=1 - batch_axis)
 
 
 def stripping(site: Site, module: nn.Module, count: int) -> AbstractContextManager:
+    """A context in which the module's output loses its first `count` positions."""
     axis = 1 - site.batch_axis
     return _on_output(module, lambda output: output.narrow(axis, count, output.shape[axis] - count))
 

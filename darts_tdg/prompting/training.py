@@ -189,6 +189,7 @@ class Runner:
         return hardware.holding(*modules) if hardware.device.type == "cuda" else nullcontext()
 
     def progress(self, name: str, items: Any) -> Any:
+        """Iterate over `items` with a progress bar, if those are shown."""
         return tqdm(items, desc=name, disable=not self.verbose)
 
     @contextmanager
@@ -200,6 +201,7 @@ class Runner:
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
+        """Record the seconds of the block as those of the stage `name`."""
         started = time.perf_counter()
         yield
         self.seconds[name] = time.perf_counter() - started

@@ -43,6 +43,7 @@ class Cells:
 
 
 def read_cells(source: Source, layout: Layout, notes: list[str]) -> Cells:
+    """The cells of a file or a DataFrame, in the columns that `layout` names."""
     if not isinstance(source, Source):
         raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
     rows, separator = (source, None) if isinstance(source, pd.DataFrame) else _read_file(source, layout, notes)

@@ -73,6 +73,7 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
+        """The columns that have a role."""
         return [name for role in _ROLES for name in getattr(self, role)]
 
     def components(self, columns: Sequence[str]) -> list[str]:
@@ -86,6 +87,7 @@ class Layout:
 
 
 def is_zone(name: str) -> bool:
+    """Whether pandas knows a time zone of this name."""
     with suppress(KeyError, ValueError, OSError):
         return pd.Timestamp(0, tz=name).tz is not None
     return False

@@ -123,7 +123,13 @@ def read_series(
 
 
 def read_table(source: Source, **options: Any) -> Table:
-    """Like `read_series`, whose options it takes by name, but gives the names of the series and the notes too."""
+    """Like `read_series`, but gives the names of the series and the notes too.
+
+    Parameters
+    ----------
+    source, **options
+        As in `read_series`.
+    """
     return read_with_plans(source, Layout(**options)).without_plans()
 
 

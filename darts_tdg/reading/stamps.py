@@ -40,6 +40,7 @@ class Stamps:
 
 
 def read_stamps(cells: pd.Series, layout: Layout, notes: list[str]) -> Stamps:
+    """The time that each row's cells stand for."""
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
     if cells.dtype.kind == "M":

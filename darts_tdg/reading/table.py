@@ -57,17 +57,15 @@ class Table:
         return f"{what}, {steps} of {self.layout.freq!r} from {first} to {last}"
 
     def without_plans(self) -> Self:
+        """The same table, with a note in place of the series that have no target value."""
         if not self.series:
             raise ValueError(f"There is no number in {names(list(self.layout.target))}.")
         empty = f"Left out the series without any value: {names(list(map(label, self.plans)))}."
         return replace(self, notes=self.notes + [empty] * bool(self.plans), plans={})
 
-    def take(self, positions: list[int]) -> Self:
-        groups: dict[str, Any] = {role: [group[at] for at in positions] for role, group in self.inputs.items()}
-        return replace(self, names=[self.names[at] for at in positions], **groups)
-
 
 def label(name: Name) -> str:
+    """The name by which a model knows a series of a table."""
     return " / ".join(name)
 
 

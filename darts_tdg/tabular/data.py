@@ -28,6 +28,7 @@ VALUES_PER_CHUNK = 2**18
 
 
 def as_table(X: Any) -> Table:
+    """`X` as a DataFrame or an array, checked."""
     if issparse(X):
         raise TypeError("`X` is sparse, and dense data is required. Convert it with `X.toarray()`.")
     if not isinstance(X, pd.DataFrame):
@@ -67,6 +68,7 @@ class ColumnEncoder:
 
     @classmethod
     def fit(cls, table: pd.DataFrame) -> Self:
+        """Learn the scaling of each number and the categories of each text column."""
         numeric, flagged, moments, categories = [], [], [], {}
         for position, (_, column) in enumerate(table.items()):
             if _is_categorical(column):
@@ -82,9 +84,11 @@ class ColumnEncoder:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one row of the network's inputs."""
         return (len(self.numeric) + len(self.flagged) + sum(map(len, self.categories.values())),)
 
     def encode(self, table: Table) -> np.ndarray:
+        """A table as compact numbers, which `dense` expands one batch at a time."""
         if not isinstance(table, pd.DataFrame):
             raise ValueError(f"`X` has the shape {table.shape}, but the model was fitted on a table with two axes.")
         encoded = np.empty((len(table), len(self.numeric) + len(self.flagged) + len(self.categories)), np.float32)
@@ -100,6 +104,7 @@ class ColumnEncoder:
         return encoded
 
     def dense(self, encoded: np.ndarray) -> np.ndarray:
+        """Encoded rows as the network's inputs."""
         plain = len(self.numeric) + len(self.flagged)
         sizes = map(len, self.categories.values())
         one_hot = [codes[:, None] == np.arange(size) for codes, size in zip(encoded.T[plain:], sizes, strict=True)]
@@ -116,6 +121,7 @@ class ImageScaler:
 
     @classmethod
     def fit(cls, images: np.ndarray, scaled: bool) -> Self:
+        """Learn the shape of the images and, if `scaled`, their scaling."""
         raw = cls(images.shape[1:])
         if not scaled:
             return raw
@@ -123,6 +129,7 @@ class ImageScaler:
         return cls(raw.shape, float(sample.mean()), float(sample.std()) or 1.0)
 
     def encode(self, images: Table) -> np.ndarray:
+        """The images, checked."""
         if images.shape[1:] != self.shape:
             raise ValueError(f"Each sample of `X` has the shape {images.shape[1:]}, expected {self.shape} as in `fit`.")
         if images.dtype.kind not in "biuf" or not np.isfinite([images.min(), images.max()]).all():
@@ -130,6 +137,7 @@ class ImageScaler:
         return images
 
     def dense(self, encoded: np.ndarray) -> np.ndarray:
+        """Encoded images as the network's inputs."""
         return (encoded.astype(np.float32) - self.centre) / self.scale
 
 
@@ -211,6 +219,8 @@ def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
 
 
 class Batch(NamedTuple):
+    """Inputs, labels and the period of each row."""
+
     x: Tensor
     y: Tensor
     period: Tensor
@@ -262,5 +272,6 @@ def batches_of(samples: Samples) -> Iterator[Batch]:
 
 
 def labels_of(samples: Samples) -> np.ndarray:
+    """The label of each sample."""
     rows: Any = samples.source
     return rows.y[samples.rows]

@@ -131,6 +131,7 @@ class DomainAxis:
 
     @classmethod
     def fit(cls, labels: pd.Series, period: Period | None) -> Self:
+        """The axis that suits these labels."""
         if period is None and (order := _ordered_categories(labels)):
             return cls("categories", order=order)
         tzinfo = getattr(labels[0], "tzinfo", None)
@@ -156,6 +157,7 @@ class DomainAxis:
         return replace(self, order=order) if self.order and order[: len(self.order)] == self.order else self
 
     def positions(self, labels: pd.Series) -> np.ndarray:
+        """Where each label lies on the axis."""
         if self.kind == "categories":
             codes, distinct = labels.factorize()
             places = pd.Index(self.continued(labels).order).get_indexer([str(label) for label in distinct])
@@ -192,6 +194,7 @@ class Domains:
 
     @classmethod
     def fit(cls, labels: pd.Series | None, period: Period | None) -> Self:
+        """The domains that these labels fall in."""
         if labels is None:
             if period is not None:
                 raise ValueError(f"`period={period!r}` needs timestamps. Pass them as `domains` or `domain_column`.")
@@ -214,10 +217,12 @@ class Domains:
 
     @property
     def next(self) -> int:
+        """The number of the domain after the last."""
         return int(self.numbers[-1]) + 1
 
     @property
     def per_year(self) -> int | None:
+        """How many domains make a year, where they recur yearly."""
         named = isinstance(self.axis.period, str)
         periods = make_calendar(self.axis.period, pd.Timestamp(0), 1).per_year if named else None
         return int(periods // self.step) if periods and periods % self.step == 0 and periods > self.step else None

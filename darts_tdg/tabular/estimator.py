@@ -216,6 +216,8 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
 
 
 class DomainClassifier(ClassifierMixin, DomainEstimator):
+    """What the classifiers share: the classes, and predictions from logits."""
+
     @property
     def classes_(self) -> np.ndarray:
         """The classes, sorted, in the order of the columns of `predict_proba`."""

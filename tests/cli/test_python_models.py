@@ -7,7 +7,7 @@ from darts import TimeSeries
 
 from darts_tdg import TemporalPromptForecaster, read_series
 from tests.cli.test_commands import load, save, table_in
-from tests.helpers import daily, tiny
+from tests.helpers import UNBLENDED, daily, tiny
 
 
 def shops(days=244):
@@ -85,7 +85,7 @@ def test_a_model_saved_clean_forecasts_from_the_table(run, train):
 @pytest.mark.parametrize(
     ("series", "settings", "message"),
     [
-        ([daily(182), daily(182, 1)], {}, "knows its series by position"),
+        ([daily(182), daily(182, 1)], {}, "Cannot tell which of the model's series (0, 1)"),
         (TimeSeries.from_values(daily(182).values()), {"period": 30}, "integer index"),
     ],
 )
@@ -112,3 +112,44 @@ def test_absent_rows_are_zero_in_later_tables_too(run):
     _, b, c = TemporalPromptForecaster.load("model.pt").state.history.series
     assert (b.values()[-31:, 0] == 0).tolist() == [True] * 3 + [False] * 28
     assert (c.end_time(), c.values()[-31:].max()) == (pd.Timestamp("2020-07-31"), 0)
+
+
+def test_another_shop_is_not_merged_into_a_lone_series(run):
+    table = shops()
+    tiny().fit(read_series(table.query("shop == 'a' and date < '2020-07-01'"), "date", "mw", "shop")).save("model.pt")
+    save("b.csv", table.query("shop == 'b'")), save("plain.csv", table.query("shop == 'a'").drop(columns="shop"))
+    assert "New series: 'b'." in run("update model.pt b.csv --out both.pt").err
+    assert "Learned from 62 new windows" in run("update model.pt plain.csv").out
+
+
+def test_an_empty_flag_is_off_for_a_model_from_python_too(run):
+    table = shops(190).assign(promo=lambda rows: np.where(rows["date"].dt.day == 20, "x", None))
+    table["mw"] = table["mw"].where(table["date"] < "2020-07-04")
+    columns = {"time": "date", "target": "mw", "group": "shop", "future_covariates": "promo"}
+    model = tiny(**UNBLENDED).fit(**read_series(table.query("date < '2020-07-01'"), **columns))
+    model.save("model.pt")
+    save("recent.csv", table.query("date >= '2020-06-18'"))
+    expected = values(model.predict(4, **read_series(table, **columns)))
+    np.testing.assert_allclose(table_in(run("forecast model.pt recent.csv"))["mw"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_series_are_found_by_the_columns_that_they_came_from(run, keyed):
+    table = shops()
+    if keyed:
+        group = dict(zip("xy", read_series(table, "date", "mw", "shop"), strict=True))
+        options, header = "--group shop", ["date", "shop", "mw"]
+    else:
+        table = table.pivot(index="date", columns="shop", values="mw").reset_index()
+        group = dict(enumerate(TimeSeries.from_dataframe(table, "date", name) for name in "ba"))
+        options, header = "", ["date", "b", "a"]
+    train = {name: series[:182] for name, series in group.items()}
+    model = tiny().fit(train if keyed else list(train.values()))
+    model.save("model.pt")
+    save("new.csv", table)
+    run(f"update model.pt new.csv {options}")
+    written = table_in(run("forecast model.pt"))
+    assert written.columns.tolist() == header
+    np.testing.assert_allclose(
+        written.select_dtypes(float).T.values.ravel(), values(model.update(group).predict(4)), rtol=1e-6
+    )

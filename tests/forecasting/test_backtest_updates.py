@@ -150,8 +150,17 @@ def test_no_trainer_and_no_series_for_each_origin(series, train, method, monkeyp
         (lambda: tiny(), {"retrain": "monthly"}, "`retrain` must be 'update'"),
         (lambda: tiny(), {"retrain": "update", "train_length": 50}, "are for retraining"),
         (lambda: tiny().fit([daily(182), daily(182, 1)]), {"retrain": "update"}, "Cannot tell which"),
+        (lambda: tiny().fit(daily(305)), {"retrain": "update"}, "The series 0 has nothing after"),
+        (lambda: tiny().fit(daily(182)), {"retrain": "update", "predict_kwargs": {"num_samples": 1}}, "num_samples"),
     ],
 )
 def test_bad_arguments(series, make, options, message):
     with pytest.raises(ValueError, match=message):
         make().historical_forecasts(series, **options)
+
+
+def test_a_series_without_an_origin_is_named(fitted):
+    with pytest.raises(ValueError, match="no origin in `series` 'launched'"):
+        fitted.backtest(
+            PANEL | {"launched": PANEL["launched"][:5]}, **COVARIATES, retrain="update", show_warnings=False
+        )

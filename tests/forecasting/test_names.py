@@ -181,6 +181,48 @@ def test_any_key_or_label_can_be_saved(tmp_path):
         assert_close(values(loaded.predict(2)), values(model.predict(2)))
 
 
-def test_data_after_a_very_long_gap_is_refused(model, series):
-    with pytest.raises(ValueError, match="a gap longer than all that it has seen"):
-        model.update(series[182:].shift(3650))
+def test_data_after_a_very_long_gap_is_refused(case):
+    model, arrange, names = case
+    late = steps(182, 213)
+    late[1] = late[1].shift(3650)
+    with pytest.raises(ValueError, match=f"`series` {names[1]!r} starts at 2030.*a gap longer than all"):
+        model.update(arrange(late))
+
+
+def test_an_unknown_key_never_lands_on_a_known_series(case):
+    model, arrange, names = case
+    given = arrange(steps(0, 213)[::-1])
+    labelled = dict(zip("xyz", given.values() if isinstance(given, dict) else given, strict=True))
+    if names[0] == "a" and isinstance(given, dict):
+        assert copy.deepcopy(model).update(labelled).series_names == [*names, *"xyz"]
+    else:
+        with pytest.raises(
+            ValueError, match=r"Cannot tell which|'x' is new to the model, but its series has the labels"
+        ):
+            model.update(labelled)
+    if names[0] != 7:  # such a series would need its static covariates
+        added = copy.deepcopy(model).update({n + 3: series for n, series in enumerate(steps(0, 213))})
+        assert added.series_names == [*names, 3, 4, 5]
+        assert [len(series) for series in added.state.history.series[:3]] == [154] * 3
+        assert added.predict(1)[0].start_time() == CUTOFF
+
+
+def test_labels_count_by_their_keys_and_not_their_order():
+    model = tiny().fit([s[:182].with_metadata({"region": "east", "shop": n}) for n, s in enumerate(WHOLE)])
+    model.update(WHOLE[1][182:].with_metadata({"file": "july.csv", "shop": 1, "region": "east"}))
+    assert model.series_names == ["east / 0", "east / 1", "east / 2"]
+
+
+@pytest.mark.parametrize("keys", [["B"], ["a", "B"], ["A", "B", "C"]])
+def test_a_mistyped_key_of_covariates_is_refused(keys):
+    model = tiny().fit(dict(zip("abc", steps(0, 182), strict=True)), future_covariates=WHOLE[0])
+    with pytest.raises(ValueError, match=r"`future_covariates` has the keys .*, expected 'a', 'b', 'c'"):
+        model.predict(4, future_covariates=dict.fromkeys(keys, WHOLE[1]))
+
+
+def test_a_new_series_of_another_size_waits_for_its_own_scaling():
+    model = tiny().fit({"a": WHOLE[0][:182], "b": WHOLE[1][:182]})
+    windows, giant = model.report_.windows, WHOLE[2] * 1000
+    assert model.update({"giant": giant[100:182]}).report_.windows == windows
+    assert model.predict(1)[2].first_value() == pytest.approx(giant.values()[182, 0], rel=0.2)
+    assert model.update({"giant": giant[182:250]}).report_.windows == windows + 150 - 13

@@ -25,8 +25,16 @@ def shop(length):
     return daily(length).with_static_covariates(pd.Series({"area": 3.0}))
 
 
+def sales(start, stop):
+    """Two series by name, of which one has a floor at zero."""
+    return {"north": daily(stop)[start:], 7: daily(stop, 1)[start:].map(lambda values: (values - 52).clip(0))}
+
+
 def forecasts(model):
     """The next steps, and those after an update."""
+    if len(model.series_names) > 1:
+        before = [one.values().tolist() for one in model.predict(4)]
+        return [before, [one.values().tolist() for one in model.update(sales(182, 230)).predict(4)]]
     options = {"predict_likelihood_parameters": model.likelihood is not None}
     before = model.predict(4, **options).values().tolist()
     later = table_series(model, 120) if model.uses_past_covariates else {"series": shop(230)}
@@ -83,6 +91,7 @@ def main():
         "auto_defaults": TemporalPromptForecaster(
             TransformerModel, n_epochs=1, d_model=8, dim_feedforward=8, random_state=0
         ),
+        "panel": TemporalPromptForecaster(hidden_size=8),
         "paper": tiny(TransformerModel, method="paper"),
         "pretrained": tiny(pretrained),
         "informer": tiny(InformerModel),
@@ -95,7 +104,7 @@ def main():
     }
     for name, model in models.items():
         data = table_series(model, 100) if name == "trained_tft" else {"series": shop(182)}
-        model.fit(**data).save(folder / f"{name}.pt")
+        model.fit(**{"series": sales(0, 182)} if name == "panel" else data).save(folder / f"{name}.pt")
         (folder / f"{name}.pt.ckpt").unlink()
     (folder / "forecasts.json").write_text(json.dumps({name: forecasts(model) for name, model in models.items()}))
     write_table_model(folder)

@@ -50,6 +50,7 @@ class Backbone:
 
     @property
     def pretrained(self) -> bool:
+        """Whether it comes with its weights, and is never trained."""
         return self.training_steps == 0
 
     def budget_for(self, method: str, batch_size: int) -> Budget:
@@ -66,6 +67,7 @@ class Backbone:
         return params
 
     def model(self, model_class: type, params: dict[str, Any]) -> Any:
+        """An untrained Darts model with these arguments."""
         return model_class(**params)
 
     def network(self, model: Any, weights_follow: bool) -> Any:

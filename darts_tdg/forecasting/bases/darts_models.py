@@ -59,6 +59,7 @@ def _rnn_sites(network: Any, head: str) -> Sites:
 
 
 def linear_site(network: Any, name: str) -> Site:
+    """The output of the linear layer `name`."""
     return Site(name, network.get_submodule(name).out_features)
 
 
@@ -98,6 +99,7 @@ class _NLinear(Backbone):
 
 
 def rate(learning_rate: float, batch_size: int) -> dict[str, Any]:
+    """Darts' arguments for a learning rate and a batch size."""
     return {"batch_size": batch_size, "optimizer_kwargs": {"lr": learning_rate}}
 
 

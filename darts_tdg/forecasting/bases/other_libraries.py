@@ -70,6 +70,8 @@ def _keeping_seed_variables() -> Iterator[None]:
 
 
 class NeuralForecast(_Wrapped):
+    """A network of neuralforecast, inside Darts' `NeuralForecastModel`."""
+
     def network(self, model: Any, weights_follow: bool) -> Any:
         """Building one of these networks seeds every global generator, and notes the seed in the environment."""
         model.nf_model_params["random_seed"] = int(torch.randint(2**31, ()))

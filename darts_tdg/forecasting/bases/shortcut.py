@@ -29,6 +29,7 @@ class Shortcut:
         self.size = self.steps * horizon + 1 if any(locations) else 0
 
     def apply(self, prediction: Tensor, past_target: Tensor, weights: Tensor) -> Tensor:
+        """Blend the network's `prediction` with the linear forecast that each sample's `weights` give."""
         recent, level = self._centred(past_target)
         locations = prediction.new_tensor(self.locations)
         own = (prediction * locations).sum(dim=-1) / locations.sum() - level

@@ -35,43 +35,59 @@ class SeriesNames:
 
     Attributes
     ----------
-    source
-        Where `fit` found their names: "key", "metadata", "static_covariates" or "position".
+    source, keys
+        Where `fit` found their names: "key", "metadata", "static_covariates" or "position"; and which entries of the
+        metadata or the static covariates make up a name.
     labels
         For each name, in order, the `label_digest` of its series if those tell all series apart, and else None.
         By it, a series that was named by a key or a position is also found in a list of any order.
     """
 
     source: str
+    keys: list[Any]
     labels: dict[Name, str | None]
 
     @classmethod
     def of(cls, group: Sequence[TimeSeries]) -> Self:
         """Name training series from the first source that tells them all apart."""
         digests: list[str | None] = [label_digest(series) for series in group]
-        if len(set(digests)) < len(group) or (len(group) == 1 and _label(group[0]) is None):
+        if len(set(digests)) < len(group) or (len(group) == 1 and _own_name(group[0], *_SOURCES[1:]) is None):
             digests = [None] * len(group)
         for source in _SOURCES:
-            names: list[Any] = [_own_name(series, source) for series in group]
+            keys = list(_entries(group[0], source))
+            names: list[Any] = [_own_name(series, source, keys=keys) for series in group]
             if None not in names and len(set(names)) == len(group):
-                return cls(source, dict(zip(names, digests, strict=True)))
-        return cls("position", dict(enumerate(digests)))
+                return cls(source, keys, dict(zip(names, digests, strict=True)))
+        return cls("position", [], dict(enumerate(digests)))
 
     def find(self, group: Sequence[TimeSeries]) -> list[Name]:
-        """The name of each series in a later call. Positions count only in a list of as many as the model knows."""
-        known, by_label = list(self.labels), {label: name for name, label in self.labels.items()}
-        found: list[Name] = []
-        for position, series in enumerate(group):
-            key = _own_name(series, "key")
-            name = key if key in self.labels else _own_name(series, self.source)
-            if name is None and (name := by_label.get(label_digest(series))) is None:
-                label = None if None in by_label else _label(series)
-                if label is None and len(group) == len(known):
-                    name = known[position]
-                else:
-                    name = key if key is not None or label in self.labels else label
-            found.append(Unnamed(position) if name is None else name)
-        return found
+        """The name of each series in a later call: by its key, else by its labels, else by its position.
+
+        Positions count only in a list of as many series as the model knows, of which none has a name.
+        """
+        by_digest = {label: name for name, label in self.labels.items()}
+        found = [self._name(series, by_digest) for series in group]
+        if len(group) == len(self.labels) and set(found) == {None}:
+            keyed = any(NAME in (series.metadata or {}) for series in group)
+            return list(self.labels) if len(group) == 1 or not keyed else list(map(Unnamed, range(len(group))))
+        return [Unnamed(position) if name is None else name for position, name in enumerate(found)]
+
+    def _name(self, series: TimeSeries, by_digest: dict[str | None, Name]) -> Name | None:
+        key = _own_name(series, "key")
+        if key in self.labels or (key is not None and self.source == "key"):
+            return key
+        own = _own_name(series, self.source, keys=self.keys)
+        known = own if own in self.labels else by_digest.get(label_digest(series))
+        if len(self.labels) == 1:  # a key that a lone series did not have in training names a piece of it
+            key = None
+        if key is not None and known is not None and self.source != "position":
+            raise ValueError(f"The key {key!r} is new to the model, but its series has the labels of {known!r}.")
+        if known is not None or own is not None:
+            return next(name for name in (known, key, own) if name is not None)
+        if None in by_digest:  # without labels, only a position or a key like those in training can say which it is
+            return key if self.source != "position" or isinstance(key, int) else None
+        other = _own_name(series, *_SOURCES[1:])
+        return key if key is not None or other in self.labels else other
 
     def with_series(self, names: Sequence[Name], group: Sequence[TimeSeries]) -> Self:
         """These names, and then those of `names` that are new."""
@@ -109,16 +125,18 @@ def label_digest(series: TimeSeries) -> str:
     return hashlib.sha256(repr((list(series.components), static_values, metadata)).encode()).hexdigest()[:16]
 
 
-def _label(series: TimeSeries) -> Name | None:
-    return next((name for source in _SOURCES[1:] if (name := _own_name(series, source)) is not None), None)
+def _entries(series: TimeSeries, source: str) -> dict[Any, Any]:
+    metadata = series.metadata or {}
+    if source == "static_covariates" and series.has_static_covariates:
+        return dict(zip(series.static_covariates.columns, series.static_covariates_values(copy=False)[0], strict=True))
+    if source == "metadata":
+        return {key: value for key, value in metadata.items() if key not in (NAME, TIME_ZONE)}
+    return {NAME: metadata[NAME]} if source == "key" and NAME in metadata else {}
 
 
-def _own_name(series: TimeSeries, source: str) -> Name | None:
-    metadata, parts = series.metadata or {}, []
-    if source == "key" and NAME in metadata:
-        parts = [metadata[NAME]]
-    elif source == "metadata":
-        parts = [value for key, value in metadata.items() if key not in (NAME, TIME_ZONE)]
-    elif source == "static_covariates" and series.has_static_covariates:
-        parts = list(series.static_covariates_values(copy=False)[0])
-    return as_name(tuple(parts)) if parts else None
+def _own_name(series: TimeSeries, *sources: str, keys: Sequence[Any] = ()) -> Name | None:
+    """From the first of `sources` that has entries: all of them, or those under `keys`."""
+    for source in sources:
+        if (entries := _entries(series, source)) and entries.keys() >= set(keys):
+            return as_name(tuple(entries[key] for key in keys or entries))
+    return None

@@ -61,7 +61,7 @@ class Panel:
         if series is None and history is not None:
             names, whole, keys = history.names, history.series, None
         elif series is None:
-            raise ValueError("`series` is needed: the model holds none, since it was saved with `clean=True`.")
+            raise ValueError("`series` is needed: this model holds none to continue.")
         else:
             whole, keys = _targets(series, period, known, history, pieces)
             names = list(SeriesNames.of(whole).labels) if known is None else known.find(whole)
@@ -224,22 +224,25 @@ def _targets(
     if len(set(keys)) < len(keys):
         raise ValueError(f"The keys of `series` must differ as text too, received {wording.names(map(repr, given))}.")
     items = [_remembered("series", k, history) if v is None else v for k, v in zip(keys, given.values(), strict=True)]
-    by_name = known is not None and list(known.labels) != [0] and any(key in known.labels for key in keys)
-    whole = whole_series("series", items, period, len(items) if by_name or not pieces else None)
+    # The keys may be those of pieces, unless the model knows them, or knows many series by nothing but their keys.
+    named = known is not None and list(known.labels) != [0] and any(key in known.labels for key in keys)
+    named |= known is not None and len(known.labels) > 1 and None in known.labels.values()
+    whole = whole_series("series", items, period, len(items) if named or not pieces else None)
     return (list(map(with_name, whole, keys)), keys) if len(whole) == len(keys) else (whole, None)
 
 
 def _by_name(role: str, given: Mapping, panel: Panel, keys: list[Name] | None, history: Panel | None) -> SeriesInput:
     """A mapping whose keys are those of the targets, or their names, in their order. Any other holds pieces."""
     items: dict[Name, Any] = {as_name(key): value for key, value in given.items()}
-    hits = [key in items for key in keys or panel.names]
-    wanted, many_keys = keys or panel.names, keys is not None and len(keys) > 1
-    if (keys is None and wanted == [0]) or not (all(hits) or (any(hits) and (many_keys or history is not None))):
-        if many_keys and len(items) == len(wanted):
-            raise ValueError(f"`{role}` has the keys {list(items)}, expected those of `series`: {keys}.")
+    wanted = keys or panel.names
+    absent = [key for key in wanted if key not in items]
+    if len(panel) == 1 and (absent or (keys is None and wanted == [0])):
+        if history is None or len(history) == 1:
+            return given
+    elif len(absent) == len(panel) and len(items) not in (1, len(panel)):
         return given
-    if history is None and not all(hits):
-        raise ValueError(f"`{role}` has the keys {list(items)}, expected those of `series`: {wanted}.")
+    if absent and (history is None or items.keys() - {*wanted, *history.names}):
+        raise ValueError(f"`{role}` has the keys {wording.names(items)}, expected {wording.names(wanted)}.")
     pairs = zip(wanted, panel.names, strict=True)
     return [_remembered(role, name, history) if items.get(key) is None else items[key] for key, name in pairs]
 

@@ -19,6 +19,7 @@ class BatchBuilder:
         self.scalers = {name: unpack_scaler(packed) for name, packed in columns.scalers.items()}
 
     def batch(self, x_in: PLModuleInput) -> dict[str, Any]:
+        """Darts' inputs as the batch that a `TimeSeriesDataSet` would give."""
         columns, like = self.columns, x_in.past_target
         size, look_back = len(like), like.shape[1] - columns.max_lag
         values = self._variables(x_in)

@@ -51,6 +51,7 @@ class DatasetSchema:
 
     @property
     def max_lag(self) -> int:
+        """The longest lag that the data set adds."""
         return max((lag for _, lag in self.lags.values()), default=0)
 
     @classmethod
@@ -131,6 +132,7 @@ def _pack_scaler(column: str, scaler: Any) -> dict[str, Any]:
 
 
 def unpack_scaler(packed: dict[str, Any]) -> Any:
+    """The scaler that these plain values describe."""
     scaler = getattr(require("pytorch_forecasting.data"), packed["kind"])(**packed["settings"])
     vars(scaler).update(_unpack_statistics(packed["fitted"]))
     return scaler
@@ -155,6 +157,7 @@ def _unpack_statistics(value: Any) -> Any:
 
 
 def table_to_series(columns: DatasetSchema, frame: pd.DataFrame, time: str | None) -> dict[str, list[TimeSeries]]:
+    """One series for each group of a long table, with its covariates."""
     roles = {role: names for role in _ROLES if (names := getattr(columns, role))}
     step, varying = str(columns.time_idx), [name for names in roles.values() for name in names]
     if missing := [name for name in (step, time or step, *varying, *columns.static_covariates) if name not in frame]:

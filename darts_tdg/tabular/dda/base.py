@@ -29,6 +29,7 @@ def embed(extractor: FeatureExtractor | None, x: np.ndarray | torch.Tensor) -> n
 
 
 def embed_all(extractor: FeatureExtractor | None, samples: Samples) -> np.ndarray:
+    """The features of all samples."""
     return np.concatenate([embed(extractor, batch.x) for batch in batches_of(samples)])
 
 
@@ -54,15 +55,18 @@ class DomainHeads:
 
     @classmethod
     def for_all_domains(cls, extractor: FeatureExtractor | None, head: np.ndarray) -> Self:
+        """One head for every domain, as pooled training gives."""
         return cls(extractor, head[None], np.zeros(1, np.int64))
 
     @staticmethod
     def starts_of(domains: list[Samples], horizon: int) -> np.ndarray:
+        """The first period that each head serves."""
         seen = [own.periods[0] for own in domains]
         return np.r_[seen, seen[-1] + 1 + np.arange(horizon)]
 
     @property
     def pooled(self) -> bool:
+        """Whether all domains share one head."""
         return len(self.heads) == 1
 
     def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
@@ -84,6 +88,8 @@ class DomainHeads:
 
 
 class BaseDDAClassifier(DomainClassifier):
+    """What the deep and the linear form of DDA share."""
+
     _model_class = DomainHeads
 
     def embed(self, X: Any) -> np.ndarray:

@@ -83,6 +83,7 @@ class MetaLearner(nn.Module):
             yield z, self.inner_loop(z, y, teacher)
 
     def loss(self, episode: Episode) -> Tensor:
+        """The meta-loss of one episode."""
         y, window = episode.y, episode.period
         features = self.extractor(torch.cat([episode.x.flatten(0, 1), episode.earlier_x]))
         z, earlier = features[: y.numel()].unflatten(0, y.shape), features[y.numel() :]

@@ -46,6 +46,7 @@ class Moments:
 
     @classmethod
     def of(cls, samples: Samples, n_classes: int) -> Self:
+        """The moments of these samples."""
         gram = cross = np.zeros(())
         for batch in batches_of(samples):
             x = _with_ones(embed(None, batch.x))
@@ -57,6 +58,7 @@ class Moments:
         return type(self)(self.gram + other.gram, self.cross + other.cross, self.rows + other.rows)
 
     def moved(self, matrix: np.ndarray, weight: float = 1.0) -> Self:
+        """The moments of the same rows after the map `matrix`, with this `weight`."""
         return type(self)(weight * matrix.T @ self.gram @ matrix, weight * matrix.T @ self.cross, weight * self.rows)
 
     def head(self, prior: np.ndarray | float = 0.0) -> np.ndarray:
@@ -73,6 +75,7 @@ class DomainMoments:
 
     @classmethod
     def of(cls, domains: list[Samples], n_classes: int) -> Self:
+        """The moments of these domains."""
         absent = {rank: absent_classes(*pair) for rank, pair in enumerate(pairwise(domains), start=1)}
         own = [Moments.of(rows, n_classes) for rows in domains]
         return cls(own, {rank: Moments.of(rows, n_classes) for rank, rows in absent.items() if rows})

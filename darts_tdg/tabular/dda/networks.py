@@ -116,6 +116,7 @@ class DomainTransformer(nn.Module):
 
 
 def logits(z: Values, heads: Values) -> Values:
+    """The class scores that linear `heads` give the features `z`."""
     return z @ heads[..., :-1, :] + heads[..., -1:, :]
 
 

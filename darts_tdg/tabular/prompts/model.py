@@ -116,6 +116,7 @@ class PromptedNetwork:
 
     @property
     def pooled(self) -> bool:
+        """Whether the bare network serves all domains."""
         return self.prompts is None or (self.check is not None and not self.check.passed)
 
     @cached_property
