@@ -17,7 +17,7 @@ from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.check import Check, split_for_check
 from darts_tdg.tabular.data import RowDataset, hold_out
 from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, TrainingSet
-from darts_tdg.tabular.prompts.model import PromptedNetwork, TableNetwork
+from darts_tdg.tabular.prompts.model import PromptedTableModel, TableNetwork
 from darts_tdg.tabular.training import NetworkMixin
 
 BACKBONES = ("mlp", "transformer")
@@ -31,7 +31,7 @@ DECAY_ROWS = 10_000
 
 class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
     loss: str
-    _model_class = PromptedNetwork
+    _model_class = PromptedTableModel
     _method = "temporal prompting"
 
     def __init__(
@@ -88,7 +88,7 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
     def _prompt_method(self) -> Method:
         return Method(self.method, self.generic_prompt, self.temporal_prompt, True, self.prompt_steps)
 
-    def _fit_model(self, data: TrainingSet) -> PromptedNetwork:
+    def _fit_model(self, data: TrainingSet) -> PromptedTableModel:
         seed = self._seed()
         with seeded(seed):
             model = self._fit_network(data)
@@ -100,7 +100,7 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
         with seeded(seed):
             return replace(model, check=replace(trial, check=Check()).updated(last, self._runner()).check)
 
-    def _fit_network(self, data: TrainingSet) -> PromptedNetwork:
+    def _fit_network(self, data: TrainingSet) -> PromptedTableModel:
         """Train the network on the pooled rows, freeze it, and fit its prompts on the source domains."""
         network = TableNetwork(self.backbone, data.shape, self.width, data.n_outputs, self.loss)
         train, held_out = split = hold_out(data.samples)
@@ -115,7 +115,7 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
         )
         # In double precision, a row's prediction does not depend on the batch that it comes in.
         prompts = unpack_prompts(prompts.ablated("forecast").pack() if prompts else None, torch.float64)
-        return PromptedNetwork(network.double(), prompts, prompt_data.n_periods)
+        return PromptedTableModel(network.double(), prompts, prompt_data.n_periods)
 
 
 class TemporalPromptClassifier(_TemporalPromptEstimator, DomainClassifier):

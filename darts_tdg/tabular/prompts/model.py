@@ -103,7 +103,7 @@ def _mapped(x: Tensor, weights: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class PromptedNetwork:
+class PromptedTableModel:
     """A frozen network and its prompts.
 
     With a `check`, prompts are served only while it is passed. `seen` counts the domains, gaps included.
