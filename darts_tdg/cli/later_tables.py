@@ -17,6 +17,7 @@ from darts_tdg.forecasting.panel.names import NAME, Name, as_name, with_name
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.pieces import overlay
 from darts_tdg.forecasting.state import ModelState
+from darts_tdg.periods import TIME_ZONE
 from darts_tdg.reading.groups import respelled
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.reader import read_with_plans
@@ -75,10 +76,14 @@ def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
                 np.isin(one.values()[:, at], (0, 1)).all() for one in getattr(state.history, role)
             ):
                 layout["empty_as_zero"].append(column)  # a flag
-    keys = [key for key in state.names.keys if key != NAME]
+    first = state.history and state.history.series[0]
+    keys = state.names.keys
+    if state.names.source == "key" and first and all(state.names.labels.values()):
+        keys = list(first.metadata)
+    keys = [key for key in keys if key not in (NAME, TIME_ZONE)]
     wide = "column" in keys or (len(columns["series"]) > 1 and len(columns["series"][0]) == 1 and not keys)
     layout |= {"group": [key for key in keys if key != "column"], "wide": wide, "open_ended": wide}
-    return layout | {"time": state.history and state.history.series[0].time_index.name}
+    return layout | {"time": first and first.time_index.name}
 
 
 def _names(model: TemporalPromptForecaster, table: Table) -> dict[tuple[str, ...], Name]:
@@ -90,6 +95,11 @@ def _names(model: TemporalPromptForecaster, table: Table) -> dict[tuple[str, ...
     for name, series in zip(history.names, history.series, strict=True) if history else ():
         known[label(cells_of(with_name(series, name), table.layout))] = name
     texts = [text for (text,) in respelled([(label(name),) for name in written], [(text,) for text in known])]
+    if changed := {label(name): text for name, text in zip(written, texts, strict=True) if label(name) != text}:
+        wording.note(f"Read {wording.names(changed)} as {wording.names(changed.values())}, which the model knows.")
+    # Numbers in a table are positions only if it says so, or has them all.
+    if model.state.names.source == "position" and not any(model.state.names.labels.values()):
+        known = known if table.layout.group == ("series",) or set(texts) == set(known) else {}
     return {name: known.get(text, text) for name, text in zip(written, texts, strict=True)}
 
 

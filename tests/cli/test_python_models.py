@@ -54,7 +54,7 @@ def test_other_models_take_their_columns_as_options_once(run):
     )
     assert "Give it with `--time`" in run("update model.pt july.csv", code=1).err
     assert "Give `--group` or `--wide`" in run("update model.pt july.csv --time date", code=1).err
-    run("update model.pt july.csv --time date --target mw --group shop")
+    assert "Read 'B' as 'b'" in run("update model.pt july.csv --time date --target mw --group shop").err
     run("update model.pt august.csv")
     model.update({name: series[182:213] for name, series in whole.items()}).update(whole)
     written = table_in(run("forecast model.pt"))
@@ -114,9 +114,17 @@ def test_absent_rows_are_zero_in_later_tables_too(run):
     assert (c.end_time(), c.values()[-31:].max()) == (pd.Timestamp("2020-07-31"), 0)
 
 
-def test_another_shop_is_not_merged_into_a_lone_series(run):
+def test_numbers_of_shops_are_not_taken_for_positions(run):
+    tiny().fit([daily(182, seed) for seed in range(3)]).save("model.pt")
+    save("new.csv", shops().replace({"shop": {"a": "1", "b": "2"}}))
+    assert "Cannot tell which" in run("update model.pt new.csv --time date --target mw --group shop", code=1).err
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_another_shop_is_not_merged_into_a_lone_series(run, keyed):
     table = shops()
-    tiny().fit(read_series(table.query("shop == 'a' and date < '2020-07-01'"), "date", "mw", "shop")).save("model.pt")
+    [series] = read_series(table.query("shop == 'a' and date < '2020-07-01'"), "date", "mw", "shop")
+    tiny().fit({"first": series} if keyed else series).save("model.pt")
     save("b.csv", table.query("shop == 'b'")), save("plain.csv", table.query("shop == 'a'").drop(columns="shop"))
     assert "New series: 'b'." in run("update model.pt b.csv --out both.pt").err
     assert "Learned from 62 new windows" in run("update model.pt plain.csv").out

@@ -226,3 +226,23 @@ def test_a_new_series_of_another_size_waits_for_its_own_scaling():
     assert model.update({"giant": giant[100:182]}).report_.windows == windows
     assert model.predict(1)[2].first_value() == pytest.approx(giant.values()[182, 0], rel=0.2)
     assert model.update({"giant": giant[182:250]}).report_.windows == windows + 150 - 13
+
+
+def test_labelled_series_are_never_matched_by_position():
+    model = tiny().fit(dict(zip("abc", steps(0, 182), strict=True)))
+    with pytest.raises(ValueError, match="Cannot tell which"):
+        model.update(NAMED["metadata"][0](WHOLE)[::-1])
+
+
+def test_long_ids_stay_apart():
+    ids = [4006381333931, 5012345678900, 4006381333948]
+    products = [series.with_static_covariates(pd.Series({"sku": sku})) for series, sku in zip(WHOLE, ids, strict=True)]
+    assert tiny().fit([one[:182] for one in products[:2]]).update(products[2]).series_names == ids
+
+
+def test_a_lone_named_series_takes_nothing_of_another_key():
+    model = tiny().fit(WHOLE[0][:182].with_metadata({"shop": "a"}))
+    assert model.update({"b": WHOLE[1]}).series_names == ["a", "b"]
+    model = tiny().fit({"a": WHOLE[0][:182]}, future_covariates=WHOLE[2])
+    with pytest.raises(ValueError, match="has the keys 'b', expected 'a'"):
+        model.update({"a": WHOLE[0]}, future_covariates={"b": WHOLE[1]})

@@ -63,13 +63,13 @@ class SeriesNames:
     def find(self, group: Sequence[TimeSeries]) -> list[Name]:
         """The name of each series in a later call: by its key, else by its labels, else by its position.
 
-        Positions count only in a list of as many series as the model knows, of which none has a name.
+        Positions count only in a list of as many series as the model knows, which nothing else tells apart.
         """
         by_digest = {label: name for name, label in self.labels.items()}
         found = [self._name(series, by_digest) for series in group]
-        if len(group) == len(self.labels) and set(found) == {None}:
-            keyed = any(NAME in (series.metadata or {}) for series in group)
-            return list(self.labels) if len(group) == 1 or not keyed else list(map(Unnamed, range(len(group))))
+        complete = len(group) == len(self.labels) and set(found) == {None}
+        if complete and (len(group) == 1 or self.of(group).source == "position"):
+            return list(self.labels)
         return [Unnamed(position) if name is None else name for position, name in enumerate(found)]
 
     def _name(self, series: TimeSeries, by_digest: dict[str | None, Name]) -> Name | None:
@@ -77,16 +77,14 @@ class SeriesNames:
         if key in self.labels or (key is not None and self.source == "key"):
             return key
         own = _own_name(series, self.source, keys=self.keys)
-        known = own if own in self.labels else by_digest.get(label_digest(series))
-        if len(self.labels) == 1:  # a key that a lone series did not have in training names a piece of it
-            key = None
-        if key is not None and known is not None and self.source != "position":
-            raise ValueError(f"The key {key!r} is new to the model, but its series has the labels of {known!r}.")
-        if known is not None or own is not None:
-            return next(name for name in (known, key, own) if name is not None)
-        if None in by_digest:  # without labels, only a position or a key like those in training can say which it is
-            return key if self.source != "position" or isinstance(key, int) else None
-        other = _own_name(series, *_SOURCES[1:])
+        if (labelled := by_digest.get(label_digest(series)) if own is None else own) in self.labels:
+            # The key may be that of a piece of a lone series, or one that a model saved by position never learned.
+            if key is not None and len(self.labels) > 1 and self.source != "position":
+                raise ValueError(f"The key {key!r} is new to the model, but its series has the labels of {labelled!r}.")
+            return labelled
+        if None in by_digest and self.source in ("key", "position"):  # its series have no labels to differ from
+            return key if isinstance(key, int) and len(self.labels) > 1 else None
+        other = own if own is not None else _own_name(series, *_SOURCES[1:])
         return key if key is not None or other in self.labels else other
 
     def with_series(self, names: Sequence[Name], group: Sequence[TimeSeries]) -> Self:

@@ -237,7 +237,7 @@ def _by_name(role: str, given: Mapping, panel: Panel, keys: list[Name] | None, h
     wanted = keys or panel.names
     absent = [key for key in wanted if key not in items]
     if len(panel) == 1 and (absent or (keys is None and wanted == [0])):
-        if history is None or len(history) == 1:
+        if (history is None or len(history) == 1) and (keys is None or len(items) > 1):
             return given
     elif len(absent) == len(panel) and len(items) not in (1, len(panel)):
         return given
