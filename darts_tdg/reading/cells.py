@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
@@ -25,7 +24,6 @@ from darts_tdg.wording import names, option
 Source: TypeAlias = str | os.PathLike | pd.DataFrame
 
 _VERBATIM: dict[str, Any] = {"header": None, "na_filter": False, "dtype": object}
-_MAX_COLUMNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -44,14 +42,14 @@ class Cells:
 
 def read_cells(source: Source, layout: Layout, notes: list[str]) -> Cells:
     """The cells of a file or a DataFrame, in the columns that `layout` names."""
-    if not isinstance(source, Source):
-        raise TypeError(f"Expected the path of a file, or a DataFrame, received {type(source).__name__}.")
     rows, separator = (source, None) if isinstance(source, pd.DataFrame) else _read_file(source, layout, notes)
     if not layout.time and not isinstance(rows.index, pd.DatetimeIndex | pd.PeriodIndex):
         raise ValueError(f"Name the column of times with {option('time')}.")
     layout = replace(layout, time=layout.time or (str(rows.index.name or ""),))
     if separator is None:
-        rows = _with_index_as_columns(rows, layout)
+        wanted = set(map(fold, layout.columns)) - set(map(fold, rows.columns))  # these may be levels of the index
+        levels = rows.index.to_frame(index=False).rename(columns=lambda name: name or "")
+        rows = pd.concat([levels.loc[:, levels.columns.map(fold).isin(wanted)], rows.reset_index(drop=True)], axis=1)
         header = list(map(str, rows.columns))
     else:
         header, first = find_header(rows, layout)
@@ -76,12 +74,6 @@ def tidied(column: pd.Series) -> pd.Series:
     return column.astype(object).map(lambda x: x if isinstance(x, typed) else str(x).strip() or None, "ignore")
 
 
-def _with_index_as_columns(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    wanted = set(map(fold, layout.columns)) - set(map(fold, frame.columns))
-    levels = frame.index.to_frame(index=False).rename(columns=lambda name: name or "")
-    return pd.concat([levels.loc[:, levels.columns.map(fold).isin(wanted)], frame.reset_index(drop=True)], axis=1)
-
-
 def _read_file(name: str | os.PathLike, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, str | None]:
     """The rows and their separator, which is empty for a workbook and None for Parquet."""
     if not (path := Path(name).expanduser()).is_file():
@@ -102,17 +94,12 @@ def _read_file(name: str | os.PathLike, layout: Layout, notes: list[str]) -> tup
 
 
 def _read_sheet(path: Path, layout: Layout) -> pd.DataFrame:
-    """The sheet that `layout` names, or else the one that has most of its columns."""
+    """The only sheet that has cells, or else the one that `layout` names."""
     sheets = pd.read_excel(path, sheet_name=None, engine="calamine", **_VERBATIM)
-    wanted = set(map(fold, layout.columns))
-    fits = {
-        name: (len(wanted.intersection(map(fold, sheet.head(HEAD_ROWS).to_numpy().flat))), not sheet.empty)
-        for name, sheet in sheets.items()
-        if layout.sheet is None or fold(name) == fold(layout.sheet) or len(sheets) == 1
-    }
-    if len(best := [name for name, fit in fits.items() if fit == max(fits.values())]) != 1:
+    found = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)[:1]
+    if len(found) > 1 and not (found := [name for name in found if fold(name) == fold(layout.sheet or "")]):
         raise ValueError(f"{path} has the sheets {names(sheets)}. Name one with {option('sheet')}.")
-    return sheets[best[0]]
+    return sheets[found[0]]
 
 
 def _read_text(path: Path, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, str]:
@@ -122,24 +109,15 @@ def _read_text(path: Path, layout: Layout, notes: list[str]) -> tuple[pd.DataFra
     encoding = layout.encoding or UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
     if not layout.encoding and not encoding.startswith("utf"):
         notes.append(f"Read the file as {encoding} text. {option('encoding')} names another.")
-    lines = list(islice(io.TextIOWrapper(io.BytesIO(data), encoding), HEAD_ROWS))
-    sample = "\n".join(line[:1000].rstrip("\n").replace("\0", "") for line in lines)[:20_000]
+    text = io.TextIOWrapper(io.BytesIO(data), encoding)
+    sample = "\n".join(line[:1000].rstrip("\n").replace("\0", "") for line in islice(text, HEAD_ROWS))[:20_000]
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     separator = layout.separator or (dialect and dialect.delimiter) or ","
-    width = max(map(len, csv.reader(lines, delimiter=separator)), default=0)
-    rows = _read_csv(data, width or 1, sep=separator, encoding=encoding)
+    text.seek(0)
+    width = max(map(len, csv.reader(text, delimiter=separator, skipinitialspace=True)), default=0) or 1
+    options = _VERBATIM | {"dtype": str, "skip_blank_lines": False, "skipinitialspace": True}
+    rows = pd.read_csv(io.BytesIO(data), names=range(width), sep=separator, encoding=encoding, **options)
     for _, cells in rows.items():  # two lone quotes, such as ditto marks, make one cell of all rows between them
         ending = cells[cells.str.endswith(separator)].rename(lambda row: row + 1)
         refuse(ending[ending.str.contains(r"[\r\n]")], "There is a lone quote", "Remove it, as it joins the next rows")
     return rows, separator
-
-
-def _read_csv(data: bytes, width: int, **options: Any) -> pd.DataFrame:
-    """As many columns as the longest row has."""
-    options |= _VERBATIM | {"dtype": str, "skip_blank_lines": False, "skipinitialspace": True}
-    try:
-        return pd.read_csv(io.BytesIO(data), names=range(width), **options)
-    except pd.errors.ParserError as error:
-        if (longer := re.search(r"saw (\d+)", str(error))) is None or int(longer[1]) > _MAX_COLUMNS:
-            raise
-        return _read_csv(data, int(longer[1]), **options)

@@ -1,5 +1,6 @@
 """Covariates that hold text or flags."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -10,20 +11,18 @@ from darts_tdg.reading.numbers import MISSING
 from darts_tdg.wording import names, option
 
 MAX_CATEGORIES = 100
-_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "on", "x", "ja", "oui", "1", "1.0"], "1")
-_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "off", "nein", "non", "0", "0.0"], "0")
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "on", "x", "ja", "oui"], "1")
+_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "off", "nein", "non"], "0")
+_AMOUNT = re.compile(r"\d(?!\d|(st|nd|rd|th)\b)|^[+-]?inf(inity)?$")  # any number but an ordinal one
 
 
 def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, Layout]:
-    """Turn yes and no into 1 and 0, and other text into one such column for each category.
-
-    The first table settles in `layout` what the categories are, and which columns are flags.
-    """
+    """Turn yes and no into 1 and 0, and other text into one such column for each category of the first table."""
     for name in (*layout.past_covariates, *layout.future_covariates):
         words = {cell: fold(cell) for cell in frame[name].dropna().unique()[:10_000]}
         known = sorted(set(words.values()) - {*MISSING, *map(fold, layout.missing)})
-        is_flag = bool(known) and set(known) <= set(_TRUTHS)
-        if layout.clock is None and not is_flag and sum(word[0].isalpha() for word in known) >= len(known) / 2 > 0:
+        is_flag = set(known) <= set(_TRUTHS) and (layout.flags is None or name in layout.flags)
+        if layout.clock is None and (name in layout.categorical or not (is_flag or any(map(_AMOUNT.search, known)))):
             if len(known) > MAX_CATEGORIES:
                 raise ValueError(f"The column {name!r} has over {MAX_CATEGORIES} different texts, which is the limit.")
             layout = replace(layout, categories=layout.categories | {name: known})
@@ -34,14 +33,29 @@ def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> 
             columns = zip(layout.components([name]), layout.categories[name], strict=True)
             texts = frame[name].map(fold, na_action="ignore")
             frame = frame.drop(columns=name).assign(**{column: texts.eq(word) for column, word in columns})
-            continue
-        if is_flag:
-            frame = frame.assign(**{name: frame[name].map({cell: _TRUTHS.get(word) for cell, word in words.items()})})
-        if layout.clock is not None or name in layout.empty_as_zero:
-            continue
-        if (empty := frame[name].isna().mean()) and (is_flag or (len(known) == 1 and empty > 0.5)):
+        elif is_flag:
+            digits = {cell: _TRUTHS[word] if word in known else cell for cell, word in words.items()}
+            frame = frame.assign(**{name: frame[name].map(digits)})
+    return frame, layout
+
+
+def with_zeros(
+    values: pd.DataFrame, cells: pd.DataFrame, keys: pd.DataFrame, layout: Layout, notes: list[str]
+) -> tuple[pd.DataFrame, Layout]:
+    """Put 0 for an empty cell or a dash in flags and `empty_as_zero` columns. A cell such as NA keeps its meaning."""
+    if unknown := set(layout.empty_as_zero) - set(values):
+        raise ValueError(f"{option('empty_as_zero')} names {min(unknown)!r}, which is not read as a column of numbers.")
+    covariates = [name for name in (*layout.past_covariates, *layout.future_covariates) if name in values]
+    for name in dict.fromkeys([*covariates, *layout.empty_as_zero]):
+        empty = (cells[name].isna() | cells[name].isin({"-"} - set(layout.missing)))[values.index]
+        if name in (layout.flags or ()) and name not in layout.empty_as_zero and empty.any():
             layout = replace(layout, empty_as_zero=(*layout.empty_as_zero, name))
             notes.append(f"Took {name!r} to be a flag, which is 0 where it is empty.")
-        elif empty > 0.5:
+        if name in layout.target:  # later rows are for future covariates
+            empty &= keys["position"] <= keys["position"][values[list(layout.target)].notna().any(axis=1)].max()
+        if name in layout.empty_as_zero:
+            filled = values[name].groupby([keys["group"], keys["instant"]]).transform("count") > 0
+            values[name] = values[name].mask(empty & ~(filled & (layout.duplicates is None)), 0)
+        elif empty.mean() > 0.5:
             notes.append(f"Most of {name!r} is empty. If that means 0, give {option('empty_as_zero', [name])}.")
-    return frame, layout
+    return values, layout

@@ -32,7 +32,13 @@ def read_dates(texts: pd.Series, cells: pd.Series, order: str | None) -> tuple[p
     dates = pd.Series(distinct, dtype=object)
     for pattern, plain in _RESPELLED.items():
         dates = dates.str.replace(pattern, plain, regex=True).str.strip()
-    dates = dates.mask(_only_look_like_months(dates))
+    months = dates.str.extract(r"^([a-z]{3}) (?:[012]\d|3[01])$")[0]  # Jan-11 followed by Jan-12 may be a day
+    if months.eq(months.shift()).sum() >= months.count() / 2 and not dates.str.fullmatch(r"\D+ ([4-9]\d|3[2-9])").any():
+        advice = f"If it is a year, give a pattern such as {option('time_format', '%b-%y')}"
+        refuse(cells[months.notna().to_numpy()[positions]], "The number may be a day or a year", advice)
+    years = dates.str.extract(r"^\d\d(\d\d) (\d\d)$").astype(float)
+    fiscal = years[1] == years[0] + 1  # 2010/11 followed by 2011/12 is no month
+    dates = dates.mask(fiscal & (fiscal.sum() == years[0].count() > 1))
 
     def read(*patterns: str) -> pd.Series:
         times = reduce(pd.Series.fillna, (to_times(dates, pattern) for pattern in patterns))
@@ -53,23 +59,12 @@ def to_times(texts: pd.Series, pattern: str) -> pd.Series:
     return _in_their_century(times) if "%y" in pattern else times
 
 
-def _only_look_like_months(dates: pd.Series) -> pd.Series:
-    """2010/11 followed by 2011/12 is a fiscal year, and Jan-11 followed by Jan-12 may be a day."""
-    years = dates.str.extract(r"^\d\d(\d\d) (\d\d)$").astype(float)
-    fiscal = years[1] == years[0] + 1
-    months = dates.str.extract(r"^([a-z]{3}) \d\d$")[0]
-    days = months.notna() & (months.eq(months.shift()).sum() >= months.count() / 2)
-    return days | (fiscal & (fiscal.sum() == years[0].count() > 1))
-
-
 def _in_their_century(times: pd.Series) -> pd.Series:
-    """Two-digit years form one run, which starts by next year and ends within twenty years."""
-    now = pd.Timestamp.now().year
-    times = times.mask(times.dt.year > now + 1, times - _CENTURY)
+    """Two-digit years form one run, which starts by next year."""
     years = np.unique(times.dropna().dt.year)
     if len(years) > 1 and np.diff(years).max() > years[0] + 100 - years[-1]:
-        times = times.mask(times.dt.year <= years[np.diff(years).argmax()], times + _CENTURY)
-    return times - _CENTURY if times.dt.year.max() > now + 20 else times
+        times = times.mask(times.dt.year > years[np.diff(years).argmax()], times - _CENTURY)
+    return times - _CENTURY if times.dt.year.min() > pd.Timestamp.now().year + 1 else times
 
 
 def _only_order(readings: dict[str, pd.Series], cells: pd.Series) -> str | None:

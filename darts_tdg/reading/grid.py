@@ -59,16 +59,14 @@ def place(
     elif off.any():
         done = {"drop": "Dropped", "nearest": "Moved to the nearest step", "mean": "Averaged", "sum": "Added up"}
         notes.append(f"{done[str(rule)]}: {count(off.sum(), 'row')} {where}.")
-    if rule == "sum" and times.drop_duplicates().sort_values().diff().value_counts(normalize=True).max() < 0.5:
-        layout = replace(layout, absent_as_zero=True)  # irregular times are events, and a step without any had none
     if rule == "nearest":
         positions[:] = grid.get_indexer(pd.Index(times), method="nearest")
     return grid, positions[~off] if rule in (None, "drop") else positions, replace(layout, freq=grid.freqstr)
 
 
 def _aggregating() -> str:
-    daily, summed, averaged = option("freq", "D"), option("duplicates", "sum"), option("off_grid", "mean")
-    return f"Give a longer step such as {daily} with {summed} to add up events, or with {averaged} for measurements"
+    events = f"{option('duplicates', 'sum')} and {option('absent_as_zero', True)} to add up events"
+    return f"Give a longer step such as {option('freq', 'D')} with {events}, or {option('off_grid', 'mean')} to average"
 
 
 def _has_weekends_off(times: pd.Series, odd: pd.Series) -> bool:

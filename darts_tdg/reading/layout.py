@@ -11,6 +11,7 @@ from darts_tdg.wording import option
 
 CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
+    "time_of_day": ("hour", "minute", "hhmm", "period0", "period1"),
     "decimal": (".", ","),
     "duplicates": ("first", "last", "mean", "sum"),
     "off_grid": ("drop", "nearest", "mean", "sum"),
@@ -25,8 +26,8 @@ class Layout:
 
     `clock` says whether the index of the series is in UTC or shows the local wall clock; it is None until a first
     table has been read. `open_ended` is for a wide table whose targets were not named, so that a later file may have
-    others. `categories` lists those of each text covariate. `average_covariates` keeps covariates out of sums, which
-    layouts saved by version 0.3 do not.
+    others. `categories` lists those of each text covariate, `flags` the covariates that hold only 1 and 0, and `marks`
+    the decimal marks that cells showed. `average_covariates` keeps covariates out of sums; saved layouts may lack it.
     """
 
     time: tuple[str, ...] = ()
@@ -55,9 +56,13 @@ class Layout:
     header: tuple[str, ...] = ()
     categories: dict[str, list[str]] = field(default_factory=dict, hash=False)
     average_covariates: bool = False
+    categorical: tuple[str, ...] = ()
+    flags: list[str] | None = field(default=None, hash=False)
+    marks: str = ""
+    time_of_day: str | None = None
 
     def __post_init__(self) -> None:
-        for name in (*_ROLES, "missing", "empty_as_zero", "header"):
+        for name in (*_ROLES, "missing", "empty_as_zero", "categorical", "header"):
             object.__setattr__(self, name, tuple(map(str, _listed(getattr(self, name)))))
         object.__setattr__(self, "skip_rows", tuple(map(int, _listed(self.skip_rows))))
         for name, choices in CHOICES.items():

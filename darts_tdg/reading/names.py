@@ -1,6 +1,5 @@
 """Finding the header, and columns by their names, however those are typed."""
 
-import re
 import unicodedata
 from collections import Counter
 
@@ -10,7 +9,6 @@ from darts_tdg.reading.layout import Layout
 from darts_tdg.wording import names, option
 
 HEAD_ROWS = 200  # the header must be among them
-_DATE = re.compile(r"\d[\d/.: -]{3}|(\d+[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]\d\d")
 
 
 def fold(text: object) -> str:
@@ -34,8 +32,9 @@ def find_header(rows: pd.DataFrame, layout: Layout) -> tuple[list[str], int]:
         if absent.intersection(map(fold, head[at])) or (lone and at < last):
             header = [new if fold(new) in absent else old or new for old, new in zip(header, head[at], strict=True)]
             last = max(last, at)
-    times = [name for name in header if fold(name) in map(fold, layout.time)] or header[:2]
-    if any(_DATE.match(fold(name)) for name in times):
+    times = [at for at, name in enumerate(header) if fold(name) in map(fold, layout.time)] or range(len(header))[:2]
+    shapes = rows.iloc[last : last + 2, times].map(fold).replace({"[a-z]+": "a", r"\d\d?": "0"}, regex=True)
+    if any("0" in column.iloc[0] and column.duplicated().any() for _, column in shapes.items()):  # spelled as a date
         example = option("header", ["date", "value"])
         raise ValueError(f"Row {last + 1} holds data, not a header. Name all the columns, as in {example}.")
     return header[: max((at for at, name in enumerate(header) if name), default=0) + 1], last + 1

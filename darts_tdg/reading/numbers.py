@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from numbers import Number
 
 import numpy as np
@@ -14,7 +15,7 @@ from darts_tdg.reading.names import HEAD_ROWS
 from darts_tdg.wording import names, option
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nd", "null", "none", "missing", "-", "--", ".", "..", ":")
-_NINES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999]
+_NINES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, 999, 999.9, 9999, 9999.9, 99999]
 _RESPELLED = {
     r"[\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}]": "-",
     r"^[$€£¥] *-+$|^-+ *[$€£¥]$|^false$": "0",  # a spreadsheet's accounting format writes zero as a dash
@@ -24,29 +25,34 @@ _RESPELLED = {
 }
 
 
-def read_numbers(frame: pd.DataFrame, cells: Cells, layout: Layout, notes: list[str]) -> pd.DataFrame:
-    """The columns of `frame` as floats. Of those that `layout` does not name, the ones without numbers are left out."""
+def read_numbers(frame: pd.DataFrame, cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, Layout]:
+    """The columns that hold numbers or are named, as floats, and `layout` with its decimal marks and flags."""
     columns = {name: _readings(column, layout) for name, column in frame.items()}
-    named = layout.components(layout.columns)
+    named, covariates = layout.components(layout.columns), (*layout.past_covariates, *layout.future_covariates)
     if texts := [name for name, readings in columns.items() if _is_text(readings) and name not in named]:
         notes.append(f"Left out the columns without numbers: {names(texts)}.")
         columns = {name: readings for name, readings in columns.items() if name not in texts}
-    shown = {next(iter(readings)) for readings in columns.values() if len(readings) == 1}
+    shown = {next(iter(readings)) for readings in columns.values() if len(readings) == 1} | set(layout.marks)
     usual = {"," if cells.separator == ";" else "."}
     if cells.separator != ",":  # columns that are not read may be no numbers at all, so they only raise a doubt
         others = (_readings(tidied(column), layout) for _, column in cells.others.iloc[:HEAD_ROWS, :20].items())
         usual = usual.intersection(*(readings for readings in others if not _is_text(readings)))
         usual -= {"."} if re.match(r"\d\d?\.\d\d?\.", str(cells.frame.at[frame.index[0], layout.time[0]])) else set()
-    numbers = {}
+    numbers, marks = {}, set(layout.marks)
     for name, readings in columns.items():
-        values = readings[mark := _decimal_mark(frame[name], readings, shown, usual)]
+        values = readings[mark := _decimal_mark(frame[name], readings, shown, set() if layout.marks else usual)]
+        marks |= {mark} if len(readings) == 1 or not readings["."].equals(readings[","]) else set()
         if len(bad := frame[name][np.isinf(values)]):
             advice = f"Correct it, or if it means no value, give {option('missing', [str(bad.iloc[0])])}"
             cause = f"The column {name!r} holds no finite number{' with a decimal comma' * (mark == ',')}"
-            is_value = _is_text(readings) or re.search("[1-9]", str(bad.iloc[0]))
-            refuse(bad, cause, "Write all values as numbers, and alike" if is_value else advice)
-        numbers[name] = _without_nines(_with_signs(values, frame[name], notes), frame[name], notes)
-    return pd.DataFrame(numbers, index=frame.index)
+            if _is_text(readings) or re.search("[1-9]", str(bad.iloc[0])):
+                advice = "Write all values as numbers, and alike"
+            advice += f". If the column holds categories, give {option('categorical', [name])}" * (name in covariates)
+            refuse(bad, cause, advice)
+        numbers[name] = _checked(values, frame[name], notes)
+    flags = [name for name in covariates if name in numbers and set(numbers[name].dropna()) in ({0}, {1}, {0, 1})]
+    layout = replace(layout, marks="".join(sorted(marks)), flags=layout.flags if layout.clock else flags)
+    return pd.DataFrame(numbers, index=frame.index), layout
 
 
 def _readings(cells: pd.Series, layout: Layout) -> dict[str, pd.Series]:
@@ -89,7 +95,7 @@ def _is_text(readings: dict[str, pd.Series]) -> bool:
 
 
 def _decimal_mark(cells: pd.Series, readings: dict[str, pd.Series], shown: set[str], usual: set[str]) -> str:
-    """Where a column's cells, such as 1.234, allow both marks: the one that other columns show, or the usual one."""
+    """Where a column's cells, such as 1.234, allow both marks: the one that other cells showed, or the usual one."""
     if len(readings) == 1:
         return next(iter(readings))
     point, comma = readings["."], readings[","]
@@ -104,8 +110,13 @@ def _decimal_mark(cells: pd.Series, readings: dict[str, pd.Series], shown: set[s
     return min(usual)
 
 
-def _with_signs(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
-    """Check that the cells have one unit, and take a value below a limit, such as <1, as half of that."""
+def _checked(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
+    """Name numbers such as -999 that may be codes, refuse mixed units, and take a limit such as <1 as half of it."""
+    nines = values.isin([*_NINES, *np.array(_NINES, np.float32).tolist()])
+    for code in values[nines].unique():
+        if not (values[~nines] / code > 0.5).any():
+            where = f"In the column {cells.name!r}, {code:g} in {named_rows(cells[values == code])}"
+            notes.append(f"{where} stands out. If it means no value, give {option('missing', [f'{code:g}'])}.")
     if cells.dtype.kind in "biuf" or not (texts := cells.astype("string")).str.contains("[%$€£¥<>≤≥]").any():
         return values
     units = texts[values.abs() > 0].str.extract("([%$€£¥])")[0]
@@ -114,16 +125,3 @@ def _with_signs(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Ser
     if len(limits := cells[texts.str.match("[<>≤≥]", na=False)]):
         notes.append(f"Read an upper limit as half of it, and a lower one as itself, in {named_rows(limits)}.")
     return values.mask(texts.str.match("[<≤]", na=False) & (values > 0), values / 2)
-
-
-def _without_nines(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
-    """A code such as -999 means no value if it is ten times any other negative one. Else, name it if it stands out."""
-    nines = values.isin([*_NINES, *np.array(_NINES, np.float32).tolist(), *np.abs(_NINES[3:])])
-    for code in values[nines].unique():
-        where = f"In the column {cells.name!r}, {code:g} in {named_rows(cells[values == code])}"
-        if code < -99 and not (values[~nines] < code / 10).any():
-            notes.append(f"{where} was read as no value.")
-            values = values.mask(values == code)
-        elif abs(code) > 2 * (np.sign(code) * values[~nines]).max():
-            notes.append(f"{where} stands out. If it means no value, give {option('missing', [f'{code:g}'])}.")
-    return values

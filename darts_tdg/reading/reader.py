@@ -1,6 +1,5 @@
 """`read_series`: the steps from a table to Darts series."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -10,7 +9,7 @@ from darts import TimeSeries
 
 from darts_tdg.reading import grid
 from darts_tdg.reading.cells import Source, read_cells
-from darts_tdg.reading.covariates import encode_covariates
+from darts_tdg.reading.covariates import encode_covariates, with_zeros
 from darts_tdg.reading.groups import number_groups
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.numbers import read_numbers
@@ -18,9 +17,7 @@ from darts_tdg.reading.repeats import one_row_a_step
 from darts_tdg.reading.rows import dated_rows
 from darts_tdg.reading.table import Table, build_table
 from darts_tdg.reading.zones import index_times
-from darts_tdg.wording import count, option
-
-logger = logging.getLogger(__name__)
+from darts_tdg.wording import count, note, option
 
 Columns: TypeAlias = str | Sequence[str] | None
 
@@ -38,9 +35,11 @@ def read_series(
     tz: str | None = None,
     absent_as_zero: bool = False,
     empty_as_zero: Columns = None,
+    categorical: Columns = None,
     utc: bool = False,
     date_order: str | None = None,
     time_format: str | None = None,
+    time_of_day: str | None = None,
     decimal: str | None = None,
     separator: str | None = None,
     encoding: str | None = None,
@@ -63,35 +62,31 @@ def read_series(
         The columns to forecast. By default, all those with numbers that have no other role.
     group
         In a long table, the columns that say which series a row belongs to.
-    past_covariates
-        Columns that are known up to the present.
-    future_covariates
-        Columns that are known ahead, such as holidays. Covariates may hold text.
+    past_covariates, future_covariates
+        Columns that are known up to the present, and those known ahead, such as holidays. They may hold text.
     wide
         Whether each target column is a series of its own, and not a component of one.
     freq
         The step, such as "15min", "D", "B" or "MS". By default, the commonest distance between rows.
-    tz
-        The local time zone, such as "Europe/Berlin", whose calendar the months follow. Stamps without an offset are
-        taken to be in it.
-    absent_as_zero
-        Whether the target is 0, and not missing, at a step without a row.
-    empty_as_zero
-        Columns in which an empty cell is 0. Flags are found without it.
-    utc
-        Whether stamps without an offset are in UTC instead.
+    tz, utc
+        The local zone, such as "Europe/Berlin", whose calendar the months follow. Stamps without an offset are taken
+        to be in it or, with `utc`, in UTC.
+    absent_as_zero, empty_as_zero
+        Whether the target is 0 at a step without a row, and the columns other than flags in which an empty cell is 0.
+    categorical
+        Covariates that hold categories although they have digits, such as "zone 1".
     date_order
         "dmy", "mdy" or "ymd", for dates such as 01/02/03.
     time_format
         A `strptime` pattern, "excel" for serial days, or "unix_s", "unix_ms", "unix_us" or "unix_ns".
-    decimal
-        The decimal mark, "." or ",".
-    separator
-        The character between columns.
+    time_of_day
+        What numbers after a date are: "hour", "minute", "hhmm", or periods that count from "period0" or "period1".
+    decimal, separator
+        The decimal mark, "." or ",", and the character between columns.
     encoding
         That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
     sheet
-        The name of a workbook's sheet. By default, the one that has the columns.
+        The name of a workbook's sheet, if several have cells.
     header
         The names of all columns, for a file that has none.
     missing
@@ -116,8 +111,8 @@ def read_series(
     [998.0, 1020.5, nan, 7.25]
     """
     table = read_table(**locals())
-    for note in table.notes:
-        logger.warning(note)
+    for text in table.notes:
+        note(text)
     inputs = {role: group if table.names[0] else group[0] for role, group in table.inputs.items()}
     return inputs if len(inputs) > 1 else inputs["series"]
 
@@ -138,11 +133,9 @@ def read_with_plans(source: Source, layout: Layout) -> Table:
     notes = [f"Skipped {count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
     cells = read_cells(source, layout, notes)
     layout = replace(layout, time=cells.time, average_covariates=layout.average_covariates or not layout.clock)
-    frame, written, stamps = dated_rows(cells, layout, notes)
+    frame, written, stamps, layout = dated_rows(cells, layout, notes)
     frame, layout = encode_covariates(frame, layout, notes)
-    values = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
-    if unknown := [name for name in layout.empty_as_zero if name not in values]:
-        raise ValueError(f"{option('empty_as_zero')} names {unknown[0]!r}, which is not read as a column of numbers.")
+    values, layout = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
     if not (target := layout.target or tuple(values.columns.difference(layout.components(layout.columns), False))):
         raise ValueError(f"No column is left to forecast. Name one with {option('target')}.")
     layout = replace(layout, open_ended=layout.open_ended or (layout.wide and not layout.target and len(target) > 1))
@@ -151,5 +144,6 @@ def read_with_plans(source: Source, layout: Layout) -> Table:
     times, layout = index_times(stamps, groups, values, written, layout, notes)
     index, positions, layout = grid.place(times["time"], groups[times.index], written[times.index], layout, notes)
     keys = pd.DataFrame({"group": groups, "position": positions, "instant": times["instant"]}, positions.index)
-    values = one_row_a_step(values.loc[keys.index], keys, cells.others, written, layout, notes)
+    values, layout = with_zeros(values.loc[keys.index], frame, keys, layout, notes)
+    values = one_row_a_step(values, keys, cells.others, written, layout, notes)
     return build_table(values, index.rename(layout.time[0] or None), names, layout, notes)

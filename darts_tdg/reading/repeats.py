@@ -15,12 +15,12 @@ def one_row_a_step(
     keys = keys if layout.off_grid in AGGREGATES else keys.drop(columns="instant")
     if (repeated := keys.duplicated(keep=False)).any() and layout.duplicates != "sum":  # two equal sales are both real
         rest = others.loc[keys.index[repeated]].apply(tidied).astype("string")
+        if values[list(layout.target)].eq(1).all(axis=None):  # the rows are there to be counted, so each is its own
+            rest = rest.index.to_frame()
         copies = pd.concat([keys[repeated], values[repeated], rest], axis=1, ignore_index=True)
         copies = copies.duplicated(keep="last" if layout.duplicates == "last" else "first")
-        # Where the target is 1 throughout, the rows are there to be counted.
-        copies &= not values[list(layout.target)].eq(1).all(axis=None)
         if layout.duplicates is None:
-            _check_conflicts(values[repeated][~copies], keys[repeated][~copies], cells, layout)
+            _check_rows(values[repeated], rest, keys[repeated][~copies], cells, layout)
         if copies.any():
             notes.append(f"Dropped {count(copies.sum(), 'exact duplicate row')}.")
         values, keys = values.drop(index=copies.index[copies]), keys.drop(index=copies.index[copies])
@@ -42,10 +42,11 @@ def _aggregated(values: pd.DataFrame, levels: list[str], rule: str, layout: Layo
     return steps.mean().assign(**steps[summed].sum(min_count=1))
 
 
-def _check_conflicts(values: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout) -> None:
-    """Rows with one time that are not copies may only fill each other's empty cells."""
-    steps = values.groupby([keys[name] for name in keys])
+def _check_rows(values: pd.DataFrame, rest: pd.DataFrame, keys: pd.DataFrame, cells: pd.Series, layout: Layout) -> None:
+    """Rows with one time may only fill each other's empty cells. The `rest` of the columns tells equal orders apart."""
+    steps, others = (frame.loc[keys.index].groupby([keys[name] for name in keys]) for frame in (values, rest))
     clashing = (steps[list(layout.target)].transform("count") > 1).any(axis=1)
+    clashing &= (others.transform("nunique") > 1).any(axis=1)
     clashing |= (steps.transform("nunique") > 1).any(axis=1)
     rows = cells[keys[clashing].sort_values(["position", "group"], kind="stable").index]
     advice = "" if layout.tz else f"If the clocks went back then, give the zone, like {option('tz', 'Europe/Berlin')}. "

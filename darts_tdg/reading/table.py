@@ -69,13 +69,6 @@ def label(name: Name) -> str:
     return " / ".join(name)
 
 
-def metadata(name: Name, layout: Layout) -> dict[str, str] | None:
-    """By this a model tells the series apart, and knows their calendar."""
-    columns = [*layout.group, *["column"] * layout.wide]
-    zone = {TIME_ZONE: layout.tz} if layout.clock == "utc" and layout.tz not in (None, "UTC") else {}
-    return dict(zip(columns, name, strict=True)) | zone or None  # type: ignore[operator]
-
-
 def build_table(
     values: pd.DataFrame, times: pd.DatetimeIndex, groups: list[Name], layout: Layout, notes: list[str]
 ) -> Table:
@@ -89,21 +82,24 @@ def build_table(
     found: dict[Name, list[TimeSeries | None]] = {}
     plans: dict[Name, TimeSeries | None] = {}
     past, future = layout.components(layout.past_covariates), layout.components(layout.future_covariates)
-    is_target, zeroed = values.columns.isin(layout.target), values.columns.isin(layout.empty_as_zero)
+    is_target = values.columns.isin(layout.target)
+    zeroed = values.columns.isin(layout.empty_as_zero) | (is_target & layout.absent_as_zero)  # at steps without a row
     numbers, positions, rows = keys["group"].to_numpy(), keys["position"].to_numpy(), values.to_numpy()
+    roles = [*layout.group, *["column"] * layout.wide]  # by these a model tells the series apart
+    zone = {TIME_ZONE: layout.tz} if layout.clock == "utc" and layout.tz not in (None, "UTC") else {}
     for number, first, last in spans.itertuples():
         own = slice(*numbers.searchsorted([number, number + 1]))
         observed = np.arange(first, last + 1)[:, None] <= end
-        filled = np.where(observed & is_target & layout.absent_as_zero, 0, np.nan)
+        filled = np.where(zeroed & (observed | ~is_target), 0, np.nan)
         filled[positions[own] - first] = rows[own]
-        filled[np.isnan(filled) & zeroed & (observed | ~is_target)] = 0
         steps = dict(zip(values.columns, filled.T, strict=True))
         cut, planned = partial(_series, times[first : last + 1], steps), _known(steps, future)
         for targets in [[column] for column in layout.target] if layout.wide else [list(layout.target)]:
             name = groups[number] + tuple(targets) * layout.wide
             if len(known := _known(steps, targets)):
                 ahead = np.union1d(known[[0, -1]], planned)  # rows after the last target hold future covariates
-                found[name] = [cut(targets, known, metadata(name, layout)), cut(past, known), cut(future, ahead)]
+                metadata = dict(zip(roles, name, strict=True)) | zone
+                found[name] = [cut(targets, known, metadata or None), cut(past, known), cut(future, ahead)]
             else:
                 plans[name] = cut(future, planned) if len(planned) else None
     series, *covariates = ([one for roles in found.values() if (one := roles[at]) is not None] for at in range(3))

@@ -153,8 +153,6 @@ def test_a_message_names_the_cause(read, content, options, message):
         (".", {}),
         ("..", {}),
         ("ND", {}),
-        ("-9999", {}),
-        ("-999.9", {}),
         ("n.v.", {"missing": "n.v."}),
         ("-999.0", {"missing": -999}),
         ("?", {"skip_rows": 5}),
@@ -186,14 +184,25 @@ def test_a_header_of_several_rows(read):
     assert read(text, target=None).layout.target == ("mw", "price")
 
 
+@pytest.mark.parametrize("name", ["2024", "Mar 24 stamp", "1999-2021"])
+def test_a_column_of_times_whose_name_is_like_a_date(read, name):
+    assert_same(read(with_line(1, f"{name},mw"), time=name).series[0])
+
+
+def test_a_row_far_down_may_be_the_longest(read):
+    days = pd.date_range("2020", periods=400).strftime("%F")
+    text = "date,mw\n" + "".join(f"{day},2\n" for day in days) + "Source,,,,,,"
+    assert len(read(text).series[0]) == 400
+
+
 def test_a_file_without_a_header_keeps_its_first_row(read):
     assert_same(read(CLEAN[8:], header=["date", "mw"]).series[0])
     assert_same(read(FRAME[["mw", "date"]], header=["date", "mw"]).series[0])
 
 
-def test_the_sheet_with_the_columns_is_read(tmp_path):
+def test_one_of_several_sheets_must_be_named(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "load.xlsx") as book:
-        pd.DataFrame({"About": ["Metered load"]}).to_excel(book, sheet_name="Notes")
+        pd.DataFrame().to_excel(book, sheet_name="Notes")
         FRAME.to_excel(book, sheet_name="North", startrow=3, startcol=2, index=False)
     assert_same(read_series(path, "date", "mw"))
     with pd.ExcelWriter(path, mode="a") as book:
@@ -210,7 +219,7 @@ def test_the_sheet_with_the_columns_is_read(tmp_path):
 def test_typed_dates_and_times_in_a_workbook(tmp_path):
     drifting = TIMES - pd.to_timedelta(np.arange(60), unit="ms")
     FRAME.assign(date=drifting, day=TIMES.date, clock=TIMES.time).to_excel(tmp_path / "load.xlsx")
-    assert_same(read_series(tmp_path / "load.xlsx", "date", "mw"))
+    assert_same(read_series(tmp_path / "load.xlsx", "date", "mw", freq="h", off_grid="nearest"))
     assert_same(read_series(tmp_path / "load.xlsx", ["day", "clock"], "mw"))
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from darts_tdg import read_series, read_table
+from tests.reading.tables import later
 
 DAYS = pd.date_range("2023-05-01", periods=40)
 ORDERS = pd.DataFrame({"date": DAYS.repeat(3), "mw": 2, "price": 9.5, "order": range(120)})
@@ -29,17 +30,41 @@ def test_equal_orders_are_not_duplicates(read, orders):
 @pytest.mark.parametrize("freq", ["6h", "D", "W", "MS"])
 def test_events_are_added_up_in_their_steps(unit, freq):
     log = events(unit)
-    with pytest.raises(ValueError, match="`freq='D'` with `duplicates='sum'`"):
+    with pytest.raises(ValueError, match="`freq='D'` with `duplicates='sum'` and `absent_as_zero=True`"):
         read_series(log, "date", "mw")
-    series = read_series(log, "date", "mw", freq=freq, duplicates="sum")
+    series = read_series(log, "date", "mw", freq=freq, duplicates="sum", absent_as_zero=True)
     assert series.to_series().to_dict() == log.set_index("date")["mw"].resample(freq).sum().to_dict()
 
 
 def test_events_are_added_up_by_local_days():
     log = events("s").assign(date=lambda log: log["date"].dt.tz_localize("UTC"))
-    series = read_series(log, "date", "mw", freq="D", duplicates="sum", tz="Asia/Tokyo")
+    series = read_series(log, "date", "mw", freq="D", duplicates="sum", tz="Asia/Tokyo", absent_as_zero=True)
     expected = log.set_index("date").tz_convert("Asia/Tokyo").resample("D").sum()
     assert series.values().tolist() == expected.to_numpy().tolist()
+
+
+@pytest.mark.parametrize("unit", ["s", "D"])
+@pytest.mark.parametrize("rule", ["duplicates", "off_grid"])
+def test_a_step_without_rows_is_zero_only_on_request(read, unit, rule):
+    log = events("s").assign(date=lambda log: log["date"].dt.floor(unit))
+    options = {"freq": "D", "duplicates": "sum", rule: "sum"}
+    table = read(log, **options)
+    assert np.flatnonzero(np.isnan(table.series[0].values())).tolist() == [10]
+    assert "`absent_as_zero=True`" in table.notes[-1]
+    assert read(log, **options, absent_as_zero=True).series[0].values()[10] == 0
+
+
+def test_absent_months_stay_missing_in_sums(read):
+    months = pd.DataFrame({"date": pd.date_range("2018", periods=40, freq="BME"), "mw": 3}).drop(index=[20, 21])
+    assert np.flatnonzero(np.isnan(read(months, duplicates="sum").series[0].values())).tolist() == [20, 21]
+
+
+@pytest.mark.parametrize("column", ["price", "open", "remark"])
+def test_a_repeated_row_may_leave_cells_empty(read, column):
+    rows = pd.DataFrame({"date": DAYS, "mw": 8, "price": 2.5, "open": 1, "remark": "ok"})
+    table = read(pd.concat([rows[:2].assign(**{column: None}), rows]), past_covariates=["price", "open"])
+    assert table.series[0].values().tolist() == [[8]] * 40
+    assert table.past_covariates[0].values().tolist() == [[2.5, 1]] * 40
 
 
 def test_a_day_without_meter_readings_is_not_zero():
@@ -90,9 +115,44 @@ def test_numbered_periods_count_from_local_midnight(read, day, freq, first):
     starts = steps_around(day, "Europe/Madrid", freq)
     frame = pd.DataFrame({"day": starts.date, "mw": range(len(starts))})
     frame["period"] = frame.groupby("day").cumcount() + first
-    for options in ({}, {"freq": freq}):
-        table = read(frame.sample(frac=1, random_state=0), time=["day", "period"], tz="Europe/Madrid", **options)
-        assert_counts(table, starts + starts.freq if freq == "h" else starts)
+    options = {"freq": freq, "time_of_day": "period1" if freq == "h" else None}
+    assert_counts(read(frame.sample(frac=1), time=["day", "period"], tz="Europe/Madrid", **options), starts)
+
+
+HALVES = pd.date_range("2022-06-01", periods=144, freq="30min")
+MINUTES = HALVES.hour * 60 + HALVES.minute
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [("n", MINUTES // 30), ("n", MINUTES // 30 + 1), ("n", HALVES.hour * 100 + HALVES.minute), ("minute", MINUTES)],
+)
+@pytest.mark.parametrize("part", [slice(96, 101), slice(108, 116)])
+def test_a_later_file_numbers_its_times_like_the_first(read, name, numbers, part):
+    frame = pd.DataFrame({"date": HALVES.date, name: numbers, "mw": 2})
+    table = read(frame[:96], time=["date", name], freq="30min")
+    assert table.series[0].time_index.tolist() == HALVES[:96].tolist()
+    assert later(frame[part], table).series[0].time_index.tolist() == HALVES[part].tolist()
+
+
+def test_hours_stay_hours_on_a_finer_grid(read):
+    frame = pd.DataFrame({"date": HALVES.date, "hour": HALVES.hour, "mw": 2})[::2]
+    assert read(frame, time=["date", "hour"], freq="15min").series[0].end_time() == HALVES[-2]
+
+
+@pytest.mark.parametrize(("numbers", "kind"), [(HALVES.hour, "hour"), (MINUTES, "minute")])
+def test_numbers_that_may_count_several_things(read, numbers, kind):
+    frame = pd.DataFrame({"date": HALVES.date, "n": numbers, "mw": 2})[::2]
+    with pytest.raises(ValueError, match=r"what the number after the date counts .*`time_of_day="):
+        read(frame, time=["date", "n"], freq="30min")
+    assert read(frame, time=["date", "n"], freq="30min", time_of_day=kind).series[0].end_time() == HALVES[-2]
+
+
+@pytest.mark.parametrize(("freq", "message"), [(None, "length of a period"), ("h", "outside its day")])
+def test_periods_need_their_length(read, freq, message):
+    frame = pd.DataFrame({"date": HALVES.date, "period": MINUTES // 30 + 1, "mw": 2})
+    with pytest.raises(ValueError, match=message):
+        read(frame, time=["date", "period"], freq=freq)
 
 
 @pytest.mark.parametrize("day", ["2022-03-13", "2022-11-06"])
@@ -116,6 +176,9 @@ def test_hours_numbered_by_the_clock(read, day):
         ("h", {"YEAR": "%Y", "MO": "%-m", "DY": "%-d", "HR": "%-H"}),
         ("h", {"year": "%Y", "doy": "%j", "hour": "%H"}),
         ("30min", {"date": "%F", "hour": "%-H", "minute": "%-M"}),
+        ("30min", {"YY": "%y", "MM": "%m", "DD": "%d", "hh": "%H", "mm": "%M"}),
+        ("30min", {"date": "%F", "hh": "%H", "mm": "%M"}),
+        ("D", {"period": "%Y-%m", "day": "%-d"}),
         ("30min", {"date": "%F", "clock": "%-H%M"}),
     ],
 )

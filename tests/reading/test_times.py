@@ -105,7 +105,7 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (dated([*pd.date_range("2020", periods=36, freq="MS").strftime("%m/%d/%Y"), "13/01/2023"]), "told apart"),
         (dated([*TIMES[:2], "2204-01-01"]), "lies far .* row 4"),
         (dated(pd.date_range("2021", periods=200, tz="CET").as_unit("s").asi8), "give the zone with `tz`"),
-        (dated(pd.date_range("2021", periods=50).strftime("%b-%d")), "no date in rows 2"),
+        (dated(pd.date_range("2021", periods=50).strftime("%b-%d")), "a day or a year in rows 2"),
         (dated(["x", "y"]), "no date in rows 2"),
         (dated(["2021-01-01"]), "the step is not known"),
     ],
@@ -180,10 +180,20 @@ def test_a_few_calendar_steps_are_not_taken_for_days(start, freq):
 
 
 @pytest.mark.parametrize("pattern", ["%m/%d/%y", "%d-%b-%y"])
-@pytest.mark.parametrize("years", [("1960", "2020"), ("1948", "1962"), ("1921", "1965"), ("2015", "2036")])
+@pytest.mark.parametrize(
+    "years", [("1960", "2020"), ("1948", "1962"), ("1925", "2020"), ("2015", "2036"), ("2019", "2060")]
+)
 def test_short_years_form_one_run_that_starts_in_the_past(read, pattern, years):
     times = pd.date_range(*years, freq="ME")
     assert read(dated(times.strftime(pattern)), date_order="mdy").series[0].time_index.tolist() == times.tolist()
+
+
+def test_a_month_with_a_number_that_may_be_a_day(read):
+    times = pd.date_range("2008-06", periods=9, freq="YS-JUN")
+    with pytest.raises(ValueError, match=r"a day or a year .*`time_format='%b-%y'`"):
+        read(dated(times.strftime("%b-%y")))
+    assert read(dated(times.strftime("%b-%y")), time_format="%b-%y").series[0].time_index.tolist() == times.tolist()
+    assert read(dated(["Jun-99", "Jun-00", "Jun-01"])).series[0].time_index.year.tolist() == [1999, 2000, 2001]
 
 
 def test_a_column_of_hours_from_1_to_24():
