@@ -65,7 +65,7 @@ def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
     if isinstance(state.schema.freq, int):
         raise ValueError("The model's series have an integer index, and the commands need dates. Use it from Python.")
     layout = {"freq": state.schema.freq.freqstr, "tz": tz, "clock": "utc" if tz else "local", "categories": {}}
-    layout |= {"target": columns["series"][0], "average_covariates": True, "empty_as_zero": []}
+    layout |= {"target": columns["series"][0], "average_covariates": True, "flags": []}
     for role in columns.keys() & COLUMNS:
         parts = [component.partition("=") for component in columns[role][0]]  # as text covariates have
         layout[role] = list(dict.fromkeys(column for column, _, _ in parts))
@@ -75,7 +75,7 @@ def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
             elif state.history and all(
                 np.isin(one.values()[:, at], (0, 1)).all() for one in getattr(state.history, role)
             ):
-                layout["empty_as_zero"].append(column)  # a flag
+                layout["flags"].append(column)
     first = state.history and state.history.series[0]
     keys = state.names.keys
     if state.names.source == "key" and first and all(state.names.labels.values()):

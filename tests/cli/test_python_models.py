@@ -141,6 +141,13 @@ def test_an_empty_flag_is_off_for_a_model_from_python_too(run):
     np.testing.assert_allclose(table_in(run("forecast model.pt recent.csv"))["mw"], expected, rtol=1e-6)
 
 
+def test_a_trace_of_rain_is_not_true_for_a_model_from_python(run):
+    table = load(200).assign(rain=np.arange(200) % 5 * 1.5)
+    tiny().fit(**read_series(table[:182], "date", "mw", past_covariates="rain")).save("model.pt")
+    save("recent.csv", table[182:].assign(rain="T"))
+    assert "'rain'" in run("forecast model.pt recent.csv", code=1).err
+
+
 @pytest.mark.parametrize("keyed", [False, True])
 def test_series_are_found_by_the_columns_that_they_came_from(run, keyed):
     table = shops()
