@@ -15,6 +15,7 @@ _EXAMPLES = {
     "fit": "load.csv --time date --target mw --horizon 24 --out model.pt",
     "update": "model.pt new.csv",
     "forecast": "model.pt recent.csv --out forecast.csv",
+    "undo": "model.pt",
     "demo": "",
 }
 
@@ -74,6 +75,9 @@ def build_parser() -> argparse.ArgumentParser:
     forecast.add_argument("data", type=Path, nargs="?", help=f"{TABLE} (default: what the model saw last)")
     forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV or Parquet file (default: standard output)")
     _add_later_table(forecast)
+
+    undo = command("undo", "bring back the model that the last fit or update replaced")
+    undo.add_argument("model", type=Path, help="a model that `darts-tdg fit` or `update` saved")
 
     demo = command("demo", "run a comparison on a generated drifting series")
     demo.add_argument("--months", type=_positive, default=20, metavar="N", help="months to train on (default: 20)")

@@ -4,6 +4,7 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from darts_tdg.cli.common import first_table, new_model
+from darts_tdg.files import keeping_previous
 
 
 def run(options: Namespace) -> None:
@@ -11,5 +12,6 @@ def run(options: Namespace) -> None:
     table = first_table(options)
     model = new_model(options).fit(**table.inputs, verbose=not options.quiet)
     model.table_options = asdict(table.layout)
-    model.save(options.out)
+    with keeping_previous(options.out):
+        model.save(options.out)
     print(f"{model.summary()}\n\nThe model is in {options.out}.")

@@ -1,5 +1,6 @@
 """The saved format: one dictionary of plain values, arrays and Darts objects."""
 
+import io
 import os
 import pickle
 import zipfile
@@ -14,7 +15,7 @@ from darts import TimeSeries
 from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
-from darts_tdg.files import holds_a_model, replacing
+from darts_tdg.files import holds_a_model, locked, replacing
 from darts_tdg.forecasting.bases.network import PromptedNetwork
 from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.bases.torch_base import TorchBase
@@ -69,26 +70,38 @@ def unpack_state(saved: dict[str, Any], spec: BaseSpec) -> ModelState:
     )
 
 
-def write(model: object, path: str | os.PathLike) -> None:
+def write(model: object, path: str | os.PathLike, like: Path | None = None) -> None:
     """Replace the file at `path` in one step, so that an interruption leaves the earlier one whole."""
-    with replacing(path) as file:
-        torch.save(model, file)
+    torch.save(model, content := io.BytesIO())  # on a file, it would hide a full disk behind an error of its own
+    with locked(path), replacing(path, like) as file:
+        file.write(content.getbuffer())
     # Darts' own loaders, which ensembles and conformal models call, take a model without this file for untrained.
     Path(f"{os.fspath(path)}.ckpt").touch()
 
 
 def read(path: str | os.PathLike, trusted: bool) -> Any:
     """Whatever model `path` holds. Unless it is `trusted`, loading it runs no code."""
+    check_model(path)
+    try:
+        return load_wrapper_safely(os.fspath(path), trusted=trusted, map_location="cpu")
+    except (pickle.UnpicklingError, EOFError) as error:
+        raise _damaged(path) from error
+
+
+def check_model(path: str | os.PathLike) -> None:
+    """Raise unless `path` is a whole archive with a model."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no saved model at {path}.")
-    damaged = ValueError(f"{path} is truncated or damaged, or is not a saved model.")
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip() is not None or not holds_a_model(archive):
-                raise damaged
-        return load_wrapper_safely(os.fspath(path), trusted=trusted, map_location="cpu")
-    except (zipfile.BadZipFile, pickle.UnpicklingError, EOFError) as error:
-        raise damaged from error
+                raise _damaged(path)
+    except (zipfile.BadZipFile, EOFError) as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: str | os.PathLike) -> ValueError:
+    return ValueError(f"{path} is truncated or damaged, or is not a saved model.")
 
 
 def _pack_series(series: TimeSeries) -> dict[str, Any]:
