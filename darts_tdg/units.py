@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from darts.utils.losses import MapeLoss, SmapeLoss
+
+from darts_tdg.losses import LossTraits
 
 TargetScaling: TypeAlias = Literal["standardise", "divide", "none"]
 _Rule: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -30,10 +31,10 @@ _PARAMETERS = {
 }
 
 
-def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
+def target_scaling(likelihood: Any, loss: LossTraits) -> TargetScaling:
     """Whether the target may be shifted and divided, only divided, or neither."""
     if likelihood is None:
-        return "divide" if isinstance(loss_fn, MapeLoss | SmapeLoss) else "standardise"
+        return "none" if not loss.scales else "standardise" if loss.shifts else "divide"
     kinds = _parameter_kinds(likelihood)
     has_prior = any(prior is not None for prior in likelihood._prior_params or ())  # given in the user's units
     if not kinds or has_prior:
@@ -41,9 +42,9 @@ def target_scaling(likelihood: Any, loss_fn: Any) -> TargetScaling:
     return "standardise" if "location" in kinds else "divide"
 
 
-def suits_instance_norm(likelihood: Any) -> bool:
+def suits_instance_norm(likelihood: Any, loss: LossTraits) -> bool:
     """Darts adds the window's mean to every output, which is only right when all of them are locations."""
-    return all(location_outputs(likelihood))
+    return loss.compares_values if likelihood is None else all(location_outputs(likelihood))
 
 
 def location_outputs(likelihood: Any) -> list[bool]:

@@ -54,7 +54,7 @@ class Market:
             A table for each asset, or one table with a column such as `Asset_ID`. They need the time, high, low,
             close and volume of one-minute bars, in any order and letter case.
         target
-            "return" is the log return, "residual" is G-Research's market residual of it, and "given" takes
+            "return" is the log return, "residual" is its market residual by G-Research's formula, and "given" takes
             G-Research's own `Target` column.
         weights
             Each asset's weight in the market, for the residual. By default they are equal.

@@ -20,6 +20,7 @@ from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans, remembered
+from darts_tdg.losses import LossTraits, loss_traits
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import target_scaling
@@ -54,7 +55,8 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     encoded = panel.encoded(encoders)
     timeline = Timeline(config.period_for(panel), panel.start, schema.freq, panel.start, panel.time_zone)
     windows = Windows.of(encoded, shape, timeline, static)
-    scaling, missing = _fit_scaling(spec, model, encoded, windows)
+    loss = loss_traits(None if model.likelihood else spec.params.get("loss_fn"), shape.horizon)
+    scaling, missing = _fit_scaling(spec, model, loss, encoded, windows)
     candidates = windows.rows(options.stride, options.max_samples_per_ts)
     rows = _usable_rows("series", windows, candidates)
     first = int(windows.periods[windows.within_period(rows)].min())  # the period that gets the number 0
@@ -76,7 +78,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     sample_shapes = _sample_shapes(spec, schema, windows, rows[0])
     network = PromptedNetwork(spec.network(sample_shapes, schema.static_covariates, dtype), spec.backbone)
     if panel.sample_weight is not None and not network.takes_weights:
-        raise ValueError("`sample_weight` needs a `loss_fn` with a `reduction` attribute.")
+        raise ValueError("`sample_weight` needs a `loss_fn` with a `reduction` that it follows when that is 'none'.")
     if spec.is_frozen:
         base_steps = 0
     elif options.epochs is not None and validation is None:  # as in Darts: every window, no early stop
@@ -103,7 +105,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         timeline=timeline,
         names=SeriesNames.of(given.series),
         seen={name: real_spans(series, shape.length) for name, series in zip(panel.names, panel.series, strict=True)},
-        lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)),
+        lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)) if loss.compares_values else None,
         history=remembered(given, shape, len(given)),
         fit_arguments=options.arguments() | {"val_length": val_length},
         report=FitReport(cutoff, periods, len(rows), skipped, missing, base_steps, remark, runner.seconds),
@@ -164,7 +166,9 @@ def _checked_schema(spec: BaseSpec, model: Any, panel: Panel) -> Schema:
     return Schema.of(panel, static)
 
 
-def _fit_scaling(spec: BaseSpec, model: Any, panel: Panel, windows: Windows) -> tuple[Scaling, dict[str, int]]:
+def _fit_scaling(
+    spec: BaseSpec, model: Any, loss: LossTraits, panel: Panel, windows: Windows
+) -> tuple[Scaling, dict[str, int]]:
     """The scaling, and how many values of each input are missing."""
     values = {name: windows.raw(position) for position, name in enumerate(panel.names)}
     missing = dict.fromkeys(windows.values, 0)
@@ -176,7 +180,7 @@ def _fit_scaling(spec: BaseSpec, model: Any, panel: Panel, windows: Windows) -> 
                     f"Column {column!r} of {panel.describe(position, role)} has no values in the training span."
                 )
             missing[role] += int(gaps[: len(gaps) - windows.shape.unread(role)].sum())
-    scaling = Scaling([], {}, target_scaling(model.likelihood, spec.params.get("loss_fn")), "standardise")
+    scaling = Scaling([], {}, target_scaling(model.likelihood, loss), "standardise")
     if spec.trained is not None or spec.backbone.scales_its_inputs(spec.params):
         scaling = Scaling([], {}, "none", "none")
     if windows.static is not None:

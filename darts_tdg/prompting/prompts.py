@@ -64,7 +64,7 @@ class Promptable(nn.Module, ABC):
 
     def loss_unit(self, typical_loss: float) -> float:
         """The change in loss that counts as 100%, against which penalties are weighed."""
-        return typical_loss or 1.0
+        return abs(typical_loss) or 1.0
 
     def on_device(self, batch: Any) -> Any:
         return move_data_to_device(batch, next(self.parameters()).device)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from darts_tdg.forecasting.bases.backbone import Backbone
 from darts_tdg.forecasting.bases.shortcut import Shortcut
+from darts_tdg.losses import loss_traits
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import Promptable
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt
@@ -37,8 +38,10 @@ class PromptedNetwork(Promptable):
         self.sites = backbone.sites(base)
         self.sites.check(base)
         self.shortcut = Shortcut(base.input_chunk_length, base.output_chunk_length, location_outputs(base.likelihood))
-        self.shortcut_size = self.shortcut.size
         self.criterion = copy.deepcopy(base.criterion)
+        self.loss_traits = loss_traits(None if base.likelihood else base.criterion, base.output_chunk_length)
+        self.shortcut_size = self.shortcut.size if self.loss_traits.compares_values else 0
+        self.takes_weights = self.loss_traits.weighs
         if self.takes_weights and base.likelihood is None:
             self.criterion.reduction = "none"
 
@@ -46,11 +49,6 @@ class PromptedNetwork(Promptable):
     def dtype(self) -> torch.dtype:
         """The number type of the weights."""
         return next(self.parameters()).dtype
-
-    @property
-    def takes_weights(self) -> bool:
-        """Whether the loss can weigh each label."""
-        return self.base.likelihood is not None or hasattr(self.criterion, "reduction")
 
     def forward(self, x_in: PLModuleInput, prompt: Prompt) -> PLModuleOutput:
         """Without a prompt, a forecast is the base's own call and gives its exact output."""
@@ -80,12 +78,9 @@ class PromptedNetwork(Promptable):
         if self.takes_weights:
             output = PLModuleOutput(outputs, state)
             return self.base._compute_loss(output, batch.future_target, self.criterion, batch.sample_weight)
-        # A loss that always averages cannot be weighted, so it is shown the real labels alone.
-        real = batch.sample_weight > 0
-        prediction, target = outputs.squeeze(-1), batch.future_target
-        if not real.all():
-            prediction, target = prediction[real].view(1, -1, 1), target[real].view(1, -1, 1)
-        return self.criterion(prediction, target)
+        # A loss that always averages cannot be weighted, so it is shown no error where a label is not real.
+        target = batch.future_target
+        return self.criterion(torch.where(batch.sample_weight > 0, outputs.squeeze(-1), target), target)
 
     @torch.no_grad()
     def initial_shortcut(self, train: Samples, held_out: Samples) -> Tensor:
@@ -106,7 +101,8 @@ class PromptedNetwork(Promptable):
         return shares[share] * regressions[regression]
 
     def loss_unit(self, typical_loss: float) -> float:
-        if self.base.likelihood is None or isinstance(self.base.likelihood, QuantileRegression):
+        # Of the losses that can be negative, those on logits or log rates are log-likelihoods too.
+        if isinstance(self.base.likelihood, QuantileRegression | None) and self.loss_traits.compares_values:
             return super().loss_unit(typical_loss)
         return 0.5  # a log-likelihood has no zero; 1% off a squared error is 0.005 off a Gaussian one
 

@@ -14,6 +14,7 @@ from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
 from darts_tdg.forecasting.bases.backbone import Backbone
 from darts_tdg.forecasting.bases.table import find_backbone
 from darts_tdg.forecasting.defaults import SHORTEST, window_lengths
+from darts_tdg.losses import loss_traits
 from darts_tdg.serialization import load_weights, weights_of
 from darts_tdg.units import suits_instance_norm
 
@@ -136,7 +137,8 @@ class BaseSpec:
         return replace(self, params=self._completed(lengths))
 
     def _completed(self, lengths: dict[str, int]) -> dict[str, Any]:
-        instance_norm = suits_instance_norm(self.params.get("likelihood"))
+        loss = loss_traits(self.params.get("loss_fn"), (lengths | self.params).get("output_chunk_length") or 1)
+        instance_norm = suits_instance_norm(self.params.get("likelihood"), loss)
         return self.backbone.completed(self.params, lengths | {"use_reversible_instance_norm": instance_norm})
 
     def with_params(self, params: dict[str, Any]) -> Self:
