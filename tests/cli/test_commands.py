@@ -207,7 +207,7 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
         monkeypatch.setattr(torch, "save", fail)
         run("update model.pt new.csv", code=code)
     assert Path("model.pt").read_bytes() == saved
-    assert not list(Path().glob("*.tmp"))
+    assert list(Path().glob(".*")) == [Path(".model.pt.lock")]
 
 
 def test_compare_tests_on_the_last_months_and_writes_the_report(run):

@@ -98,14 +98,14 @@ def test_darts_wrappers_save_and_load(model, series, tmp_path, wrap):
     )
 
 
-def test_an_interrupted_save_leaves_the_earlier_model(model, tmp_path, monkeypatch):
-    def interrupted(_model, file):
-        file.write(b"half a model")
+@pytest.mark.parametrize("step", ["torch.save", "os.fsync", "os.replace"])
+def test_an_interrupted_save_leaves_the_earlier_model(model, tmp_path, monkeypatch, step):
+    def interrupted(*_):
         raise KeyboardInterrupt
 
     model.save(tmp_path / "model.pt")
     files = set(tmp_path.iterdir())
-    monkeypatch.setattr(torch, "save", interrupted)
+    monkeypatch.setattr(step, interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.without_prompts().save(tmp_path / "model.pt")
     assert set(tmp_path.iterdir()) == files
