@@ -52,7 +52,7 @@ class Workbench:
 
     @property
     def budget(self) -> Budget:
-        return self.state.spec.backbone.budget_for("auto", self.state.spec.params["batch_size"])
+        return self.network.backbone.budget_for("auto", self.state.spec.params["batch_size"])
 
     def source(self, panel: Panel) -> WindowSource:
         """The windows of the training series, over any span."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from darts.utils.likelihood_models.sklearn import GaussianLikelihood
 
 from darts_tdg.losses import LossTraits
 
@@ -13,6 +14,7 @@ _Rule: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _RULES: dict[str, _Rule] = {
     "location": lambda value, shift, scale: value * scale + shift,
     "scale": lambda value, shift, scale: value * scale,
+    "variance": lambda value, shift, scale: value * scale**2,
     "rate": lambda value, shift, scale: value / scale,
     "log location": lambda value, shift, scale: value + np.log(scale),
     "shape": lambda value, shift, scale: value,
@@ -36,7 +38,9 @@ def target_scaling(likelihood: Any, loss: LossTraits) -> TargetScaling:
     if likelihood is None:
         return "none" if not loss.scales else "standardise" if loss.shifts else "divide"
     kinds = _parameter_kinds(likelihood)
-    has_prior = any(prior is not None for prior in likelihood._prior_params or ())  # given in the user's units
+    has_prior = any(
+        prior is not None for prior in getattr(likelihood, "_prior_params", None) or ()
+    )  # given in the user's units
     if not kinds or has_prior:
         return "none"
     return "standardise" if "location" in kinds else "divide"
@@ -56,7 +60,7 @@ def location_outputs(likelihood: Any) -> list[bool]:
 
 def gives_values(likelihood: Any) -> bool:
     """Whether its parameters are themselves values of the target, as quantiles are."""
-    return likelihood.type.value == "quantile"
+    return likelihood.type.value in ("quantile", "multiquantile")
 
 
 def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -72,4 +76,6 @@ def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, s
 def _parameter_kinds(likelihood: Any) -> tuple[str, ...]:
     if gives_values(likelihood):
         return ("location",) * likelihood.num_parameters
+    if isinstance(likelihood, GaussianLikelihood):  # CatBoost's, whose "sigma" is a variance
+        return ("location", "variance")
     return _PARAMETERS.get(likelihood.type.value, ())

@@ -9,9 +9,10 @@ from pathlib import Path
 import torch
 from darts import models
 from darts.models.forecasting.chronos2_model import _Chronos2Module
-from neuralforecast.models import Informer, PatchTST
+from neuralforecast.models import NHITS, Informer, PatchTST
 from pytorch_forecasting.models import TemporalFusionTransformer, TimeXer
 from safetensors.torch import save_file
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
 
@@ -67,3 +68,16 @@ SIZES = {
     TemporalFusionTransformer: {"hidden_size": 4, "attention_head_size": 1, "hidden_continuous_size": 4},
     TimeXer: {"hidden_size": 8, "n_heads": 2, "e_layers": 1, "d_ff": 8, "patch_length": 5},
 }
+# The rest take no prompt inside a network.
+OTHER_NETWORKS = {NHITS: {"mlp_units": [[8, 8]] * 3}}
+REGRESSIONS = {
+    models.LinearRegressionModel: {},
+    models.LightGBMModel: {"n_estimators": 6, "learning_rate": 0.5, "n_jobs": 1, "verbose": -1},
+    models.XGBModel: {"n_estimators": 6, "learning_rate": 0.5, "max_depth": 3},
+    models.CatBoostModel: {"iterations": 6, "learning_rate": 0.5, "depth": 3, "thread_count": 1},
+    models.RandomForestModel: {"n_estimators": 3, "min_samples_leaf": 8},
+    models.SKLearnModel: {"model": HistGradientBoostingRegressor(max_iter=3, learning_rate=0.7, max_bins=15)},
+}
+OTHER_MODELS = {models.GlobalNaiveSeasonal: {}, models.NaiveEnsembleModel: {}}
+NETWORKS = SIZES | OTHER_NETWORKS
+BASES = NETWORKS | REGRESSIONS | OTHER_MODELS

@@ -1,11 +1,13 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
-from darts.models import TiDEModel
+from darts.models import LightGBMModel, LinearRegressionModel, NaiveEnsembleModel, TiDEModel
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting.bases.other_libraries import as_darts
-from tests.bases import SIZES
+from tests.bases import BASES, REGRESSIONS
 
 CUTOFF = pd.Timestamp("2020-07-01")
 LOOK_BACK, HORIZON = 10, 4
@@ -23,6 +25,11 @@ def daily(length, seed=0, columns=("y",), start="2020-01-01"):
 
 
 def base_params(base, **overrides):
+    if base in REGRESSIONS:
+        return {"lags": LOOK_BACK, "output_chunk_length": HORIZON, "random_state": 0} | BASES[base] | overrides
+    if base is NaiveEnsembleModel:
+        members = (LinearRegressionModel, LightGBMModel)
+        return {"forecasting_models": [darts_model(member, **overrides) for member in members]}
     common = {
         "input_chunk_length": LOOK_BACK,
         "output_chunk_length": HORIZON,
@@ -31,7 +38,7 @@ def base_params(base, **overrides):
         "random_state": 0,
         "pl_trainer_kwargs": QUIET,
     }
-    return common | SIZES[base] | overrides
+    return common | BASES[base] | overrides
 
 
 def darts_model(base, **overrides):
@@ -42,6 +49,9 @@ def darts_model(base, **overrides):
 
 def tiny(base=TiDEModel, **overrides):
     params = base_params(base) if isinstance(base, type) else {}
+    if base is NaiveEnsembleModel:  # what is meant for a model goes to its members
+        own = inspect.signature(TemporalPromptForecaster.__init__).parameters.keys() | {"pl_trainer_kwargs"}
+        params = base_params(base, **{name: overrides.pop(name) for name in overrides.keys() - own})
     return TemporalPromptForecaster(base, **{"prompt_steps": 3} | params | overrides)
 
 

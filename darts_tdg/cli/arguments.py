@@ -93,7 +93,9 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--horizon", type=_positive, metavar="N", help="steps to forecast (default: 24 if hourly)")
     model.add_argument("--period", help="how often it is updated, such as week or '2 months' (default: month)")
     model.add_argument(
-        "--base", metavar="CLASS", help="a Darts torch model (default: TiDEModel with calendar features)"
+        "--base",
+        metavar="CLASS",
+        help="a global Darts model, such as LightGBMModel (default: TiDEModel with calendar features)",
     )
     model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_accelerator(model)

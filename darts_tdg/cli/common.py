@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import darts.models
+from darts.utils.utils import NotImportedModule
 
 import darts_tdg.models
 from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
@@ -15,7 +16,7 @@ from darts_tdg.reading.reader import read_table
 from darts_tdg.reading.table import Table
 from darts_tdg.wording import note
 
-_EXPECTED = "Expected one of Darts' torch models, such as 'TiDEModel' or 'NHiTSModel'."
+_EXPECTED = "Expected one of Darts' global models, such as 'TiDEModel' or 'LightGBMModel'."
 
 
 def new_model(options: Namespace) -> TemporalPromptForecaster:
@@ -25,6 +26,8 @@ def new_model(options: Namespace) -> TemporalPromptForecaster:
         base = getattr(darts_tdg.models, name, None) or getattr(darts.models, name, None)
         if base is darts.models.RNNModel:
             raise ValueError("As `--base`, 'RNNModel' would forecast one step only. Use 'BlockRNNModel'.")
+        if isinstance(base, NotImportedModule):
+            raise ValueError(f"The `--base` {name!r} needs a library that is missing. {base.error_message}")
         if not isinstance(base, type):
             raise ValueError(f"Unknown `--base` {name!r}. {_EXPECTED} Other libraries' classes work from Python.")
     settings = {"random_state": options.seed, "pl_trainer_kwargs": _hardware(options)}

@@ -13,6 +13,7 @@ from darts_tdg.evaluation.plan import BacktestPlan, default_start, default_strid
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.runner import ESSENTIAL, FROM_SCRATCH, OPTIONAL, ComparisonRunner
 from darts_tdg.evaluation.scores import check_metric
+from darts_tdg.forecasting.bases.torch_spec import TorchSpec
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.pieces import SeriesInput
 from darts_tdg.forecasting.updating import check_identified
@@ -77,8 +78,10 @@ def compare(
         raise ValueError("`test_periods` takes the place of `start`, and is for an unfitted model.")
     check_metric(metric)
     names, others = _row_names(skip), _named(models)
-    if model.config.spec.backbone.pretrained:  # nobody trains a foundation model every month
+    if model.config.spec.pretrained:  # nobody trains a foundation model every month
         names = [name for name in names if name not in FROM_SCRATCH]
+    if not isinstance(model.config.spec, TorchSpec):
+        names = [name for name in names if name != "fine_tuned"]
     panel = model.panel(series, past_covariates, future_covariates)
     if not model.model_created:
         if (start := read_time("start", start, panel)) is None:

@@ -25,7 +25,6 @@ from darts_tdg.forecasting import prediction
 from darts_tdg.forecasting.backtesting import backtest
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.darts_objects import DartsModule, as_series
-from darts_tdg.forecasting.defaults import SHORTEST
 from darts_tdg.forecasting.panel.names import Name, with_name
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.pieces import SeriesInput
@@ -157,12 +156,12 @@ class DartsAdapter(TorchForecastingModel):
             if retrain != "update":
                 raise ValueError(f"`retrain` must be 'update', a bool, an integer or a function, received {retrain!r}.")
             model, given = self._for_updates(given)
-        elif self.model is None and self.config.spec.has_open_lengths:
+        elif self.model is None and (open_lengths := self.config.spec.open_lengths):
             # Darts plans a backtest from the window lengths, so they are settled for the first fit and then kept.
             first = series2seq(given["series"])[0]
             length = _steps_before(first, given.get("start"), given.get("start_format")) - given.get("val_length", 0)
             spec = self.config.spec.configured(first.freq, min(length, given.get("train_length") or length))
-            model = type(self)(**self.model_params | {name: spec.params[name] for name in SHORTEST})
+            model = type(self)(**self.model_params | {name: spec.params[name] for name in open_lengths})
         elif self.model is not None and not given.get("enable_optimization", True) and isinstance(series, Sequence):
             # Darts then passes one series at a time, which its position no longer names.
             given["series"] = list(map(with_name, given["series"], self.state.names.find(given["series"])))

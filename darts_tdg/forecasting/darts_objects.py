@@ -72,6 +72,11 @@ class DartsModule(PLForecastingModule):
     def _get_batch_prediction(self, n: int, input_batch: TorchInferenceBatch, roll_size: int) -> torch.Tensor:
         state, like, size = self.state, input_batch.past_target, len(input_batch.past_target)
         arrays = {k: v.cpu().double().numpy() for k in INPUT_FIELDS if (v := getattr(input_batch, k)) is not None}
+        if state.base.network is None and state.base.shape.shift and "future_covariates" in arrays:
+            raise ValueError(
+                "Darts' datasets leave out the future covariates during `output_chunk_shift`, which this base may "
+                "read. Call the forecaster's `predict`."
+            )
         # SHAP passes no times, and gets the first forecast after the data. Samples repeat the batch.
         times = input_batch.pred_time or [state.next_time]
         periods = np.resize([state.timeline.period_at(time) for time in times], size)

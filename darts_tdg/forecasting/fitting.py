@@ -9,10 +9,10 @@ from darts import TimeSeries
 from darts.utils.data.torch_datasets.utils import FEATURE_FIELDS, TorchTrainingSample
 
 from darts_tdg import wording
-from darts_tdg.forecasting.bases.network import PromptedNetwork
 from darts_tdg.forecasting.bases.spec import BaseSpec
-from darts_tdg.forecasting.bases.torch_base import TorchBase, WindowSource
-from darts_tdg.forecasting.bases.training import FitOptions, train_base
+from darts_tdg.forecasting.bases.torch_base import WindowSource
+from darts_tdg.forecasting.bases.training import FitOptions
+from darts_tdg.forecasting.bases.training_set import TrainingSet
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.panel.names import SeriesNames
 from darts_tdg.forecasting.panel.panel import Panel
@@ -23,7 +23,6 @@ from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans, remember
 from darts_tdg.losses import LossTraits, loss_traits
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.training import Runner
-from darts_tdg.units import target_scaling
 
 MAX_PERIODS = 2000
 
@@ -64,29 +63,25 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     rows, windows = rows[windows.periods[rows] >= first], replace(windows, periods=windows.periods - first)
     source = WindowSource.of(windows, scaling, dtype)
     data = source.training_data(rows, timeline.calendar.per_year)
+    checks = None
     if validation is not None:
         schema.check(validation)
         validation = long_enough(validation.with_weights(), shape, "val_series")
         checked = Windows.of(validation.encoded(encoders), shape, timeline, static)
         held_out = _usable_rows("val_series", checked, checked.rows(options.stride))
-        checks = WindowSource.of(checked, scaling, dtype).samples(held_out)
-        data = replace(data, train=source.samples(rows), held_out=checks)
+        checks = WindowSource.of(checked, scaling, dtype).windows, held_out
+        data = replace(data, train=source.samples(rows), held_out=WindowSource(checks[0]).samples(held_out))
     check_period_count(data.n_periods)
     note_gaps(missing, len(candidates) - len(rows), len(candidates))
 
     # Train the base, and then the prompts.
     sample_shapes = _sample_shapes(spec, schema, windows, rows[0])
-    network = PromptedNetwork(spec.network(sample_shapes, schema.static_covariates, dtype), spec.backbone)
-    if panel.sample_weight is not None and not network.takes_weights:
-        raise ValueError("`sample_weight` needs a `loss_fn` with a `reduction` that it follows when that is 'none'.")
-    if spec.is_frozen:
-        base_steps = 0
-    elif options.epochs is not None and validation is None:  # as in Darts: every window, no early stop
-        base_steps = train_base(network, source.samples(rows), None, options, runner)
-    else:
-        base_steps = train_base(network, data.train, data.held_out, options, runner, config.method.name == "auto")
-    budget = spec.backbone.budget_for(config.method.name, options.batch_size)
-    prompts, remark = config.method.fit(network.eval().requires_grad_(False), data, runner, budget)
+    training_set = TrainingSet(encoded, schema, sample_shapes, source.windows, rows, checks)
+    trained = spec.train(training_set, options, runner, auto=config.method.name == "auto")
+    prompts, remark, network = None, None, trained.base.network
+    if network is not None and trained.base.takes_codes:
+        budget = network.backbone.budget_for(config.method.name, options.batch_size)
+        prompts, remark = config.method.fit(network, data, runner, budget)
     if remark:
         wording.note(remark)
 
@@ -97,7 +92,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     return ModelState(
         spec=spec,
         sample_shapes=sample_shapes,
-        base=TorchBase(shape, network),
+        base=trained.base,
         prompts=prompts,
         schema=schema,
         encoders=encoders,
@@ -108,7 +103,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)) if loss.compares_values else None,
         history=remembered(given, shape, len(given)),
         fit_arguments=options.arguments() | {"val_length": val_length},
-        report=FitReport(cutoff, periods, len(rows), skipped, missing, base_steps, remark, runner.seconds),
+        report=FitReport(cutoff, periods, len(rows), skipped, missing, trained.batches, remark, runner.seconds),
     )
 
 
@@ -159,7 +154,7 @@ def _checked_schema(spec: BaseSpec, model: Any, panel: Panel) -> Schema:
     static = static and any(series.has_static_covariates for series in panel.series)
     for series in panel.series if static else ():
         model._verify_static_covariates(series.static_covariates)
-    spec.backbone.check(model, panel)
+    spec.check(model, panel)
     model._verify_past_future_covariates(panel.past_covariates, panel.future_covariates)
     if spec.trained and spec.trained["schema"]:
         Schema(**spec.trained["schema"]).check(Panel(panel.names, panel.series))
@@ -180,12 +175,10 @@ def _fit_scaling(
                     f"Column {column!r} of {panel.describe(position, role)} has no values in the training span."
                 )
             missing[role] += int(gaps[: len(gaps) - windows.shape.unread(role)].sum())
-    scaling = Scaling([], {}, target_scaling(model.likelihood, loss), "standardise")
-    if spec.trained is not None or spec.backbone.scales_its_inputs(spec.params):
-        scaling = Scaling([], {}, "none", "none")
+    scaling = Scaling([], {}, "none", "none") if spec.trained else Scaling([], {}, *spec.scalings(model, loss))
     if windows.static is not None:
         table = panel.series[0].static_covariates
-        categorical = np.tile(table.columns.isin(spec.backbone.categorical(model)), len(table))
+        categorical = np.tile(table.columns.isin(spec.categorical(model)), len(table))
         scaling = scaling.with_static(windows.static, categorical)
     return scaling.with_series(values), missing
 
@@ -208,7 +201,7 @@ def _usable_rows(role: str, windows: Windows, candidates: np.ndarray) -> np.ndar
 
 
 def _sample_shapes(spec: BaseSpec, schema: Schema, windows: Windows, row: int) -> dict[str, Any]:
-    """Darts' sizes of the network's inputs, which must be those that a trained base knows."""
+    """Darts' sizes of the base's inputs, which must be those that a trained base knows."""
     batch = windows.batch(np.array([row]))
     arrays = {name: array[0] for name in FEATURE_FIELDS if (array := getattr(batch, name)) is not None}
     shapes = TorchTrainingSample(**arrays).sample_shapes()

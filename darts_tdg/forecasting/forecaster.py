@@ -16,7 +16,9 @@ from sklearn.utils import check_random_state
 from darts_tdg.checks import check_positive
 from darts_tdg.forecasting import fitting, saving, updating
 from darts_tdg.forecasting.adapter import DartsAdapter
+from darts_tdg.forecasting.bases.kinds import kind_of, spec_of
 from darts_tdg.forecasting.bases.other_libraries import as_darts
+from darts_tdg.forecasting.bases.safe_globals import estimator_parts
 from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.bases.training import FitOptions
 from darts_tdg.forecasting.defaults import default_period
@@ -39,7 +41,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
     Parameters
     ----------
     base
-        A Darts model class, an unfitted model or a fitted one; a class of pytorch-forecasting or neuralforecast;
+        Any global Darts model, as a class, unfitted or fitted; a class of pytorch-forecasting or neuralforecast;
         or a network trained in pytorch-forecasting. One that is trained is frozen as it is. The object that you
         pass never changes. By default, the recommended configuration: `TiDEModel` with calendar features, on the
         CPU and with seed 0.
@@ -95,8 +97,13 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             hardware = {} if "devices" in trainer else {"accelerator": "cpu"}
             base, kwargs = TiDEModel, {"random_state": 0} | kwargs | {"pl_trainer_kwargs": hardware | trainer}
         base, keywords = as_darts(base, kwargs)
-        base = base if isinstance(base, type) else BaseSpec.of(base, {})
-        spec = BaseSpec.of(base, keywords)
+        base = base if isinstance(base, type) else spec_of(base, {})
+        spec = spec_of(base, keywords)
+        if method == "paper" and not spec.takes_codes:
+            raise ValueError(
+                f"`method='paper'` puts prompts inside a network, and {spec.name} has no place for them. Use "
+                "`method='auto'`, or for a torch network name the places with `darts_tdg.register_backbone`."
+            )
         keywords = copy.deepcopy(spec.params if isinstance(base, type) else keywords)
         params = own | {"base": None if recommended else base, "period": period} | keywords
         super().__init__(ModelConfig(spec, period, prompting, recommended), params)
@@ -132,7 +139,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         val_series, val_past_covariates, val_future_covariates, val_sample_weight
             Decide on early stopping, in place of the blocks that are held out of `series` by default.
         trainer, epochs, load_best
-            As in Darts, for the training of the base. `load_best` needs no checkpoints.
+            As in Darts, for the training of a torch base. `load_best` needs no checkpoints.
         verbose, max_samples_per_ts, dataloader_kwargs, stride
             As in Darts, for every stage.
 
@@ -337,10 +344,12 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
 
     def _unpack(self, saved: dict[str, Any]) -> None:
         params, base = saved["params"], saved["params"]["base"]
-        self.__dict__ = type(self)(**params | {"base": BaseSpec(**base) if isinstance(base, dict) else base}).__dict__
+        base = kind_of(base["model_class"])(**base) if isinstance(base, dict) else base
+        self.__dict__ = type(self)(**params | {"base": base}).__dict__
         self._random_instance, self.table_options = saved["random_state"], saved["table_options"]
         if saved["state"] is not None:
             self._adopt(saving.unpack_state(saved["state"], self.config.spec))
 
 
 add_safe_globals([TemporalPromptForecaster, datetime.time])  # business-hour frequencies hold times
+add_safe_globals(list(estimator_parts()))

@@ -49,4 +49,13 @@ def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
     return kept | {"state": old | state}
 
 
-MIGRATIONS = (_from_version_1, _from_version_2)
+def _from_version_3(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its base is always a network, whose weights lie among the rest of the state."""
+    if saved["state"] is None:
+        return saved
+    state = dict(saved["state"])
+    state["base"] = {name: state.pop(name) for name in ("double", "weights")}
+    return saved | {"state": state}
+
+
+MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3)

@@ -16,19 +16,16 @@ from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
 from darts_tdg.files import holds_a_model, locked, replacing
-from darts_tdg.forecasting.bases.network import PromptedNetwork
 from darts_tdg.forecasting.bases.spec import BaseSpec
-from darts_tdg.forecasting.bases.torch_base import TorchBase
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.panel.names import SeriesNames
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import WindowShape
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.methods import unpack_prompts
-from darts_tdg.serialization import fields_of, weights_of
+from darts_tdg.serialization import fields_of
 
 _AS_THEY_ARE = ("sample_shapes", "encoders", "seen", "lowest", "fit_arguments")
 _RECORDS = {"schema": Schema, "scaling": Scaling, "timeline": Timeline, "names": SeriesNames}
@@ -36,14 +33,11 @@ _RECORDS = {"schema": Schema, "scaling": Scaling, "timeline": Timeline, "names":
 
 def pack_state(state: ModelState) -> dict[str, Any]:
     """A model's state as plain values and arrays."""
-    network, history = state.base.network, state.history
-    assert network is not None  # only torch models can be given as `base`
+    history = state.history
     return {
         # With the defaults of its day filled in, so that later releases can change theirs.
         "base_params": {name: value for name, value in state.spec.params.items() if name != "pl_trainer_kwargs"},
-        "double": network.dtype == torch.float64,
-        # A base that came trained is stored once, with the constructor's arguments.
-        "weights": None if state.spec.trained else weights_of(network.base),
+        "base": state.spec.pack(state.base),
         "prompts": state.prompts and state.prompts.pack(),
         "history": history and {"names": history.names} | {k: list(map(_pack_series, v)) for k, v in history.roles()},
         "report": asdict(state.report),
@@ -54,15 +48,14 @@ def pack_state(state: ModelState) -> dict[str, Any]:
 
 def unpack_state(saved: dict[str, Any], spec: BaseSpec) -> ModelState:
     """The state that `pack_state` described, for the base that the constructor was given."""
-    spec, dtype = spec.with_params(saved["base_params"]), torch.float64 if saved["double"] else torch.float32
+    spec, history = spec.with_params(saved["base_params"]), saved["history"]
     records = {name: record(**saved[name]) for name, record in _RECORDS.items()}
-    module = spec.network(saved["sample_shapes"], records["schema"].static_covariates, dtype, saved["weights"])
-    network, history = PromptedNetwork(module, spec.backbone).eval().requires_grad_(False), saved["history"]
+    base = spec.unpack(saved["base"], saved["sample_shapes"], records["schema"])
     groups: dict[str, Any] = {k: list(map(unpack_series, v)) for k, v in (history or {}).items() if k in ROLES}
     return ModelState(
         spec=spec,
-        base=TorchBase(WindowShape.of(spec.model()), network),
-        prompts=unpack_prompts(saved["prompts"], dtype),
+        base=base,
+        prompts=None if base.network is None else unpack_prompts(saved["prompts"], base.network.dtype),
         history=history and Panel(history["names"], **groups),
         report=FitReport(**saved["report"]),
         **{name: saved[name] for name in _AS_THEY_ARE},

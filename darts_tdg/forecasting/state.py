@@ -107,12 +107,13 @@ class ModelState:
 
     def summary(self) -> str:
         """The model in words, one line for each part."""
-        report, shape, tz, network = self.report, self.base.shape, self.timeline.tz, self.base.network
-        origin = "frozen as it was given" if self.spec.is_frozen else f"trained on {report.base_steps:,} batches"
+        report, shape, tz, size = self.report, self.base.shape, self.timeline.tz, self.base.size
+        trained = f"trained on {report.base_steps:,} batches" if report.base_steps else "fitted on this data"
+        origin = "frozen as it was given" if self.spec.is_frozen else trained
         first, cutoff = (on_wall_clock(time, tz) for time in (self.timeline.period_start(0), report.cutoff))
         blend, names = self.prompt(np.array([report.periods])).shortcut, list(self.names.labels)
         share = 0 if blend is None else float(blend[0, -1])
-        in_base = sum(weights.numel() for weights in network.base.parameters()) if network else 0
+        in_base = "" if size is None else f"{size:,} in the base, "
         saved = self.prompts.pack()["weights"].values() if self.prompts else ()
         in_prompts = sum(weights.size for weights in saved if weights.dtype != bool)
         lines = {
@@ -122,7 +123,7 @@ class ModelState:
             and f"{share:.0%} of the forecast comes from a regression on the look-back, which is part of the generic "
             "prompt",
             "Remark": report.remark,
-            "Parameters": f"{in_base:,} in the base, {in_prompts:,} in the prompts",
+            "Parameters": f"{in_base}{in_prompts:,} in the prompts",
             "Series": names != [0] and wording.names(names, 6),
             "Periods": f"{report.periods} from {first}, {report.empty_periods} without data",
             "Data cutoff": f"{cutoff} in {tz}" if tz else str(cutoff),

@@ -39,7 +39,7 @@ def update(state: ModelState, given: Panel, runner: Runner) -> ModelState:
     with runner.timed("Last update"), seeded(0):
         if prompts is not None and network is not None:
             samples = WindowSource.of(windows, state.scaling, network.dtype).by_period(rows)
-            prompts = prompts.updated(network, state.spec.backbone.budget.for_update(samples), runner)
+            prompts = prompts.updated(network, network.backbone.budget.for_update(samples), runner)
     seconds = state.report.seconds | {"Last update": runner.seconds["Last update"]}
     return replace(state, prompts=prompts, report=replace(state.report, seconds=seconds))
 

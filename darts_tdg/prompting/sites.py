@@ -117,6 +117,9 @@ class Sites:
             yield
 
 
+NO_SITES = Sites(Site("", 0), ())
+
+
 def with_tokens(sequence: Tensor, tokens: Tensor, batch_axis: int = 0) -> Tensor:
     """A batch of sequences, with each sample's tokens in front."""
     tokens = _for_each_row(tokens, sequence.shape[batch_axis]).movedim(0, batch_axis).to(sequence.dtype)

@@ -32,6 +32,14 @@ def table_in(outcome):
     return pd.read_csv(io.StringIO(outcome.out))
 
 
+def test_trees_as_the_base(run):
+    table = load()
+    save("load.csv", table[:182]), save("new.csv", table[182:213])
+    assert "LightGBMModel, 45 steps in and 4 out" in run(FIT, "--base", "LightGBMModel").out
+    run("update model.pt new.csv")
+    np.testing.assert_allclose(table_in(run("forecast model.pt"))["mw"], table["mw"][213:217], rtol=0.1)
+
+
 def test_the_monthly_routine_equals_the_library(run):
     table = load()
     save("load.csv", table[:182]), save("new.csv", table[182:213]), save("recent.csv", table[213:216])

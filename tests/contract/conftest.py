@@ -2,13 +2,25 @@
 
 import pytest
 
-from tests.bases import SIZES
+from tests.bases import BASES, NETWORKS, SIZES
 from tests.helpers import UNBLENDED, tiny
 
 
-@pytest.fixture(scope="session", params=SIZES, ids=lambda base: base.__name__)
+@pytest.fixture(scope="session", params=BASES, ids=lambda base: base.__name__)
 def base(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def with_network(base):
+    if base not in NETWORKS:
+        pytest.skip("It is about torch networks.")
+
+
+@pytest.fixture(scope="session")
+def with_sites(base):
+    if base not in SIZES:
+        pytest.skip("It is about prompts inside a network.")
 
 
 @pytest.fixture(scope="session")

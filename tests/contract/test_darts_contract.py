@@ -1,4 +1,4 @@
-"""What a Darts user expects of a torch model, for every backbone."""
+"""What a Darts user expects of a global model, for every base."""
 
 import copy
 import inspect
@@ -16,14 +16,18 @@ from darts.ad import ForecastingAnomalyModel, NormScorer
 from darts.dataprocessing.transformers import Scaler
 from darts.metrics import mae
 from darts.models import (
+    CatBoostModel,
     Chronos2Model,
     ConformalNaiveModel,
+    GlobalNaiveSeasonal,
+    LightGBMModel,
     LinearRegressionModel,
     NaiveEnsembleModel,
     RegressionEnsembleModel,
     RNNModel,
     TiDEModel,
     TransformerModel,
+    XGBModel,
 )
 from darts.utils.likelihood_models import GaussianLikelihood, QuantileRegression
 from darts.utils.losses import MAELoss
@@ -33,6 +37,7 @@ from torchmetrics import MeanAbsoluteError
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.evaluation.rivals import base_from_scratch
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
+from tests.bases import NETWORKS, REGRESSIONS, SIZES
 from tests.helpers import (
     CUTOFF,
     HORIZON,
@@ -52,6 +57,22 @@ from tests.helpers import (
 
 # For what happens outside the network.
 two_bases = pytest.mark.parametrize("base", [TransformerModel, TiDEModel])
+networks_only = pytest.mark.usefixtures("with_network")
+QUANTILES = [0.1, 0.5, 0.9]
+
+
+def with_quantiles(base):
+    """The arguments that give a base a quantile likelihood."""
+    if base in NETWORKS:
+        return {"likelihood": QuantileRegression(QUANTILES)}
+    if base not in (LinearRegressionModel, LightGBMModel, XGBModel, CatBoostModel):
+        pytest.skip("Darts gives it no likelihood.")
+    return {"likelihood": "quantile", "quantiles": QUANTILES}
+
+
+def takes(base, role):
+    """A regression class gets lags for whichever covariates there are."""
+    return base in REGRESSIONS or getattr(darts_model(base), f"supports_{role}")
 
 
 @pytest.mark.parametrize("n", [1, HORIZON, 15])
@@ -107,6 +128,7 @@ def test_a_bare_class_can_be_backtested_before_it_is_fitted(series):
     assert_close(forecasts[0], model.fit(series[:182]).predict(HORIZON).values())
 
 
+@networks_only
 def test_a_pretrained_base_survives_retraining(base, series, train, monkeypatch):
     pretrained = darts_model(base).fit(train)
     seen, fit = [], TemporalPromptForecaster.fit
@@ -140,7 +162,7 @@ def test_gridsearch(base, series, train):
 @pytest.mark.parametrize("role", ["past_covariates", "future_covariates"])
 def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, role):
     covariate, model = daily(320, seed=1, columns=("a", "b")), tiny(base, **UNBLENDED)
-    if not getattr(darts_model(base), f"supports_{role}"):
+    if not takes(base, role):
         with pytest.raises(ValueError, match=f"does not support `{role}`"):
             model.fit(train, **{role: covariate})
         return
@@ -156,8 +178,12 @@ def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, ro
 
 def test_static_covariates_are_used_or_ignored_as_the_base_does(base, train):
     shops = [train.with_static_covariates(pd.Series({"area": area})) for area in (1e5, 3e5)]
-    small, large = tiny(base, **UNBLENDED).fit(shops).predict(3, shops)
-    (assert_differ if darts_model(base).supports_static_covariates else assert_close)(small, large)
+    model = tiny(base, **UNBLENDED).fit(shops)
+    small, large = model.predict(3, shops)
+    if base in NETWORKS:
+        (assert_differ if darts_model(base).supports_static_covariates else assert_close)(small, large)
+    else:  # least squares and trees rightly make nothing of an area that does not matter
+        assert model.uses_static_covariates == (base is not GlobalNaiveSeasonal)
     assert np.abs(small.values() - large.values()).max() < 30
     assert large.static_covariates_values().item() == 3e5
 
@@ -170,11 +196,10 @@ def test_multivariate_targets_keep_their_own_units(base):
 
 
 def test_encoders(base, series, train):
-    stock = darts_model(base)
-    kind = "future" if stock.supports_future_covariates else "past"
+    kind = "future" if takes(base, "future_covariates") else "past"
     encoders = {"cyclic": {kind: ["dayofweek"]}, "datetime_attribute": {kind: ["month"]}, "transformer": Scaler()}
     model = tiny(base, add_encoders=encoders).fit(train)
-    takes_any = stock.supports_future_covariates or stock.supports_past_covariates
+    takes_any = takes(base, f"{kind}_covariates")
     assert np.shape(getattr(model.train_sample, f"{kind}_covariates"))[1:] == ((3,) if takes_any else ())
     assert_close(backtest_values(model, series, forecast_horizon=9)[0], model.predict(9).values())
 
@@ -186,7 +211,7 @@ def test_output_chunk_shift(base, series, train):
 
 
 def test_quantiles_agree_with_samples(base, train):
-    model = tiny(base, likelihood=QuantileRegression([0.1, 0.5, 0.9])).fit(train)
+    model = tiny(base, **with_quantiles(base)).fit(train)
     quantiles = model.predict(1, predict_likelihood_parameters=True)
     samples = model.predict(1, num_samples=300).all_values()[:, 0]
     assert list(quantiles.components) == ["y_q0.100", "y_q0.500", "y_q0.900"]
@@ -199,11 +224,14 @@ def test_samples_get_the_prompt_and_scale_of_their_own_origin(base, series, trai
         with pytest.raises(ValueError, match="Only QuantileRegression"):
             tiny(base, likelihood=GaussianLikelihood())
         return
-    model = tiny(base, likelihood=GaussianLikelihood()).fit([train, train * 100])
+    if base not in (*NETWORKS, CatBoostModel):
+        pytest.skip("Darts gives it no Gaussian likelihood.")
+    model = tiny(base, likelihood=GaussianLikelihood() if base in NETWORKS else "gaussian").fit([train, train * 100])
     histories = [series[:182], series[:270] * 100]
     samples = model.predict(1, histories, num_samples=2000, batch_size=1000, random_state=0)
     for drawn, history in zip(samples, histories, strict=True):
         mu, sigma = model.predict(1, history, predict_likelihood_parameters=True).values()[0]
+        sigma = sigma if base in NETWORKS else np.sqrt(sigma)  # CatBoost's is a variance
         assert drawn.all_values().mean() == pytest.approx(mu, abs=0.1 * sigma)
         assert drawn.all_values().std() == pytest.approx(sigma, rel=0.1)
 
@@ -220,7 +248,9 @@ def test_mc_dropout(base, train):
 def test_sample_weights(base, model, train):
     ones = train.with_values(np.ones((len(train), 1)))
     assert tiny(base).fit(train, sample_weight=ones).predict(3) == model.predict(3)
-    assert_differ(tiny(base).fit(train, sample_weight="exponential").predict(3), model.predict(3))
+    weighted = tiny(base).fit(train, sample_weight="exponential")
+    if base is not GlobalNaiveSeasonal:  # which learns nothing
+        assert_differ(weighted.predict(3), model.predict(3))
 
 
 def test_labels_of_zero_weight_teach_nothing(train):
@@ -240,6 +270,7 @@ def test_a_loss_that_cannot_be_weighted(base, train):
         tiny(base, loss_fn=MAELoss()).fit(train, sample_weight="linear")
 
 
+@networks_only
 def test_callbacks_and_metrics_reach_the_base(base, series, train):
     stop = EarlyStopping("val_MeanAbsoluteError", min_delta=1e9, patience=1)
     model = tiny(base, n_epochs=50, torch_metrics=MeanAbsoluteError(), pl_trainer_kwargs=QUIET | {"callbacks": [stop]})
@@ -294,7 +325,7 @@ def test_one_random_state_reproduces_everything(base, train):
 
     def samples(seed):
         torch.manual_seed(random.getrandbits(31))
-        model = tiny(base, likelihood=QuantileRegression([0.1, 0.5, 0.9]), random_state=seed, **dropout)
+        model = tiny(base, **with_quantiles(base), random_state=seed, **dropout)
         return model.fit(train).predict(6, num_samples=4)
 
     assert samples(1) == samples(1)
@@ -315,8 +346,9 @@ def test_no_trace_in_the_folder_or_the_global_state(base, series, train, tmp_pat
         )
 
     monkeypatch.chdir(tmp_path)
+    params = base_params(base) | {"random_state": 0}  # building the members of an ensemble seeds NumPy
     before = global_state()
-    backtest_values(tiny(base).fit(train).without_prompts(), series)
+    backtest_values(TemporalPromptForecaster(base, prompt_steps=3, **params).fit(train).without_prompts(), series)
     assert global_state() == before
     assert list(tmp_path.iterdir()) == []
 
@@ -324,8 +356,9 @@ def test_no_trace_in_the_folder_or_the_global_state(base, series, train, tmp_pat
 def test_every_stage_shows_progress_unless_silenced(base, train, capfd):
     model = tiny(base, pl_trainer_kwargs={}).fit(train)
     shown = capfd.readouterr().err
-    assert len(model.report_.seconds) >= 3
-    assert all(f"{stage}: 100%" in shown for stage in model.report_.seconds)
+    assert len(model.report_.seconds) >= (3 if base in SIZES else 1)
+    if base in NETWORKS:
+        assert all(f"{stage}: 100%" in shown for stage in model.report_.seconds)
     model.fit(train, verbose=False).predict(2, verbose=False)
     assert capfd.readouterr() == ("", "")
 

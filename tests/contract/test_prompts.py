@@ -1,6 +1,7 @@
 """What prompts may and may not do to a base."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from darts.utils.data.torch_datasets.utils import PLModuleInput
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from tests.bases import NETWORKS, SIZES
 from tests.helpers import (
     LOOK_BACK,
     assert_close,
     assert_differ,
     backtest_values,
+    base_params,
     base_weights,
     daily,
     darts_model,
@@ -26,7 +29,7 @@ WINDOWS = PLModuleInput(torch.randn(3, LOOK_BACK, 2, generator=torch.Generator()
 
 
 @pytest.fixture(scope="session")
-def network(base):
+def network(base, with_sites):
     """With two components, which some networks fold into the batch."""
     return tiny(base, method="none").fit(daily(40, columns=("a", "b"))).state.base.network
 
@@ -64,6 +67,7 @@ def test_a_prompt_leaves_nothing_behind_and_zeros_change_nothing(network):
 
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.usefixtures("with_sites")
 def test_a_fitted_base_stays_bit_identical_and_gives_its_exact_output(base, series, train, method):
     series, train = ((one / 5 - 10).astype("float32") for one in (series, train))
     original = darts_model(base).fit(train[:60])
@@ -78,6 +82,22 @@ def test_a_fitted_base_stays_bit_identical_and_gives_its_exact_output(base, seri
     plain = backtest_values(model.without_prompts(), series, stride=9)
     np.testing.assert_array_equal(plain, backtest_values(original, series, stride=9))
     assert_differ(backtest_values(model, series, stride=9), plain)
+
+
+def test_a_fitted_base_keeps_its_forecasts_through_updates_copies_and_files(base, series, train, tmp_path):
+    if base in SIZES:
+        pytest.skip("The test above holds it to the last bit.")
+    original = darts_model(base).fit(train[:60])
+    expected = backtest_values(original, series[:230], stride=20, forecast_horizon=9)
+    model = tiny(original).fit(train[:150]).update(train)
+    model.save(tmp_path / "model.pt")
+    for one in (model, pickle.loads(pickle.dumps(model)), TemporalPromptForecaster.load(tmp_path / "model.pt")):
+        assert_close(
+            backtest_values(one.without_prompts(), series[:230], stride=20, forecast_horizon=9), expected, 1e-12
+        )
+    np.testing.assert_array_equal(backtest_values(original, series[:230], stride=20, forecast_horizon=9), expected)
+    with pytest.raises(ValueError, match="`method='paper'` puts prompts inside a network"):
+        tiny(original, method="paper")
 
 
 def test_saving_and_updating(either_model, series, tmp_path):
@@ -103,8 +123,9 @@ def test_data_after_an_origin_never_changes_its_forecast(either_model, series):
 
 
 def test_a_bare_class_needs_no_other_argument(base, train):
-    needed = {"local_dir": tiny(base).model_params["local_dir"]} if base.__name__ == "Chronos2Model" else {}
-    model = TemporalPromptForecaster(base, n_epochs=1, prompt_steps=1, **needed).fit(train[:100], verbose=False)
+    needed = {k: v for k, v in base_params(base).items() if k in ("local_dir", "forecasting_models")}
+    needed |= {"n_epochs": 1} if base in NETWORKS else {}
+    model = TemporalPromptForecaster(base, prompt_steps=1, **needed).fit(train[:100], verbose=False)
     forecast = model.predict(3, verbose=False, random_state=0)
-    assert model.input_chunk_length == 25
+    assert model.input_chunk_length == (LOOK_BACK if "forecasting_models" in needed else 25)
     assert np.abs(forecast.values() - 50).max() < 6 * train.values().std()

@@ -50,7 +50,7 @@ class Perceptron(CustomBlockRNNModule):
 )
 def test_a_registered_network_takes_prompts(base, network, site, train, tmp_path):
     options = {"model": network, "n_epochs": 1, "prompt_steps": 5, "method": "paper", "pl_trainer_kwargs": QUIET}
-    with pytest.raises(TypeError, match=f"{network.__name__} cannot take prompts.*register_backbone"):
+    with pytest.raises(ValueError, match=f"{network.__name__}. has no place.*register_backbone"):
         TemporalPromptForecaster(base, **options)
     register_backbone(
         network,
@@ -82,17 +82,9 @@ def test_neuralforecast_by_name_is_the_same_as_by_class(train):
     assert by_name.fit(train).predict(3) == tiny(PatchTST).fit(train).predict(3)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ({"base": NeuralForecastModel, "model": "NHITS"}, "NHITS cannot take prompts"),
-        ({"base": NeuralForecastModel}, "TiDE cannot take prompts"),
-        ({"base": MLP(h=1, input_size=2)}, "this MLP cannot take prompts"),
-    ],
-)
-def test_other_networks_of_neuralforecast_are_refused_by_name(arguments, message):
-    with pytest.raises(TypeError, match=message):
-        TemporalPromptForecaster(**arguments)
+def test_a_network_that_neuralforecast_has_built_is_refused():
+    with pytest.raises(TypeError, match="this MLP cannot take prompts"):
+        TemporalPromptForecaster(MLP(h=1, input_size=2))
 
 
 def test_the_seed_decides_the_initial_weights_of_neuralforecast(train):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from darts import TimeSeries
 from darts.dataprocessing.transformers import Scaler
-from darts.models import GlobalNaiveSeasonal, LinearRegressionModel, TiDEModel
+from darts.models import NaiveSeasonal, TiDEModel
 
 from darts_tdg import TemporalPromptForecaster
 from tests.helpers import (
@@ -92,7 +92,7 @@ def test_a_bare_class_stops_early_on_noise():
     assert model.report_.base_steps < 0.8 * 60 * 10  # 60 passes of 10 batches
 
 
-@pytest.mark.parametrize("base", [LinearRegressionModel, LinearRegressionModel(lags=2), GlobalNaiveSeasonal, "tide"])
+@pytest.mark.parametrize("base", [NaiveSeasonal, NaiveSeasonal(K=7), "tide"])
 def test_an_unsupported_base_is_refused_by_name(base):
     name = base.__name__ if isinstance(base, type) else type(base).__name__
     with pytest.raises(TypeError, match=f"{name} cannot take prompts"):

@@ -20,7 +20,7 @@ class Backbone:
     Attributes
     ----------
     sites
-        Finds the injection sites of a built network.
+        Finds the injection sites of a built network. Without it, no prompt enters the network.
     defaults
         Constructor arguments for a bare class.
     min_look_back, max_look_back
@@ -37,7 +37,7 @@ class Backbone:
         A context in which free-running calls give the same result sooner.
     """
 
-    sites: Callable[[Any], Sites]
+    sites: Callable[[Any], Sites] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
     min_look_back: int = 1
     max_look_back: int = 336

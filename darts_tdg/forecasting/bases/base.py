@@ -11,6 +11,7 @@ from darts_tdg.forecasting.bases.network import PromptedNetwork
 from darts_tdg.forecasting.panel.windows import WindowBatch, WindowShape
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.sites import Prompt
+from darts_tdg.units import location_outputs
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,27 @@ class Base(ABC):
     likelihood
         Darts' likelihood, if it is probabilistic.
     network
-        For a torch model, the network with the sites where prompts enter it. Other models have none.
+        For a torch model, the network, with any sites where prompts enter it. Other models have none.
     """
 
     shape: WindowShape
     likelihood: Any = None
     network: PromptedNetwork | None = None
+
+    @property
+    def locations(self) -> list[bool]:
+        """Which of the outputs for one value move with that value. None does, if the forecast cannot be shifted."""
+        return location_outputs(self.likelihood)
+
+    @property
+    def takes_codes(self) -> bool:
+        """Whether it has a network with sites for prompts."""
+        return False
+
+    @property
+    def size(self) -> int | None:
+        """How many parameters it has, where that can be said."""
+        return None
 
     @abstractmethod
     def forecast(self, batch: WindowBatch, prompt: Prompt, options: ForecastOptions) -> np.ndarray:
@@ -66,7 +82,7 @@ class Base(ABC):
         batch
             The inputs, in the units of the base.
         prompt
-            What each window's sites receive. It is empty for a base without a `network`.
+            What each window's sites receive. It is empty for a base without sites.
         options
             The steps, the samples, and whether to give values or parameters.
 

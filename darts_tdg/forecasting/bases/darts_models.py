@@ -125,6 +125,7 @@ def small_transformer(sites: Any, defaults: dict[str, Any], kind: type[Backbone]
 
 _SMALL_STACKS = {"num_stacks": 3, "layer_widths": 128, "num_layers": 2, "dropout": 0.1} | rate(1e-3, 128)
 BACKBONES = {
+    "darts.FoundationModel": Backbone(None, {"use_reversible_instance_norm": False}, training_steps=0),
     "darts.TransformerModel": Backbone(
         _transformer_sites,
         {

@@ -16,7 +16,7 @@ from darts_tdg.forecasting.bases.shortcut import Shortcut
 from darts_tdg.losses import loss_traits
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import Promptable
-from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.prompting.sites import NO_PROMPT, NO_SITES, Prompt
 from darts_tdg.units import location_outputs
 
 SHARES = torch.linspace(0, 1, 11)  # of the linear forecast in the blend
@@ -35,7 +35,7 @@ class PromptedNetwork(Promptable):
     def __init__(self, base: Any, backbone: Backbone) -> None:
         super().__init__()
         self.base, self.backbone = base, backbone
-        self.sites = backbone.sites(base)
+        self.sites = backbone.sites(base) if backbone.sites else NO_SITES
         self.sites.check(base)
         self.shortcut = Shortcut(base.input_chunk_length, base.output_chunk_length, location_outputs(base.likelihood))
         self.criterion = copy.deepcopy(base.criterion)

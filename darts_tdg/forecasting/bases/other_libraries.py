@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from darts_tdg.extras import library_of, require
 from darts_tdg.forecasting.bases.backbone import Backbone
-from darts_tdg.forecasting.bases.darts_models import linear_site, small_transformer
+from darts_tdg.forecasting.bases.darts_models import linear_site, rate, small_transformer
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.models import PytorchForecastingModel
 from darts_tdg.prompting.sites import Site, Sites, prepend_and_strip_tokens, prepend_tokens
@@ -26,6 +27,8 @@ def as_darts(base: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """`base`, and the keywords for it. Those that Darts does not know go to a wrapped class."""
     if isinstance(base, NotImportedModule) and "NeuralForecast" in base.error_message:
         require("neuralforecast")
+    if isinstance(base, NotImportedModule):
+        raise ImportError(base.error_message)
     cls = base if isinstance(base, type) else type(base)
     libraries = {library_of(ancestor) for ancestor in cls.__mro__}
     if "pytorch_forecasting" in libraries:
@@ -87,12 +90,16 @@ class NeuralForecast(_Wrapped):
             yield
 
 
-class _PatchTST(NeuralForecast):
+@dataclass(frozen=True)
+class _SelfNormalising(NeuralForecast):
+    """It brings its own instance normalisation, which the argument `switch` turns on."""
+
+    switch: str = "revin"
+
     def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
-        """It brings its own instance normalisation."""
         params = super().completed(given, general | {"use_reversible_instance_norm": False})
         own = general["use_reversible_instance_norm"] and not params["use_reversible_instance_norm"]
-        return params | {"model_kwargs": {"revin": own} | params["model_kwargs"]}
+        return params | {"model_kwargs": {self.switch: own} | params["model_kwargs"]}
 
 
 class _PytorchForecasting(_Wrapped):
@@ -140,12 +147,19 @@ def _sized(**model_kwargs: Any) -> dict[str, Any]:
     return {"model_kwargs": {"hidden_size": 32, "dropout": 0.0} | model_kwargs}
 
 
+_UNTUNED: dict[str, Any] = {"defaults": rate(1e-3, 32), "max_look_back": 168, "training_steps": 1500}
 BACKBONES = {
+    "darts.NeuralForecastModel": NeuralForecast(**_UNTUNED),
+    # These normalise in place, which lets no gradient through to Darts' normalisation.
+    **{
+        f"neuralforecast.{name}": _SelfNormalising(**_UNTUNED, switch="use_norm")
+        for name in ("iTransformer", "SOFTS", "SOFTSSharp", "TimeXer")
+    },
     "neuralforecast.Informer": small_transformer(
         _informer_sites, _sized(n_head=2, conv_hidden_size=64), NeuralForecast
     ),
     "neuralforecast.PatchTST": small_transformer(
-        _patchtst_sites, _sized(n_heads=4, encoder_layers=2, linear_hidden_size=64), _PatchTST
+        _patchtst_sites, _sized(n_heads=4, encoder_layers=2, linear_hidden_size=64), _SelfNormalising
     ),
     "pytorch_forecasting.TemporalFusionTransformer": small_transformer(
         _tft_sites, _sized(hidden_size=16, attention_head_size=2), _PytorchForecasting

@@ -1,6 +1,7 @@
 """Finds the backbone of a model class. Classes go by name, so that no library is imported for the look-up."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from darts.utils.serialization import add_safe_globals
@@ -48,19 +49,20 @@ def register_backbone(cls: type, sites: Callable[[Any], Sites], defaults: Mappin
 
 
 def find_backbone(model_class: type, params: Mapping[str, Any]) -> Backbone:
-    """The description of a model class, or of the network that its `params` name."""
-    names, inner = [_name(ancestor) for ancestor in model_class.__mro__], params.get("model")
+    """The description of a model class, or of the network that its `params` name. An unknown one has no sites."""
+    outer, inner = [_name(ancestor) for ancestor in model_class.__mro__], params.get("model")
+    names, wrapper = outer, next((_WRAPPERS[name] for name in outer if name in _WRAPPERS), None)
     if isinstance(inner, type):
         names = [_name(ancestor) for ancestor in inner.__mro__]
-    elif wrapper := next((_WRAPPERS[name] for name in names if name in _WRAPPERS), None):
+    elif wrapper:
         names = [f"{wrapper[0]}.{inner or wrapper[1]}"]
     for name in names:
         if name in _BACKBONES:
             return _BACKBONES[name]
-    raise TypeError(
-        f"Unsupported `base`: {names[0]} cannot take prompts. Supported: {', '.join(_BACKBONES)}. Other torch "
-        "networks of Darts or neuralforecast need `darts_tdg.register_backbone`."
-    )
+    if wrapper and wrapper[0] == "pytorch_forecasting":
+        supported = ", ".join(name for name in _BACKBONES if name.startswith(wrapper[0]))
+        raise TypeError(f"Unsupported `base`: {names[0]} cannot take prompts. Supported: {supported}.")
+    return replace(next((_BACKBONES[name] for name in outer if name in _BACKBONES), Backbone()), sites=None)
 
 
 def _name(cls: type) -> str:

@@ -32,6 +32,18 @@ class TorchBase(Base):
     def likelihood(self) -> Any:
         return self.network.base.likelihood
 
+    @property
+    def locations(self) -> list[bool]:
+        return [moves and self.network.loss_traits.compares_values for moves in super().locations]
+
+    @property
+    def takes_codes(self) -> bool:
+        return self.network.backbone.sites is not None
+
+    @property
+    def size(self) -> int:
+        return sum(weights.numel() for weights in self.network.base.parameters())
+
     def forecast(self, batch: WindowBatch, prompt: Prompt, options: ForecastOptions) -> np.ndarray:
         like = next(self.network.parameters())
         inputs = TorchInferenceBatch(**_tensors(batch, INPUT_FIELDS, like.dtype, like.device))

@@ -16,11 +16,11 @@ from darts_tdg.periods import Timeline
 
 HELD_OUT_EVERY = 10
 MIN_HELD_OUT = 16
-# The fields of a batch that each role fills. The first is its look-back.
+# The fields of a batch that each role fills, in the order of time. The first is its look-back.
 _FIELDS = {
     "series": ("past_target",),
     "past_covariates": ("past_covariates", "future_past_covariates"),
-    "future_covariates": ("historic_future_covariates", "future_covariates"),
+    "future_covariates": ("historic_future_covariates", "skipped_future_covariates", "future_covariates"),
 }
 
 
@@ -65,6 +65,10 @@ class WindowBatch:
         step that it forecasts.
     future_past_covariates
         For a forecast beyond the base's horizon, the past covariates that later passes read.
+    skipped_future_covariates
+        With an `output_chunk_shift`, those between the look-back and the horizon.
+    elapsed
+        How many steps the windows have been `advanced`. Their `origin` and `period` stay as they were.
     future_target, sample_weight
         For training, the labels and their weights, which are zero where a label was filled.
     """
@@ -80,13 +84,34 @@ class WindowBatch:
     static_covariates: np.ndarray | None = None
     future_target: np.ndarray | None = None
     sample_weight: np.ndarray | None = None
+    skipped_future_covariates: np.ndarray | None = None
+    elapsed: int = 0
+
+    def joined(self, role: str) -> np.ndarray:
+        """All steps of one kind of input, from the start of the look-back."""
+        return np.concatenate([part for name in _FIELDS[role] if (part := getattr(self, name)) is not None], axis=1)
+
+    def tiled(self, times: int) -> Self:
+        """The whole batch several times over."""
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and times > 1}
+        tiled: dict[str, Any] = {name: np.concatenate([array] * times) for name, array in arrays.items()}
+        return replace(self, **tiled)
+
+    def advanced(self, values: np.ndarray) -> Self:
+        """The inputs for a forecast from a later origin, given the target's `values` until then."""
+        steps, look_back = values.shape[1], self.past_target.shape[1]
+        moved: dict[str, Any] = {"past_target": np.concatenate([self.past_target, values], axis=1)[:, steps:]}
+        for role, (past, *_, future) in list(_FIELDS.items())[1:]:
+            if getattr(self, past) is not None:
+                moved[past], moved[future] = np.split(self.joined(role)[:, steps:], [look_back], axis=1)
+        return replace(self, **moved, elapsed=self.elapsed + steps)
 
     def scaled(self, scaling: Scaling, keep_padding: bool) -> tuple[Self, Units]:
         """The inputs in the units of the base, and the target's units. `keep_padding` leaves leading NaNs."""
         present = {role: [f for f in fields if getattr(self, f) is not None] for role, fields in _FIELDS.items()}
         look_backs = {role: getattr(self, fields[0]) for role, fields in present.items() if fields}
         units = scaling.units(list(self.series), look_backs, adapt=True)
-        scaled = {field: units[role].apply(getattr(self, field)) for role in units for field in present[role]}
+        scaled: dict[str, Any] = {f: units[role].apply(getattr(self, f)) for role in units for f in present[role]}
         if keep_padding:
             padding = np.isnan(self.past_target).all(axis=2)
             padding[:, -1] = False
@@ -175,9 +200,12 @@ class Windows:
         shape, series = self.shape, self.series_of(rows)
         past = rows[:, None] - shape.lead + np.arange(shape.look_back)
         future = rows[:, None] + np.arange(max(steps, shape.horizon))
-        fields = {_FIELDS[role][0]: values.take(past, axis=0) for role, values in self.values.items()}
+        fields: dict[str, Any] = {_FIELDS[role][0]: values.take(past, axis=0) for role, values in self.values.items()}
         if "future_covariates" in self.values:
             fields["future_covariates"] = self.values["future_covariates"].take(future, axis=0)
+            if shape.shift:
+                skipped = rows[:, None] + np.arange(-shape.shift, 0)
+                fields["skipped_future_covariates"] = self.values["future_covariates"].take(skipped, axis=0)
         if "past_covariates" in self.values and steps > shape.horizon:
             ahead = self.values["past_covariates"].take(future[:, : steps - shape.horizon], axis=0)
             fields["future_past_covariates"] = np.where(self.known_ahead, ahead, fields["past_covariates"][:, -1:])
