@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from darts import TimeSeries
 from darts.models import (
     ConformalNaiveModel,
@@ -13,9 +14,12 @@ from darts.models import (
     NaiveSeasonal,
     NeuralForecastModel,
     RegressionEnsembleModel,
+    RNNModel,
     TiDEModel,
 )
 from darts.models.forecasting.forecasting_model import GlobalForecastingModel
+from darts.models.forecasting.rnn_model import CustomRNNModule
+from darts.utils.data.torch_datasets.utils import PLModuleOutput
 from darts.utils.serialization import safe_globals
 
 from darts_tdg import TemporalPromptForecaster
@@ -42,6 +46,15 @@ class WeekdayMeans(GlobalForecastingModel):
     def predict(self, n, series):
         weekdays = [(one.end_time().dayofweek + 1 + np.arange(n)) % 7 for one in series]
         return [self._build_forecast_series(self.means[days], one) for days, one in zip(weekdays, series, strict=True)]
+
+
+class Decay(CustomRNNModule):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.layer, self.rate = torch.nn.Linear(1, 1), torch.nn.Parameter(torch.tensor(0.5))
+
+    def forward(self, x_in):
+        return PLModuleOutput(self.rate * self.layer(x_in.past_target[:, -1:])[..., None])
 
 
 def bare(base):
@@ -117,6 +130,19 @@ def test_an_ensemble_gives_the_quantiles_of_its_members(train):
 def test_what_cannot_work_is_refused(base, message):
     with pytest.raises(TypeError, match=message):
         TemporalPromptForecaster(base())
+
+
+def test_a_torch_network_of_your_own_needs_no_sites(train, tmp_path):
+    model = tiny(RNNModel, model=Decay, method="none").fit(train)
+    assert (model.state.base.takes_codes, model.state.base.size) == (False, 3)
+    with safe_globals([Decay]):
+        assert_close(reloaded(model, tmp_path).predict(6), model.predict(6))
+
+
+def test_a_forecast_of_logits_cannot_be_shifted(train):
+    events = train.with_values((train.values() > 50).astype(float))
+    losses = (torch.nn.MSELoss(), torch.nn.BCEWithLogitsLoss())
+    assert [tiny(loss_fn=loss, method="none").fit(events).state.base.locations for loss in losses] == [[True], [False]]
 
 
 @pytest.mark.parametrize("name", ["TiDE", "iTransformer", "SOFTS", "SOFTSSharp", "TimeXer", "FEDformer"])

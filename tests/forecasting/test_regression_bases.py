@@ -184,7 +184,7 @@ def test_a_bare_class_trains_on_a_bounded_number_of_rows_and_an_instance_on_all(
     as_class = TemporalPromptForecaster(SKLearnModel, model=Counting(), **params, **settings)
     built = TemporalPromptForecaster(SKLearnModel(model=Counting(), **params), **settings)
     rows = [model.fit(series).state.base.weights.model.rows_ for model in (as_class, built)]
-    assert rows[0] < 10_000 < rows[1] == 20_000 - 249
+    assert rows[0] < 5_000 < rows[1] == 20_000 - 249
 
 
 def test_a_saved_base_holds_no_training_data(train):

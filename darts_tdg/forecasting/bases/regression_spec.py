@@ -19,15 +19,15 @@ from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.losses import LossTraits
 from darts_tdg.units import TargetScaling, target_scaling
 
-# For a bare class: its arguments, and how many rows x features x outputs it fits in about 20 seconds.
+# For a bare class: its arguments, and how many rows x features x outputs it fits in about 20 seconds on one core.
 _DEFAULTS: dict[str, tuple[dict[str, Any], float]] = {
     "LinearRegressionModel": ({}, 1e10),
     # With `n_jobs=0` it follows OMP_NUM_THREADS. It would take all cores, and crawl when any of them is busy.
-    "LightGBMModel": ({"colsample_bytree": 0.3, "max_bin": 63, "n_jobs": 0, "verbose": -1}, 1.5e8),
+    "LightGBMModel": ({"colsample_bytree": 0.3, "max_bin": 63, "n_jobs": 0, "verbose": -1}, 1e8),
     "XGBModel": ({"learning_rate": 0.1, "max_depth": 5, "colsample_bytree": 0.3, "max_bin": 63}, 1.5e8),
-    "CatBoostModel": ({"iterations": 150, "learning_rate": 0.1, "depth": 5, "rsm": 0.3, "border_count": 63}, 1e8),
-    "RandomForestModel": ({"n_estimators": 50, "min_samples_leaf": 5, "max_features": 0.2}, 1e8),
-    "SKLearnModel": ({}, 5e7),
+    "CatBoostModel": ({"iterations": 120, "learning_rate": 0.1, "depth": 5, "rsm": 0.2, "border_count": 31}, 8e7),
+    "RandomForestModel": ({"n_estimators": 50, "min_samples_leaf": 8, "max_features": 0.2}, 8e7),
+    "SKLearnModel": ({}, 3e7),
 }
 MIN_ROWS = 1000
 MAX_VALUES = 30_000_000  # rows x features, which are held in memory
@@ -117,8 +117,8 @@ class RegressionSpec(StockSpec):
         if validation is None and _stops_early(model.model):
             rows, held_out = data.windows.split(rows)
             validation = data.windows, held_out if len(held_out) else rows
-        if self.takes_defaults:
-            rows = self._affordable(model, data.windows, rows)
+        if self.takes_defaults:  # a stand-in gets its share of the same sample
+            rows = np.intersect1d(rows, self._affordable(model, data.windows, data.rows))
         rows, weighted = _weighable(model, data.windows, rows)
         if validation is not None and model._supports_val_series:
             inputs |= {f"val_{role}": [group[0].copy()] for role, group in inputs.items()}
