@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from darts.models import LinearRegressionModel, NaiveEnsembleModel, SKLearnModel, TiDEModel
+from darts.models import CatBoostModel, LinearRegressionModel, NaiveEnsembleModel, SKLearnModel, TiDEModel
 from sklearn.tree import DecisionTreeRegressor
 
 from darts_tdg.forecasting.bases.folds import folds
 from darts_tdg.forecasting.bases.training import FitOptions
 from darts_tdg.forecasting.bases.training_set import TrainingSet
 from darts_tdg.prompting.sites import NO_PROMPT
-from tests.helpers import HORIZON, daily, darts_model, tiny
+from tests.helpers import HORIZON, daily, darts_model, tiny, with_values_at
 
 PANEL = [daily(400), daily(300, 1, start="2020-03-03")]
 
@@ -64,6 +64,11 @@ def test_only_what_a_fitted_base_has_seen_needs_a_stand_in():
 )
 def test_some_bases_need_none(base, auto):
     assert trained(tiny(base(), method="none"), auto=auto)[0].stand_ins == []
+
+
+def test_a_fold_that_holds_all_the_events_gets_none():
+    events = with_values_at(daily(100) * 0, [50, 52], 1)
+    assert len(trained(tiny(CatBoostModel, method="none"), events)[0].stand_ins) == 2
 
 
 def test_a_network_needs_none():

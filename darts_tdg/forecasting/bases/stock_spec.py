@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn, Self
@@ -100,7 +100,9 @@ class StockSpec(BaseSpec):
                 base = fitted(data.rows)
         else:
             base = self._base(self.trained["weights"], data.windows.shape, data.schema)
-        parts = folds(data.windows, data.rows, self.trained and self.trained["cutoff"]) if auto else ()
+        parts: Iterable = folds(data.windows, data.rows, self.trained and self.trained["cutoff"]) if auto else ()
+        labels = data.windows.values["series"]  # of which some libraries refuse to learn a constant
+        parts = ((rows, own) for rows, own in parts if (labels[rows] != labels[rows[:1]]).any())
         if not (pairs := [(train, own) for rows, own in parts if len(train := self._stand_in_rows(rows))]):
             return TrainedBase(base)
         with runner.timed("Out-of-fold copies"):
