@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from darts.models import TiDEModel, TransformerModel
+from darts.models import LightGBMModel, TiDEModel, TransformerModel
 from joblib import Parallel, delayed
 
 from benchmarks import service_rivals as rivals
@@ -18,9 +19,17 @@ from benchmarks.datasets import add_data_argument
 from benchmarks.runs import markdown
 from benchmarks.service_tasks import TASKS, VALIDATION, Data
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.forecasting.backtesting import backtest
-from darts_tdg.forecasting.prediction import encode
+from darts_tdg.forecasting.prediction import encode, forecast
+from darts_tdg.forecasting.prompts.mixed import CALENDAR, GENERIC, RECENT, SEASONAL, SERIES, TREES
 from darts_tdg.wording import muted
+
+ABLATIONS = {
+    "without any head": (GENERIC, SEASONAL, RECENT, SERIES),
+    "without the seasonal and recent heads": (SEASONAL, RECENT),
+    "without the series heads": (SERIES,),
+    "without the calendar": (CALENDAR,),
+    "without the trees": (TREES,),
+}
 
 
 def reference_model(data: Data) -> TemporalPromptForecaster:
@@ -36,15 +45,12 @@ def _model(base: type | None, **settings: Any) -> TemporalPromptForecaster:
     return TemporalPromptForecaster(base, random_state=0, pl_trainer_kwargs={"accelerator": "cpu"}, **settings)
 
 
-def forecasts_of(model: TemporalPromptForecaster, data: Data, origins: np.ndarray, update: bool = False) -> np.ndarray:
+def forecasts_of(model: TemporalPromptForecaster, data: Data, origins: np.ndarray) -> np.ndarray:
     """What `forecast_table` gives, as an array, and from in-sample origins too."""
     state, panel, count = model.state, model.panel(data.series()), data.table.shape[1]
     windows = state.windows(encode(state, panel, data.horizon), data.horizon)
     rows = windows.rows_at(np.arange(count).repeat(len(origins)), np.tile(origins, count))
-    values = backtest(
-        state, panel, windows, rows, model.forecast_options(data.horizon), model.runner() if update else None
-    )
-    return values.reshape(count, len(origins), data.horizon)
+    return forecast(state, windows, rows, model.forecast_options(data.horizon)).reshape(count, len(origins), -1)
 
 
 def _reference(data: Data) -> dict[str, np.ndarray]:
@@ -54,15 +60,30 @@ def _reference(data: Data) -> dict[str, np.ndarray]:
 
 
 def _prompted(name: str, base: type | None, data: Data) -> dict[str, np.ndarray]:
+    """The recommended model is also run without each kind of prompt, with the mix of the others solved again."""
     model = _model(base).fit(data.series(data.origins[0]), verbose=False)
-    return {
-        f"{name}, updated": forecasts_of(model, data, data.origins, update=True),
-        f"{name}, never updated": forecasts_of(model, data, data.origins),
-        f"{name}, generic prompt only": forecasts_of(
-            model.with_state(model.state.ablated("generic")), data, data.origins
-        ),
-        f"{name}, no prompts": forecasts_of(model.without_prompts(), data, data.origins),
-    }
+    rows = {f"{name}, no prompts": forecasts_of(model.without_prompts(), data, data.origins)}
+    if base is None:
+        rows[f"{name}, never updated"] = forecasts_of(model, data, data.origins)
+    variants = {"updated": ()} | ({} if base else ABLATIONS)
+    return rows | _updated(model, data, {f"{name}, {variant}": kinds for variant, kinds in variants.items()})
+
+
+def _with_holidays(data: Data) -> dict[str, np.ndarray]:
+    place = "-".join(filter(None, (data.task.country, data.task.subdivision))) or None
+    model = _model(None, holidays=place).fit(data.series(data.origins[0]), verbose=False)
+    return _updated(model, data, {"recommended, with holidays": ()})
+
+
+def _updated(model: TemporalPromptForecaster, data: Data, unused: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A row for each set of `unused` kinds of prompt. The model is updated at the start of each month."""
+    months: dict[str, list[np.ndarray]] = {name: [] for name in unused}
+    for origins in data.months:
+        state = model.update(data.series(origins[0]), verbose=False).state
+        for name, kinds in unused.items():
+            variant = model.with_state(replace(state, mixed=state.mixed and state.mixed.without(kinds)))
+            months[name].append(forecasts_of(variant, data, origins))
+    return {name: np.concatenate(parts, axis=1) for name, parts in months.items()}
 
 
 def _retrained(data: Data, origins: np.ndarray) -> dict[str, np.ndarray]:
@@ -80,6 +101,9 @@ MONTHLY: dict[str, Callable] = {"retrained": _retrained, "trees": _trees}
 ONCE: dict[str, Callable] = {
     "reference": _reference,
     "recommended": partial(_prompted, "recommended", None),
+    "holidays": _with_holidays,
+    "tide": partial(_prompted, "TiDEModel", TiDEModel),
+    "lightgbm": partial(_prompted, "LightGBMModel", LightGBMModel),
     "transformer": partial(_prompted, "TransformerModel", TransformerModel),
     "chronos": lambda data: {"Chronos-2, zero-shot": rivals.chronos(data)},
 }

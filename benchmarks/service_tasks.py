@@ -112,6 +112,9 @@ VALIDATION = {
     "germany_price_2018": Task("germany_price", "2015-01", "2018-01", "DE"),
     "chicago_2017": Task("chicago_stations", "2014-01", "2017-01", "US", series=slice(2, None, 4)),
     "chicago_2015": Task("chicago_stations", "2014-01", "2015-01", "US", series=slice(1, None, 16)),
+    "chicago_2020_others": Task("chicago_stations", "2016-01", "2020-01", "US", series=slice(3, None, 8)),
+    "chicago_2021": Task("chicago_stations", "2018-01", "2020-11", "US", series=slice(1, None, 8)),
+    "favorita_2014": Task("favorita", "2013-01", "2014-01", "EC", series=slice(None, None, 8)),
     "us_airports_2020": Task("us_airports", "2019-01", "2020-01", "US"),
     "favorita_2015": Task("favorita", "2013-01", "2015-08", "EC"),
 }

@@ -156,6 +156,11 @@ class Timeline:
         """The first time of a period."""
         return self.calendar.start(period + self._first)
 
+    def month(self, period: int) -> int:
+        """The month in which a period starts, from 0 for January. Without dates, it is always 0."""
+        start = self.period_start(period)
+        return on_wall_clock(start, self.tz).month - 1 if isinstance(start, pd.Timestamp) else 0
+
 
 def normalise_period(period: Period) -> str | int | list[Time]:
     """Check `period` and return it in plain types, which Darts' safe loader accepts."""

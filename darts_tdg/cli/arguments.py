@@ -95,8 +95,9 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--base",
         metavar="CLASS",
-        help="a global Darts model, such as LightGBMModel (default: TiDEModel with calendar features)",
+        help="a global Darts model, such as LightGBMModel (default: TiDEModel and boosted trees)",
     )
+    model.add_argument("--holidays", metavar="PLACE", help="public holidays, such as US or AU-VIC")
     model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_accelerator(model)
     _add_group(parser, "if a message asks for it", SPELLING)

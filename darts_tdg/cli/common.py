@@ -30,7 +30,7 @@ def new_model(options: Namespace) -> TemporalPromptForecaster:
             raise ValueError(f"The `--base` {name!r} needs a library that is missing. {base.error_message}")
         if not isinstance(base, type):
             raise ValueError(f"Unknown `--base` {name!r}. {_EXPECTED} Other libraries' classes work from Python.")
-    settings = {"random_state": options.seed, "pl_trainer_kwargs": _hardware(options)}
+    settings = {"random_state": options.seed, "pl_trainer_kwargs": _hardware(options), "holidays": options.holidays}
     settings |= {"output_chunk_length": options.horizon} if options.horizon else {}
     try:
         return TemporalPromptForecaster(base, options.period, **settings)

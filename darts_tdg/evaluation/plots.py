@@ -6,10 +6,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from sklearn.metrics.pairwise import cosine_similarity
+
+from darts_tdg.plotting import titled, with_time_axis
 
 _STYLES: dict[str, dict[str, Any]] = {
     "actual": {"color": "black", "linewidth": 1.2},
@@ -27,7 +27,7 @@ def grid() -> tuple[Figure, list[Axes]]:
 
 def errors(by_period: pd.DataFrame, metric: str, ax: Axes | None) -> Axes:
     """Each row's error in each period, relative to the row "without_prompts"."""
-    ax = _axes(ax, "Error by period")
+    ax = titled(ax, "Error by period")
     ratios = by_period.div(by_period["without_prompts"], axis=0)
     ax.set_prop_cycle(color=_COLOURS)
     lines = [ax.plot(ratios[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in ratios]
@@ -39,24 +39,24 @@ def errors(by_period: pd.DataFrame, metric: str, ax: Axes | None) -> Axes:
     for text in legend.get_texts():
         text.set_parse_math(False)  # users name their own rows
     ax.set_ylabel(f"{metric.upper()} relative to without_prompts")
-    return _with_time_axis(ax, by_period.index)
+    return with_time_axis(ax, by_period.index)
 
 
 def forecasts(times: list[pd.Index], values: dict[str, np.ndarray], ax: Axes | None) -> Axes:
     """`values` hold a row for each forecast, whose steps are at the same row of `times`."""
-    ax = _axes(ax, "Last forecasts")
+    ax = titled(ax, "Last forecasts")
     for name, rows in values.items():
         for number, (steps, row) in enumerate(zip(times, rows, strict=True)):
             marker = "." if len(row) < 4 else None
             ax.plot(steps, row, label=None if number else name, marker=marker, **_STYLES[name])
     ax.legend(fontsize="small", ncols=3, frameon=False, loc="upper center")
     ax.margins(y=0.12)
-    return _with_time_axis(ax, times[0])
+    return with_time_axis(ax, times[0])
 
 
 def prompt_path(prompts: pd.DataFrame, first_scored: Any, ax: Axes | None) -> Axes:
     """The principal components of the prompts over time, with the start of the test marked."""
-    ax = _axes(ax, "Path of the forecast prompts")
+    ax = titled(ax, "Path of the forecast prompts")
     if not _moves(prompts, ax):
         return ax
     left, sizes, _ = np.linalg.svd(prompts - prompts.mean(), full_matrices=False)
@@ -66,12 +66,12 @@ def prompt_path(prompts: pd.DataFrame, first_scored: Any, ax: Axes | None) -> Ax
             ax.plot(prompts.index, left[:, direction] * sizes[direction], marker=".", label=label)
     ax.axvspan(first_scored, prompts.index[-1], color="0.92", zorder=0, label="scored periods")
     ax.legend(fontsize="small", frameon=False)
-    return _with_time_axis(ax, prompts.index)
+    return with_time_axis(ax, prompts.index)
 
 
 def prompt_similarity(prompts: pd.DataFrame, ax: Axes | None) -> Axes:
     """The cosine similarity between the prompts of every two periods."""
-    ax = _axes(ax, "Cosine similarity of the prompts")
+    ax = titled(ax, "Cosine similarity of the prompts")
     if not _moves(prompts, ax):
         return ax
     image = ax.imshow(cosine_similarity(prompts), vmin=-1, vmax=1, cmap="RdBu_r")
@@ -81,12 +81,6 @@ def prompt_similarity(prompts: pd.DataFrame, ax: Axes | None) -> Axes:
     ax.set_xticks(ticks, labels, rotation=30, ha="right")
     ax.set_yticks(ticks, labels)
     ax.grid(False)
-    return ax
-
-
-def _axes(ax: Axes | None, title: str) -> Axes:
-    ax = ax or plt.subplots(layout="constrained")[1]
-    ax.set_title(title, loc="left")
     return ax
 
 
@@ -101,15 +95,3 @@ def _moves(prompts: pd.DataFrame, ax: Axes) -> bool:
     ax.text(0.5, 0.5, "The prompt is the same in every period.", ha="center", transform=ax.transAxes)
     ax.set_axis_off()
     return False
-
-
-def _with_time_axis(ax: Axes, times: pd.Index) -> Axes:
-    if isinstance(times, pd.DatetimeIndex):
-        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))
-        formatter = ConciseDateFormatter(ax.xaxis.get_major_locator())
-        # Days name their own month: the corner would name that of the last tick.
-        formatter.formats[2], formatter.zero_formats[2], formatter.offset_formats[2] = "%d %b", "%d %b", ""
-        ax.xaxis.set_major_formatter(formatter)
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return ax

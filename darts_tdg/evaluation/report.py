@@ -74,6 +74,7 @@ def render(result: "Comparison", title: str | None, notes: Sequence[str]) -> str
             for name, component in shown
         ],
         prompt_path=_plot(result.plot_prompt_path) if plots.moves(result.prompts) else None,
+        contributions=None if result.model.contributions().empty else _plot(result.model.plot_contributions),
         notes=[*notes, *_skipped(result, names)],
         summary=[line.split(":", 1) for line in result.model.summary().splitlines()],
     )

@@ -93,7 +93,7 @@ class Comparison:
             series=plan.names, period=plan.origins["period"].map(starts), scored=scores.counts > 0
         )
         by_series = scores.by(plan.origins["series"]).rename(index=plan.panel.labels.__getitem__)
-        prompts = model.state.prompts
+        prompts = model.state.prompts or model.state.mixed
         vectors = np.zeros((len(periods), 1)) if prompts is None else prompts.vectors(periods)
         path = pd.DataFrame(vectors, index=starts).iloc[1:]  # nothing is forecast for the first period
         tables = (overall, scores.by(origins["period"]), by_series, origins)
@@ -169,9 +169,10 @@ class Comparison:
         return plots.prompt_similarity(self.prompts, ax)
 
     def plot(self) -> Figure:
-        """All four plots in one figure."""
+        """Four plots in one figure: errors, forecasts, the prompts' path, and their contributions or similarity."""
         figure, axes = plots.grid()
-        drawings = (self.plot_errors, self.plot_forecasts, self.plot_prompt_path, self.plot_prompt_similarity)
+        last = self.plot_prompt_similarity if self.model.contributions().empty else self.model.plot_contributions
+        drawings = (self.plot_errors, self.plot_forecasts, self.plot_prompt_path, last)
         for draw, ax in zip(drawings, axes, strict=True):
             draw(ax=ax)  # type: ignore[operator]
         return figure

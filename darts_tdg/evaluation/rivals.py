@@ -15,8 +15,7 @@ from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.bases.training import FitOptions, train_base
 from darts_tdg.forecasting.defaults import season_length, window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
-from darts_tdg.forecasting.panel.panel import ROLES, Panel
-from darts_tdg.forecasting.panel.windows import forward_fill
+from darts_tdg.forecasting.panel.panel import ROLES, Panel, forward_fill
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.forecasting.updating import take_in
 from darts_tdg.prompting.training import seeded
@@ -33,7 +32,7 @@ def base_from_scratch(model: TemporalPromptForecaster, panel: Panel) -> Temporal
 
     If `model` had a validation series, as many steps at the end of `panel` take its place.
     """
-    state, inputs = model.state, panel.arguments()
+    state, inputs = model.state, panel.only(model.state.base_roles).arguments()
     arguments = dict(state.fit_arguments)
     if held := arguments.pop("val_length"):
         arguments |= {f"val_{role}": group for role, group in inputs.items()}
@@ -45,10 +44,10 @@ def base_from_scratch(model: TemporalPromptForecaster, panel: Panel) -> Temporal
 
 def fine_tuned(model: TemporalPromptForecaster, state: ModelState, panel: Panel) -> ModelState:
     """`state`, with all weights of its base trained further on the new windows of `panel`, by `model`'s settings."""
-    state, windows, rows = take_in(replace(state, base=copy.deepcopy(state.base)), panel)
+    state, windows, rows = take_in(replace(state, base=copy.deepcopy(state.base)), panel.only(state.schema.columns))
     if windows is None or (network := state.base.network) is None or len(rows) == 0:
         return state
-    samples = WindowSource.of(windows, state.scaling, network.dtype).samples(rows)
+    samples = WindowSource.of(windows.only(state.base_roles), state.scaling, network.dtype).samples(rows)
     settings, options = network.base.optimizer_kwargs, FitOptions(FINE_TUNING_EPOCHS, model.batch_size)
     network.base.optimizer_kwargs = settings | {"lr": FINE_TUNING_RATE * settings.get("lr", 1e-3)}
     network.base.lr_scheduler_cls = None
@@ -131,8 +130,7 @@ def fits_once(model: Any) -> bool:
 
 def inputs_for(model: Any, panel: Panel) -> Panel:
     """`panel` without the covariates that `model` does not take."""
-    unused: Any = {role: None for role in ROLES[1:] if not getattr(model, f"supports_{role}")}
-    return replace(panel, **unused)
+    return panel.only([role for role in ROLES[1:] if getattr(model, f"supports_{role}")])
 
 
 def filled(panel: Panel) -> Panel:

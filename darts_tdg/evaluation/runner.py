@@ -143,7 +143,7 @@ class ComparisonRunner:
         """A function that adds a row's forecasts at some origins, from `model`'s state or one that follows from it."""
         plan, steps = self.plan, self.plan.shift + self.plan.horizon - model.output_chunk_shift
         options = replace(model.forecast_options(steps, 1 if model.likelihood is None else rivals.SAMPLES), median=True)
-        windows = model.state.windows(encode(model.state, rivals.inputs_for(model, plan.panel), steps), steps)
+        windows = model.state.windows(encode(model.state, plan.panel.only(model.state.schema.columns), steps), steps)
         rows = plan.rows(windows)
 
         def record(name: str, state: ModelState, origins: Any) -> None:

@@ -250,7 +250,7 @@ class DartsAdapter(TorchForecastingModel):
         if self.model is None or self.state.spec is not state.spec:
             self._template = state.spec.model()
         self.model, self.encoders, self.add_encoders = DartsModule(state), state.encoders, self._template.add_encoders
-        self.train_sample = _train_sample_from_shapes(state.sample_shapes, np.dtype(np.float32))
+        self.train_sample = _train_sample_from_shapes(state.input_shapes, np.dtype(np.float32))
         self.output_dim, self._fit_called = self.model.n_targets, True
         lone = dict(state.history.roles()) if state.history and len(state.names.labels) == 1 else {}
         kept = [lone[role][0] if role in lone else None for role in ROLES]
@@ -347,11 +347,21 @@ class DartsAdapter(TorchForecastingModel):
 
     # What Darts asks of a torch model.
 
-    supports_past_covariates = property(attrgetter("_template.supports_past_covariates"))
-    supports_future_covariates = property(attrgetter("_template.supports_future_covariates"))
+    supports_past_covariates = property(lambda self: self._takes("past_covariates"))
+    supports_future_covariates = property(lambda self: self._takes("future_covariates"))
     supports_static_covariates = property(attrgetter("_template.supports_static_covariates"))
     min_input_chunk_length = property(attrgetter("_template.min_input_chunk_length"))
-    extreme_lags = property(attrgetter("_template.extreme_lags"))
+
+    @property
+    def extreme_lags(self) -> tuple:
+        first, last, *_, shift = self._template.extreme_lags
+        past = (first, -1) if self.supports_past_covariates else (None, None)
+        return first, last, *past, *((first, last) if self.supports_future_covariates else (None, None)), shift
+
+    def _takes(self, role: str) -> bool:
+        """The head prompts read covariates that the base does not. Without its prompts, a model passes over those."""
+        fitted_with = getattr(self, "model", None) is not None and role in self.state.schema.columns
+        return getattr(self._template, f"supports_{role}") or self.config.method.name == "auto" or fitted_with
 
     def _extract_model_creation_params(self) -> dict[str, Any]:
         return self._model_params  # Darts would copy the caller's base, which fails or loses its weights

@@ -58,7 +58,7 @@ class DartsModule(PLForecastingModule):
     def __init__(self, state: ModelState, **kwargs: Any) -> None:
         shape = state.base.shape
         lengths = {"input_chunk_length": shape.look_back, "output_chunk_length": shape.horizon}
-        others = {"output_chunk_shift": shape.shift, "train_sample_shape": state.sample_shapes}
+        others = {"output_chunk_shift": shape.shift, "train_sample_shape": state.input_shapes}
         super().__init__(**lengths, **others, likelihood=state.base.likelihood, **kwargs)
         self.state, self.network = state, state.base.network
         self.eval()
@@ -81,6 +81,12 @@ class DartsModule(PLForecastingModule):
         times = input_batch.pred_time or [state.next_time]
         periods = np.resize([state.timeline.period_at(time) for time in times], size)
         origins = np.resize([time - state.base.shape.shift * state.schema.freq for time in times], size)
+        if state.context:  # of which these windows hold only the look-back
+            padding = [(0, 0), (state.context, 0), (0, 0)]
+            arrays["context"] = np.pad(arrays["past_target"], padding, constant_values=np.nan)[:, -state.context :]
+            steps = max(n, state.base.shape.horizon)
+            ahead = [generate_index(time, length=steps, freq=state.schema.freq).to_numpy() for time in times]
+            arrays["times"] = np.resize(ahead, (size, steps))
         names = np.full(size, next(iter(state.names.labels)) if len(state.names.labels) == 1 else Unnamed(0), object)
         parameters = self.predict_likelihood_parameters
         options = ForecastOptions(n, Hardware(like.device), size, parameters=parameters, roll_size=roll_size)

@@ -9,6 +9,7 @@ from darts import TimeSeries
 from darts.utils.data.torch_datasets.utils import FEATURE_FIELDS, TorchTrainingSample
 
 from darts_tdg import wording
+from darts_tdg.forecasting.auto import check_holidays, with_auto_prompts
 from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.bases.training import FitOptions
@@ -19,10 +20,11 @@ from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
-from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans, remembered
+from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans
 from darts_tdg.losses import LossTraits, loss_traits
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.training import Runner
+from darts_tdg.units import location_outputs
 
 MAX_PERIODS = 2000
 
@@ -46,7 +48,11 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     # Settle the defaults, and check the data.
     spec = config.spec_for(given)
     model, dtype = spec.model(), spec.dtype(runner.trainer_kwargs.get("precision"))
-    shape, schema = WindowShape.of(model), _checked_schema(spec, model, given)
+    shape = WindowShape.of(model)
+    loss = loss_traits(None if model.likelihood else spec.params.get("loss_fn"), shape.horizon)
+    has_heads = config.method.name == "auto" and loss.compares_values and any(location_outputs(model.likelihood))
+    schema = _checked_schema(spec, model, given, has_heads)
+    check_holidays(config.holidays, has_heads, shape, schema.freq)
     static, panel = bool(schema.static_covariates), long_enough(given.with_weights(), shape, "series")
 
     # Cut it into windows, and scale those.
@@ -54,14 +60,14 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     encoded = panel.encoded(encoders)
     timeline = Timeline(config.period_for(panel), panel.start, schema.freq, panel.start, panel.time_zone)
     windows = Windows.of(encoded, shape, timeline, static)
-    loss = loss_traits(None if model.likelihood else spec.params.get("loss_fn"), shape.horizon)
+    roles = [role for role in windows.values if role == "series" or not has_heads or _reads(spec, model, role)]
     scaling, missing = _fit_scaling(spec, model, loss, encoded, windows)
     candidates = windows.rows(options.stride, options.max_samples_per_ts)
     rows = _usable_rows("series", windows, candidates)
     first = int(windows.periods[windows.within_period(rows)].min())  # the period that gets the number 0
     timeline = replace(timeline, first_origin=timeline.period_start(first))
     rows, windows = rows[windows.periods[rows] >= first], replace(windows, periods=windows.periods - first)
-    source = WindowSource.of(windows, scaling, dtype)
+    source = WindowSource.of(windows.only(roles), scaling, dtype)
     data = source.training_data(rows, timeline.calendar.per_year)
     checks = None
     if validation is not None:
@@ -69,31 +75,33 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         validation = long_enough(validation.with_weights(), shape, "val_series")
         checked = Windows.of(validation.encoded(encoders), shape, timeline, static)
         held_out = _usable_rows("val_series", checked, checked.rows(options.stride))
-        checks = WindowSource.of(checked, scaling, dtype).windows, held_out
+        checks = WindowSource.of(checked.only(roles), scaling, dtype).windows, held_out
         data = replace(data, train=source.samples(rows), held_out=WindowSource(checks[0]).samples(held_out))
     check_period_count(data.n_periods)
     note_gaps(missing, len(candidates) - len(rows), len(candidates))
 
     # Train the base, and then the prompts.
-    sample_shapes = _sample_shapes(spec, schema, windows, rows[0])
-    training_set = TrainingSet(encoded, schema, sample_shapes, source.windows, rows, checks)
+    sample_shapes = _sample_shapes(spec, schema, source.windows, rows[0])
+    training_set = TrainingSet(
+        encoded.only(roles),
+        schema,
+        sample_shapes,
+        source.windows,
+        rows,
+        checks,
+    )
     trained = spec.train(training_set, options, runner, auto=config.method.name == "auto")
-    prompts, remark, network = None, None, trained.base.network
-    if network is not None and trained.base.takes_codes:
-        budget = network.backbone.budget_for(config.method.name, options.batch_size)
-        prompts, remark = config.method.fit(network, data, runner, budget)
-    if remark:
-        wording.note(remark)
 
     ends = [panel.end, validation and validation.end, spec.trained and spec.trained["cutoff"]]
     cutoff = max(end for end in ends if isinstance(end, type(panel.end)))
     periods, skipped = np.unique(data.by_period.periods).tolist(), len(candidates) - len(rows)
     val_length = 0 if validation is None else max(map(len, validation.series)) - shape.look_back
-    return ModelState(
+    state = ModelState(
         spec=spec,
         sample_shapes=sample_shapes,
         base=trained.base,
-        prompts=prompts,
+        prompts=None,
+        mixed=None,
         schema=schema,
         encoders=encoders,
         scaling=scaling,
@@ -101,10 +109,25 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         names=SeriesNames.of(given.series),
         seen={name: real_spans(series, shape.length) for name, series in zip(panel.names, panel.series, strict=True)},
         lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)) if loss.compares_values else None,
-        history=remembered(given, shape, len(given)),
+        history=None,
         fit_arguments=options.arguments() | {"val_length": val_length},
-        report=FitReport(cutoff, periods, len(rows), skipped, missing, trained.batches, remark, runner.seconds),
+        report=FitReport(cutoff, periods, len(rows), skipped, missing, trained.batches, None, runner.seconds),
     )
+
+    def with_network_prompts(state: ModelState) -> ModelState:
+        if (network := state.base.network) is None or not state.base.takes_codes:
+            return state
+        budget = network.backbone.budget_for(config.method.name, options.batch_size)
+        prompts, remark = config.method.fit(network, data, runner, budget)
+        if remark:
+            wording.note(remark)
+        return replace(state, prompts=prompts, report=replace(state.report, remark=remark))
+
+    if config.method.name == "auto":
+        state = with_auto_prompts(state, config, panel, windows, rows, trained, with_network_prompts, runner)
+    else:
+        state = with_network_prompts(state)
+    return state.remembering(given)
 
 
 def long_enough(panel: Panel, shape: WindowShape, role: str, required: bool = True) -> Panel:
@@ -146,7 +169,7 @@ def note_gaps(missing: dict[str, int], skipped: int, total: int) -> None:
         )
 
 
-def _checked_schema(spec: BaseSpec, model: Any, panel: Panel) -> Schema:
+def _checked_schema(spec: BaseSpec, model: Any, panel: Panel, has_heads: bool) -> Schema:
     if spec.trained is not None:
         static = spec.trained["sample_shapes"]["static_covariates"] is not None
     else:
@@ -155,10 +178,18 @@ def _checked_schema(spec: BaseSpec, model: Any, panel: Panel) -> Schema:
     for series in panel.series if static else ():
         model._verify_static_covariates(series.static_covariates)
     spec.check(model, panel)
-    model._verify_past_future_covariates(panel.past_covariates, panel.future_covariates)
+    if not has_heads:  # which read any covariates
+        model._verify_past_future_covariates(panel.past_covariates, panel.future_covariates)
     if spec.trained and spec.trained["schema"]:
         Schema(**spec.trained["schema"]).check(Panel(panel.names, panel.series))
     return Schema.of(panel, static)
+
+
+def _reads(spec: BaseSpec, model: Any, role: str) -> bool:
+    """Whether the base takes this kind of covariates and, if it came trained, was trained with them."""
+    return getattr(model, f"supports_{role}") and bool(
+        not spec.trained or spec.trained["sample_shapes"].get(role, True)
+    )
 
 
 def _fit_scaling(

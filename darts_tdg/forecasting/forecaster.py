@@ -11,8 +11,10 @@ import pytorch_lightning as pl
 from darts import TimeSeries
 from darts.models import TiDEModel
 from darts.utils.serialization import add_safe_globals
+from matplotlib.axes import Axes
 from sklearn.utils import check_random_state
 
+from darts_tdg import plotting
 from darts_tdg.checks import check_positive
 from darts_tdg.forecasting import fitting, saving, updating
 from darts_tdg.forecasting.adapter import DartsAdapter
@@ -29,34 +31,41 @@ from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.pieces import SeriesInput
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.models import PytorchForecastingModel
-from darts_tdg.periods import Period, normalise_period
+from darts_tdg.periods import Period, normalise_period, on_wall_clock
+from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.training import seeded
 from darts_tdg.serialization import Versioned, fields_of
 
 
 class TemporalPromptForecaster(Versioned, DartsAdapter):
-    """A frozen Darts model, steered by a small prompt that is forecast for each period.
+    """A frozen Darts model, steered by prompts that are forecast for each period.
 
     Parameters
     ----------
     base
         Any global Darts model, as a class, unfitted or fitted; a class of pytorch-forecasting or neuralforecast;
         or a network trained in pytorch-forecasting. One that is trained is frozen as it is. The object that you
-        pass never changes. By default, the recommended configuration: `TiDEModel` with calendar features, on the
-        CPU and with seed 0.
+        pass never changes. By default, the recommended configuration: `TiDEModel` with calendar features and a
+        Huber loss, beside boosted trees, on the CPU and with seed 0.
     period
         "day", "week", "month", "quarter" or "year"; a multiple such as "2 months"; a number of steps; or the
         times at which new periods start. By default a month, a quarter for weekly data, and a year for coarser data.
     method
-        "auto" forecasts a code of a few numbers for each period. "paper" is Algorithm 1 of *Prompting-based
-        Temporal Domain Generalization*. "none" trains the base alone.
+        "auto" mixes head prompts, calendar prompts and, under drift, codes inside the network. "paper" is Algorithm 1
+        of *Prompting-based Temporal Domain Generalization*. "none" trains the base alone.
     generic_prompt, temporal_prompt
-        Whether to use the prompt that all periods share, and the one that is forecast for each.
+        Whether to use the prompts that all periods share, and those that are forecast for each.
     sequential
         Whether the paper's generator trains on the periods in order, or on all at once.
     prompt_steps
-        The batches that each prompt stage trains on. By default, it follows the size of the data.
+        The batches that each stage of prompts inside the network trains on. By default, it follows the data's size.
+        With "auto", giving it also trains codes on data that shows no drift.
+    holidays
+        For the calendar prompts: a country such as "US", one with a subdivision such as "AU-VIC" or ("AU", "VIC"), a
+        list of dates, or a mapping from dates to names. Dates must cover the training data and all later forecasts.
+    trees
+        Whether the mix also gets boosted trees, which are trained once and frozen. By default, only without a `base`.
     **kwargs
         For a class or the default base, its constructor's arguments; those left out get defaults that suit the data.
         A model that is already built takes only `random_state` and `pl_trainer_kwargs`, which apply to every stage.
@@ -87,10 +96,15 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         temporal_prompt: bool = True,
         sequential: bool = True,
         prompt_steps: int | None = None,
+        holidays: Any = None,
+        trees: bool | None = None,
         **kwargs: Any,
     ) -> None:
         period = None if period is None else normalise_period(period)
         prompting = Method(method, generic_prompt, temporal_prompt, sequential, prompt_steps)
+        days_off = Holidays.of(holidays)
+        if (days_off or trees) and method != "auto":
+            raise ValueError(f"`{'trees' if trees else 'holidays'}` needs `method='auto'`, received {method!r}.")
         own = {name: value for name, value in self.model_params.items() if name not in kwargs}
         if recommended := base is None:
             trainer = kwargs.get("pl_trainer_kwargs") or {}
@@ -105,8 +119,11 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
                 "`method='auto'`, or for a torch network name the places with `darts_tdg.register_backbone`."
             )
         keywords = copy.deepcopy(spec.params if isinstance(base, type) else keywords)
-        params = own | {"base": None if recommended else base, "period": period} | keywords
-        super().__init__(ModelConfig(spec, period, prompting, recommended), params)
+        params = (
+            own | {"base": None if recommended else base, "period": period, "holidays": days_off.argument()} | keywords
+        )
+        trees = recommended and method == "auto" if trees is None else trees
+        super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees), params)
         self.table_options: dict[str, Any] | None = None
 
     def fit(
@@ -207,7 +224,8 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         """
         state = self.state.ablated(None)
         lowest, report = None if state.spec.trained else state.lowest, replace(state.report, remark=None)
-        return self.with_state(replace(state, lowest=lowest, report=report), method="none", sequential=True)
+        plain = {"method": "none", "sequential": True, "holidays": None, "trees": None}
+        return self.with_state(replace(state, lowest=lowest, report=report), **plain)
 
     def with_state(self, state: ModelState, **params: Any) -> Self:
         """Another model with this one's settings, and its own copy of `state`.
@@ -244,8 +262,36 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         return self._template.to_series(frame, time)
 
     def summary(self) -> str:
-        """Which prompts are in use and why, the parameter counts, the data cutoff, and what was skipped."""
+        """What each kind of prompt contributes, the parameter counts, the data cutoff, and what was skipped."""
         return self.state.summary()
+
+    def contributions(self) -> pd.DataFrame:
+        """How each kind of prompt changed the base's squared error, in forecasts made before their labels were learned.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each of the latest 60 periods, and a column for each kind. A figure is a share of the base's
+            error, and a gain is negative. Rows add up to the whole change. Only `method="auto"` has any.
+        """
+        mixed, timeline = self.state.mixed, self.state.timeline
+        if mixed is None:
+            return pd.DataFrame()
+        table = mixed.contributions().query("error > 0")
+        starts = [on_wall_clock(timeline.period_start(period), timeline.tz) for period in table.index.tolist()]
+        return (0 - table.drop(columns="error")).div(table["error"], axis=0).set_axis(starts)
+
+    def plot_contributions(self, ax: Axes | None = None) -> Axes:
+        """Plot `contributions()`.
+
+        Parameters
+        ----------
+        ax
+            Where to draw. By default, in a new figure.
+        """
+        if (table := self.contributions()).empty:
+            raise ValueError("There is nothing to plot until `method='auto'` has been tried on a later period.")
+        return plotting.contributions(table, ax)
 
     @property
     def report_(self) -> FitReport:
@@ -314,6 +360,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         config, spec = self.config, self.config.spec
         period = config.period or default_period(state.schema.freq)
         settings = {"base": (spec.model_class, spec.trained is None), "period": period, "method": config.method}
+        settings |= {"holidays": config.holidays, "trees": config.trees}
         free = (*self._ckpt_skipped_params, *spec.run_settings(self._template))
         return settings | {name: value for name, value in spec.params.items() if name not in free}
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from darts_tdg.forecasting.panel.names import SeriesNames, label_digest
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.saving import unpack_series
@@ -50,11 +52,19 @@ def _from_version_2(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_3(saved: dict[str, Any]) -> dict[str, Any]:
-    """Its base is always a network, whose weights lie among the rest of the state."""
+    """Its base is always a network, and its default method has codes alone, which a `standing` turns on and off.
+
+    They get a mix that starts from that choice.
+    """
     if saved["state"] is None:
         return saved
-    state = dict(saved["state"])
+    state, prompts = saved["state"] | {"mixed": None}, saved["state"]["prompts"]
     state["base"] = {name: state.pop(name) for name in ("double", "weights")}
+    if prompts and prompts["method"] == "auto":
+        prior = np.array([prompts["config"]["standing"] >= 0], float)
+        mix = {"kinds": ["codes"], "prior": prior, "sums": np.zeros((2, 2)), "evidence": 0.0}
+        sampling = {"evidence": 1 / (state["base_params"].get("output_chunk_length") or 1), "usual_error": 1.0}
+        state["mixed"] = {"mix": mix, "sampling": sampling, "holidays": None, "issued": {}}
     return saved | {"state": state}
 
 

@@ -1,4 +1,4 @@
-"""Forecasts from a model's state, as arrays: fill, scale, attach each window's prompt, call the base, scale back."""
+"""Forecasts from a model's state, as arrays: which windows can be forecast, their batches, and the floor at zero."""
 
 from dataclasses import replace
 
@@ -12,9 +12,10 @@ from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
+from darts_tdg.forecasting.serving import served
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.forecasting.updating import has_units
-from darts_tdg.units import gives_values, restore_parameters
+from darts_tdg.units import gives_values
 
 
 def encode(state: ModelState, panel: Panel, steps: int, every_origin: bool = True) -> Panel:
@@ -55,7 +56,7 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
         for start in tqdm(starts, "Forecasting", disable=not options.verbose or len(starts) < 2):
             own = rows[chosen := ready[start : start + options.batch_size]]
             lowest = windows.lowest[own - base.shape.shift - 1]
-            values = forecast_batch(state, windows.batch(own, options.steps), lowest, options)
+            values = forecast_batch(state, windows.batch(own, options.steps, state.context), lowest, options)
             forecasts[chosen] = np.moveaxis(np.median(values, axis=0)[None] if options.median else values, 0, -1)
     return forecasts
 
@@ -67,18 +68,7 @@ def forecast_batch(state: ModelState, batch: WindowBatch, lowest: np.ndarray, op
     crossed it, there or in any data that the model has seen, is not forecast below zero.
     """
     base = state.base
-    scaled, units = batch.scaled(state.scaling, keep_padding=base.shape.min_look_back < base.shape.look_back)
-    values = base.forecast(scaled, state.prompt(batch.period), options)
-    if not np.isfinite(values).all():
-        names = wording.names(dict.fromkeys(batch.series[~np.isfinite(values).all(axis=(0, 2, 3))]))
-        raise FloatingPointError(
-            f"The base returned NaN or infinity for the series {names}. Its inputs are probably far larger than those "
-            "it was trained on."
-        )
-    if options.parameters:
-        values = restore_parameters(base.likelihood, values[0], units.shift, units.scale)[None]
-    else:
-        values = units.undo(values)
+    values = served(state, batch, options)
     if state.lowest is None or (options.parameters and not gives_values(base.likelihood)):
         return values
     seen = np.array([state.lowest.get(name, own) for name, own in zip(batch.series, lowest, strict=True)])

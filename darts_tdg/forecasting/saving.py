@@ -22,6 +22,7 @@ from darts_tdg.forecasting.panel.names import SeriesNames
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.methods import unpack_prompts
@@ -39,6 +40,7 @@ def pack_state(state: ModelState) -> dict[str, Any]:
         "base_params": {name: value for name, value in state.spec.params.items() if name != "pl_trainer_kwargs"},
         "base": state.spec.pack(state.base),
         "prompts": state.prompts and state.prompts.pack(),
+        "mixed": state.mixed and state.mixed.pack(),
         "history": history and {"names": history.names} | {k: list(map(_pack_series, v)) for k, v in history.roles()},
         "report": asdict(state.report),
         **{name: getattr(state, name) for name in _AS_THEY_ARE},
@@ -56,6 +58,7 @@ def unpack_state(saved: dict[str, Any], spec: BaseSpec) -> ModelState:
         spec=spec,
         base=base,
         prompts=None if base.network is None else unpack_prompts(saved["prompts"], base.network.dtype),
+        mixed=saved["mixed"] and MixedPrompts.unpack(saved["mixed"]),
         history=history and Panel(history["names"], **groups),
         report=FitReport(**saved["report"]),
         **{name: saved[name] for name in _AS_THEY_ARE},

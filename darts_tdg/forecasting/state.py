@@ -12,17 +12,20 @@ from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.defaults import calendar_features, default_period
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.panel.names import Name, SeriesNames
-from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
+from darts_tdg.forecasting.prompts.mixed import CALENDAR, SEASONAL, TEMPORAL, MixedPrompts
 from darts_tdg.periods import Period, Time, Timeline, on_wall_clock
+from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.methods import Method
 from darts_tdg.prompting.prompts import Ablation, Prompts
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt
 
 Spans: TypeAlias = list[tuple[Time, Time]]
 
+HUBER_DELTA = 0.3  # of the recommended base, in standard deviations
 OWN_SCALING_WINDOWS = 10  # worth of values, before a new series gets a scaling of its own
 
 
@@ -34,6 +37,8 @@ class ModelConfig:
     period: Period | None
     method: Method
     recommended: bool
+    holidays: Holidays
+    trees: bool
 
     def period_for(self, panel: Panel) -> Period:
         """The period that was given, or else the one that suits the frequency."""
@@ -43,7 +48,8 @@ class ModelConfig:
         """The base with every default filled in, to suit the frequency and length of the training data."""
         freq, spec = panel.series[0].freq, self.spec
         if self.recommended:
-            spec = replace(spec, params=calendar_features(freq, panel.time_zone) | spec.params)
+            robust = {} if spec.params.get("likelihood") else {"loss_fn": torch.nn.HuberLoss(delta=HUBER_DELTA)}
+            spec = replace(spec, params=robust | calendar_features(freq, panel.time_zone) | spec.params)
         return spec.configured(freq, int(np.median([len(series) for series in panel.series])))
 
 
@@ -56,7 +62,9 @@ class ModelState:
     spec, sample_shapes
         How the base is built: its arguments with all defaults filled in, and Darts' sizes of its inputs.
     base, prompts
-        The frozen model, and the state of its prompts if it has any.
+        The frozen model, and the prompts inside its network if it has any.
+    mixed
+        For the default method, the other prompts and the mix that weighs them all.
     schema, encoders, scaling, timeline
         What the data must look like, and how it becomes windows.
     names
@@ -77,6 +85,7 @@ class ModelState:
     sample_shapes: dict[str, Any]
     base: Base
     prompts: Prompts | None
+    mixed: MixedPrompts | None
     schema: Schema
     encoders: Any
     scaling: Scaling
@@ -93,17 +102,61 @@ class ModelState:
         """The first time after all the data that the model has seen."""
         return self.report.cutoff + self.schema.freq
 
+    @property
+    def base_roles(self) -> list[str]:
+        """The inputs that the base reads. Any other covariates reach the head prompts alone."""
+        return [role for role in ROLES if role == "series" or self.sample_shapes.get(role)]
+
+    @property
+    def input_shapes(self) -> dict[str, Any]:
+        """Like `sample_shapes`, with those other covariates."""
+        shapes, (look_back, _, horizon, _) = dict(self.sample_shapes), vars(self.base.shape).values()
+        for role in self.schema.columns.keys() & set(ROLES) - set(self.base_roles):
+            shapes[role] = (horizon if role == "future_covariates" else look_back, len(self.schema.columns[role][0]))
+        if future := shapes.get("future_covariates"):
+            shapes["historic_future_covariates"] = (look_back, future[-1])
+        return shapes
+
+    @property
+    def forecasts_values(self) -> bool:
+        """Whether a forecast is in the units of the target, and not its logit or its logarithm."""
+        return self.base.likelihood is not None or any(self.base.locations)
+
+    @property
+    def context(self) -> int:
+        """How many steps of the target the prompts read."""
+        return self.mixed.layout.context if self.mixed and self.mixed.layout else 0
+
+    @property
+    def memory(self) -> int:
+        """How many steps before its new labels an update reads."""
+        return max(self.mixed.layout.memory if self.mixed and self.mixed.layout else 0, self.base.shape.length)
+
     def prompt(self, periods: np.ndarray) -> Prompt:
-        """The prompt that is forecast for each of `periods`."""
+        """The prompt inside the network that is forecast for each of `periods`."""
         return NO_PROMPT if self.prompts is None else self.prompts(torch.tensor(periods))
 
-    def windows(self, encoded: Panel, steps: int = 0) -> Windows:
-        """The windows of a panel that has the encoders' columns: for forecasts of `steps`, or else for training."""
-        return Windows.of(encoded, self.base.shape, self.timeline, bool(self.schema.static_covariates), steps)
+    def windows(self, encoded: Panel, steps: int = 0, earlier: Panel | None = None) -> Windows:
+        """The windows of a panel that has the encoders' columns: for forecasts of `steps`, or else for training.
+
+        What the prompts read before the start of a series comes from `earlier`, by default the history.
+        """
+        windows = Windows.of(encoded, self.base.shape, self.timeline, bool(self.schema.static_covariates), steps)
+        if self.context and (earlier := earlier or self.history):
+            return replace(windows, earlier=earlier.leading_to(encoded, self.context))
+        return windows
 
     def ablated(self, keep: Ablation | None) -> Self:
         """The same model with a part of its prompts or, for None, without them."""
-        return replace(self, prompts=self.prompts.ablated(keep) if self.prompts and keep else None)
+        if keep is None:
+            return replace(self, prompts=None, mixed=None)
+        mixed = self.mixed and self.mixed.without(TEMPORAL if keep == "generic" else (SEASONAL, CALENDAR))
+        return replace(self, prompts=self.prompts and self.prompts.ablated(keep), mixed=mixed)
+
+    def remembering(self, panel: Panel) -> Self:
+        """With `panel` as its history: a lone series whole, as in Darts, and of many enough to earn a scaling."""
+        steps = max((OWN_SCALING_WINDOWS + 1) * self.base.shape.length, self.memory)
+        return replace(self, history=panel.latest(len(panel.series[0]) if len(self.names.labels) == 1 else steps))
 
     def summary(self) -> str:
         """The model in words, one line for each part."""
@@ -111,17 +164,16 @@ class ModelState:
         trained = f"trained on {report.base_steps:,} batches" if report.base_steps else "fitted on this data"
         origin = "frozen as it was given" if self.spec.is_frozen else trained
         first, cutoff = (on_wall_clock(time, tz) for time in (self.timeline.period_start(0), report.cutoff))
-        blend, names = self.prompt(np.array([report.periods])).shortcut, list(self.names.labels)
-        share = 0 if blend is None else float(blend[0, -1])
+        names = list(self.names.labels)
         in_base = "" if size is None else f"{size:,} in the base, "
         saved = self.prompts.pack()["weights"].values() if self.prompts else ()
-        in_prompts = sum(weights.size for weights in saved if weights.dtype != bool)
+        in_prompts = sum(weights.size for weights in saved if weights.dtype != bool) + (
+            self.mixed.size if self.mixed else 0
+        )
         lines = {
             "Base": f"{self.spec.name}, {shape.look_back} steps in and {shape.horizon} out, {origin}",
-            "Prompts": "none" if self.prompts is None else self.prompts.describe(),
-            "Linear blend": share
-            and f"{share:.0%} of the forecast comes from a regression on the look-back, which is part of the generic "
-            "prompt",
+            "Prompts": self.mixed.describe() if self.mixed else self.prompts.describe() if self.prompts else "none",
+            "Codes": self.mixed and self.prompts and self.prompts.describe(),
             "Remark": report.remark,
             "Parameters": f"{in_base}{in_prompts:,} in the prompts",
             "Series": names != [0] and wording.names(names, 6),
@@ -132,8 +184,3 @@ class ModelState:
             "Seconds": ", ".join(f"{stage.lower()} {time:.1f}" for stage, time in report.seconds.items()) or "none",
         }
         return "\n".join(f"{name + ':':<16}{text}" for name, text in lines.items() if text)
-
-
-def remembered(panel: Panel, shape: WindowShape, known: int) -> Panel:
-    """What a model with `known` series keeps: a lone one whole, as in Darts, and of many enough to earn a scaling."""
-    return panel.latest(len(panel.series[0]) if known == 1 else (OWN_SCALING_WINDOWS + 1) * shape.length)

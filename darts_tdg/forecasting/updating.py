@@ -7,13 +7,14 @@ import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg import wording
+from darts_tdg.forecasting import learning
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.fitting import check_period_count, long_enough, note_gaps, real_spans
 from darts_tdg.forecasting.panel.names import Name, Unnamed
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.windows import Windows
-from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans, remembered
+from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans
 from darts_tdg.prompting.training import Runner, seeded
 
 # Tiny values are no outage once they fill a look-back, or are this many and span this long.
@@ -35,17 +36,20 @@ def update(state: ModelState, given: Panel, runner: Runner) -> ModelState:
     state, windows, rows = take_in(state, given)
     if windows is None:
         return state
-    prompts, network = state.prompts, state.base.network
     with runner.timed("Last update"), seeded(0):
-        if prompts is not None and network is not None:
-            samples = WindowSource.of(windows, state.scaling, network.dtype).by_period(rows)
-            prompts = prompts.updated(network, network.backbone.budget.for_update(samples), runner)
+        if state.prompts is not None and (network := state.base.network) is not None:
+            samples = WindowSource.of(windows.only(state.base_roles), state.scaling, network.dtype).by_period(rows)
+            state = replace(
+                state, prompts=state.prompts.updated(network, network.backbone.budget.for_update(samples), runner)
+            )
+        if state.mixed is not None:
+            state = replace(state, mixed=learning.updated(state.mixed, state, windows, rows, runner))
     seconds = state.report.seconds | {"Last update": runner.seconds["Last update"]}
-    return replace(state, prompts=prompts, report=replace(state.report, seconds=seconds))
+    return replace(state, report=replace(state.report, seconds=seconds))
 
 
 def take_in(state: ModelState, given: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
-    """Check new data and record it, without learning from it yet.
+    """Check new data and record it, without learning from its windows yet.
 
     Returns
     -------
@@ -66,7 +70,7 @@ def take_in(state: ModelState, given: Panel) -> tuple[ModelState, Windows | None
         wording.note(f"Took in {wording.count(revised, 'late or revised value')}, which the next forecast may read.")
     lowest = state.lowest and state.lowest | _lowest(state.lowest, panel)
     everything = panel if history is None else history.replacing(panel)
-    state = replace(state, names=names, lowest=lowest, history=remembered(everything, shape, len(names.labels)))
+    state = replace(state, names=names, lowest=lowest).remembering(everything)
     panel = long_enough(panel, shape, "series", required=history is None)
     return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel)
 
@@ -93,7 +97,7 @@ def has_units(state: ModelState, panel: Panel, position: int, values: np.ndarray
 
 def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
     shape, seen, report = state.base.shape, dict(state.seen), state.report
-    positions, stretches, unseen = [], [], []
+    positions, stretches, unseen, longer, firsts = [], [], [], [], []
     for position, (name, series) in enumerate(zip(panel.names, panel.series, strict=True)):
         outside = _outside(series, seen.get(name, []))
         if not (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any():
@@ -107,10 +111,13 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         positions.append(position)
         stretches.append(series[stretch])
         unseen.append(outside[stretch])
+        longer.append(series[max(first - state.memory, 0) : last + state.memory])
+        firsts.append(min(first, state.memory))
         seen[name] = _merged(seen.get(name, []) + real_spans(stretches[-1], shape.length))
     if not positions:
         return state, None, np.zeros(0, np.int64)
-    windows = state.windows(replace(panel.take(positions), series=stretches).encoded(state.encoders))
+    around = replace(panel.take(positions), series=longer)
+    windows = state.windows(replace(around, series=stretches).encoded(state.encoders), earlier=around)
     outside, candidates = np.concatenate(unseen), windows.rows()
     candidates = candidates[windows.label_count(outside & windows.observed["series"].any(axis=1), candidates) > 0]
     rows = candidates[windows.usable(candidates) & (windows.periods[candidates] >= 0)]
@@ -126,7 +133,8 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         skipped_windows=report.skipped_windows + len(candidates) - len(rows),
         missing={role: count + missing[role] for role, count in report.missing.items()},
     )
-    return replace(state, seen=seen, report=report), windows, rows
+    mixed = state.mixed and learning.with_days(state.mixed, state, around, firsts)
+    return replace(state, seen=seen, report=report, mixed=mixed), windows, rows
 
 
 def _with_new_series(state: ModelState, panel: Panel) -> Scaling:

@@ -1,4 +1,4 @@
-"""The default method: fit a basis and a smooth path of codes, then learn to forecast the codes."""
+"""Fitting the codes of the default method: a basis, and a smooth path of codes along it."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,7 @@ from darts_tdg.prompting.data import Budget, TrainingData
 from darts_tdg.prompting.prompts import Promptable
 from darts_tdg.prompting.quadratic import QuadraticStats
 from darts_tdg.prompting.sites import NO_PROMPT
-from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Runner
+from darts_tdg.prompting.training import Runner
 
 CODE_SIZE = 6
 PROMPT_RATE = 0.012
@@ -31,26 +31,22 @@ def fit_code_prompts(
     network: Promptable, data: TrainingData, runner: Runner, budget: Budget, generic: bool, temporal: bool
 ) -> CodePrompts:
     """Learn the `generic` prompt and the `temporal` ones, where asked, for a trained and frozen network."""
-    every_window, data, like = data.train, data.thinned(budget.samples), next(network.parameters())
+    data, like = data.thinned(budget.samples), next(network.parameters())
     with runner.holding(network):
         unit = network.loss_unit(network.mean_loss(data.train.thinned(UNIT_SAMPLES), lambda _: NO_PROMPT))
     sizes, code_size = (network.sites.modulation_size, network.shortcut_size), CODE_SIZE if temporal else 0
     shared = like.new_zeros(sum(sizes)) if generic else None
-    if shared is not None:
-        with runner.step("Linear blend"), runner.holding(network):
-            shared[sizes[0] :] = network.initial_shortcut(every_window, data.held_out.thinned(MAX_VALIDATION_SAMPLES))
     basis, stats = like.new_zeros(code_size, sum(sizes)), QuadraticStats.empty(1, code_size)
     prompts = CodePrompts(sizes, shared, basis, stats, data.per_year, unit, anchored=network.damping > 0)
     prompts, path = _learn_path(prompts, network, data, runner, budget)
-    with runner.holding(network):
-        if temporal:
-            # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
-            limit = max(MEASURED_SAMPLES // data.n_periods, MIN_SAMPLES_PER_PERIOD)
-            with runner.timed("Period codes"):
-                periods = runner.progress("Period codes", data.by_period.split())
-                found = (prompts.measure(network, own, path[own.periods[0]], unit, limit) for own in periods)
-                prompts = replace(prompts, stats=sum(found, stats))
-        return prompts.tested(network, data.held_out)[0] if data.held_out else prompts
+    if not temporal:
+        return prompts
+    # The path is smoothed over both sides of a period. What is forecast from must rest on that period alone.
+    limit = max(MEASURED_SAMPLES // data.n_periods, MIN_SAMPLES_PER_PERIOD)
+    with runner.holding(network), runner.timed("Period codes"):
+        periods = runner.progress("Period codes", data.by_period.split())
+        found = (prompts.measure(network, own, path[own.periods[0]], unit, limit) for own in periods)
+        return replace(prompts, stats=sum(found, stats))
 
 
 def _learn_path(
@@ -61,7 +57,7 @@ def _learn_path(
     tensors = {"generic": initial.generic, "basis": initial.basis}
     trained: dict[str, Any] = {name: nn.Parameter(one.clone()) for name, one in tensors.items() if one is not None}
     prompts = replace(initial, **trained)
-    generic, start = (codes.new_zeros(()) if one.generic is None else one.generic for one in (prompts, initial))
+    generic = codes.new_zeros(()) if prompts.generic is None else prompts.generic
 
     def centred() -> Tensor:
         return codes - codes.mean(dim=0)  # so that the generic prompt is the average period's
@@ -70,7 +66,7 @@ def _learn_path(
         path = centred()
         loss = network.loss(batch, prompts.with_codes(path[batch.period])) / prompts.unit
         on_path = CODE_PENALTY * path.square().sum() + BEND_PENALTY * path.diff(n=2, dim=0).square().sum()
-        on_generic = budget.caution * GENERIC_PENALTY * (generic - start.to(generic)).square().sum()
+        on_generic = budget.caution * GENERIC_PENALTY * generic.square().sum()
         # Codes and basis trade size, so their product feels the square root of this factor.
         on_basis = budget.caution**2 * BASIS_PENALTY * prompts.basis.square().sum()
         return loss + on_path / len(path) + on_basis + on_generic

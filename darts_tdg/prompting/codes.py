@@ -12,7 +12,7 @@ from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS, Ablation, Promptable, Prompts
 from darts_tdg.prompting.quadratic import QuadraticStats, measure, measure_by_descent
 from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path
-from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.training import NOT_FINITE, Runner
 from darts_tdg.serialization import fields_of
 
@@ -20,10 +20,6 @@ CODE_PENALTY = 0.01
 YEARS_AHEAD = 10  # or as many months where there are no years; the code is zero after that
 SAMPLES_PER_UPDATED_PERIOD = 256
 MAX_CHECKED_SAMPLES = 2048
-# One test moves the standing by at most this share of the loss, so that a faulty reading cannot settle it.
-MAX_TEST_EFFECT = 0.05
-TEST_NOISE = 0.015  # a smaller loss to the bare network says nothing about the next period
-STANDING_HALF_LIFE = 3  # periods
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +34,6 @@ class CodePrompts(Prompts):
         Each period's loss as a function of its code.
     unit
         The loss that counts as 100%.
-    standing
-        A fading sum of how the prompts have done against the bare network, on samples that they were not fitted
-        on. While it is negative, no prompt is served.
-    last_test
-        The share of the loss that they saved in the latest of those tests, and its number of samples.
     anchored
         Whether codes are found by descent from their forecast, as a network with `damping` needs.
     fixed_weights
@@ -55,8 +46,6 @@ class CodePrompts(Prompts):
     stats: QuadraticStats
     per_year: int | None
     unit: float
-    standing: float = 0.0
-    last_test: tuple[float, int] | None = None
     anchored: bool = False
     fixed_weights: np.ndarray | None = None
 
@@ -79,9 +68,6 @@ class CodePrompts(Prompts):
         return np.concatenate([path, np.zeros_like(path[:1])])
 
     def __call__(self, periods: Tensor) -> Prompt:
-        return NO_PROMPT if self.standing < 0 else self._forecast(periods)
-
-    def _forecast(self, periods: Tensor) -> Prompt:
         codes = torch.from_numpy(self._path_at(periods.cpu().numpy()))
         return self.with_codes(codes.to(periods.device, self.basis.dtype))
 
@@ -102,20 +88,10 @@ class CodePrompts(Prompts):
             return measure_by_descent(network, own, self.with_codes, start, unit, limit, CODE_PENALTY)
         return measure(network, own, self.with_codes, start, unit, limit)
 
-    def tested(self, network: Promptable, unseen: Samples) -> tuple[Self, float]:
-        """The state after trying the forecast prompts on samples that they were not fitted on, and their loss there."""
-        chosen = unseen.thinned(MAX_CHECKED_SAMPLES)
-        bare, prompted = (network.mean_loss(chosen, prompt) for prompt in (lambda _: NO_PROMPT, self._forecast))
-        if not np.isfinite([bare, prompted]).all():
-            raise FloatingPointError(NOT_FINITE)
-        saved = (bare - prompted) / network.loss_unit(bare)
-        periods = unseen.represented / (self.stats.typical_count or unseen.represented)
-        effect = periods * np.clip(saved + TEST_NOISE, -MAX_TEST_EFFECT, MAX_TEST_EFFECT)
-        standing = float(self.standing * 0.5 ** (periods / STANDING_HALF_LIFE) + effect)
-        return replace(self, standing=standing, last_test=(saved, len(unseen))), prompted
-
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Two Gauss-Newton steps from each new period's forecast code. The basis stays as it is."""
+        if not len(self.basis):
+            return self
         state = self
         with runner.holding(network):
             for own in runner.progress("New periods", samples.split()):
@@ -124,9 +100,9 @@ class CodePrompts(Prompts):
         return state
 
     def _with_period(self, network: Promptable, own: Samples) -> Self:
-        tested, loss = self.tested(network, own)
-        if not len(self.basis):
-            return tested
+        loss = network.mean_loss(own.thinned(MAX_CHECKED_SAMPLES), self)
+        if not np.isfinite(loss):
+            raise FloatingPointError(NOT_FINITE)
         # A period with outliers has a large loss, and must not outweigh the others for it.
         unit, period = max(self.unit, network.loss_unit(loss)), own.periods[0]
         begun = self.anchored and period < len(self.stats) and self.stats.count[period]
@@ -134,15 +110,13 @@ class CodePrompts(Prompts):
         for _ in range(2):
             stats = self.stats + self.measure(network, own, code, unit, SAMPLES_PER_UPDATED_PERIOD)
             code = stats.codes(CODE_PENALTY, self.anchored)[period]
-        return replace(tested, stats=stats)
+        return replace(self, stats=stats)
 
     def ablated(self, keep: Ablation) -> Self:
-        if keep == "forecast":
-            return replace(self, standing=0.0, last_test=None)
-        return replace(self, standing=0.0, fixed_weights=np.eye(len(RULES))[0] * (keep == "last"))
+        return replace(self, fixed_weights=np.eye(len(RULES))[0] * (keep == "last"))
 
     def pack(self) -> dict[str, Any]:
-        config = {name: getattr(self, name) for name in ("sizes", "per_year", "unit", "standing", "last_test")}
+        config = {name: getattr(self, name) for name in ("sizes", "per_year", "unit")}
         config |= {"code_size": len(self.basis), "generic": self.generic is not None, "anchored": self.anchored}
         tensors = {"generic": self.generic, "basis": self.basis}
         weights = {name: tensor.numpy().copy() for name, tensor in tensors.items() if tensor is not None}
@@ -151,7 +125,7 @@ class CodePrompts(Prompts):
     @classmethod
     def unpack(cls, config: dict[str, Any], weights: dict[str, np.ndarray], dtype: torch.dtype) -> Self:
         tensors: dict[str, Any] = {name: torch.tensor(array, dtype=dtype) for name, array in weights.items()}
-        kept = {name: value for name, value in config.items() if name not in ("code_size", "generic", "evidence")}
+        kept = {name: config[name] for name in ("sizes", "per_year", "unit", "anchored") if name in config}
         stats = QuadraticStats(**config["evidence"])
         return cls(generic=tensors.get("generic"), basis=tensors["basis"], stats=stats, **kept)
 
@@ -159,15 +133,6 @@ class CodePrompts(Prompts):
         return self._path_at(periods) @ self.basis.double().numpy()
 
     def describe(self) -> str:
-        test = ""
-        if self.last_test:
-            saved, count = self.last_test
-            test = (
-                f"; in the latest test, on {count:,} windows that they were not fitted on, prompts "
-                f"{'lowered' if saved > 0 else 'raised'} the loss by {abs(saved):.1%}"
-            )
-        if self.standing < 0:
-            return f"none, because the base alone has done better of late{test}"
         parts = ["the generic prompt"] if self.generic is not None else []
         if len(self.basis):
             blend = [f"{w:.2f} x {rule}" for w, rule in zip(self.weights, RULES, strict=True) if w >= 0.005]
@@ -175,4 +140,4 @@ class CodePrompts(Prompts):
                 f"a code for each period, forecast as {' + '.join(blend) or 'zero'}, which did best in a replay of "
                 f"{np.count_nonzero(self.stats.count)} periods"
             )
-        return " and ".join(parts) + test
+        return " and ".join(parts)

@@ -15,7 +15,7 @@ from darts_tdg.prompting.sites import Prompt, Sites
 from darts_tdg.prompting.training import Runner
 
 MIN_PERIODS = 3  # with data, before a prompt can be forecast
-Ablation = Literal["generic", "last", "forecast"]
+Ablation = Literal["generic", "last"]
 
 
 class Promptable(nn.Module, ABC):
@@ -42,10 +42,6 @@ class Promptable(nn.Module, ABC):
     @abstractmethod
     def score(self, outputs: Tensor, batch: Any) -> Tensor:
         """The mean task loss of `outputs`."""
-
-    @abstractmethod
-    def initial_shortcut(self, train: Samples, held_out: Samples) -> Tensor:
-        """The shortcut's weights from which the generic prompt starts."""
 
     def remembering(self) -> AbstractContextManager:
         """A context in which the frozen network may keep what no modulation changes, for the same samples later."""
@@ -83,7 +79,7 @@ class Prompts(ABC):
 
     @abstractmethod
     def ablated(self, keep: Ablation) -> Self:
-        """A variant that always serves the same prompt, the one fitted on the period before, or the forecast one."""
+        """A variant that always serves the same prompt, or else the one that was fitted on the period before."""
 
     @abstractmethod
     def vectors(self, periods: np.ndarray) -> np.ndarray:

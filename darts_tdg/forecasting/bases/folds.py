@@ -12,7 +12,9 @@ BLOCKS = 23  # no multiple of FOLDS, so that on whole years a fold does not get 
 MIN_BLOCK = 4  # horizons, since one is lost at each edge
 
 
-def folds(windows: Windows, rows: np.ndarray, cutoff: Time | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def folds(
+    windows: Windows, rows: np.ndarray, cutoff: Time | None, count: int = FOLDS
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Deal blocks of time out to a few folds in turn.
 
     Parameters
@@ -21,6 +23,8 @@ def folds(windows: Windows, rows: np.ndarray, cutoff: Time | None) -> Iterator[t
         The training windows.
     cutoff
         If it is given, the windows that start to forecast after this time are in no fold.
+    count
+        How many folds.
 
     Yields
     ------
@@ -33,8 +37,8 @@ def folds(windows: Windows, rows: np.ndarray, cutoff: Time | None) -> Iterator[t
         return
     steps, horizon = ranks[chosen] - ranks[chosen].min(), windows.shape.horizon
     span = steps.max() + 1
-    block = min(max(span / BLOCKS, MIN_BLOCK * horizon), span / FOLDS)
-    numbers = steps // block % FOLDS
+    block = min(max(span / BLOCKS, MIN_BLOCK * horizon), span / count)
+    numbers = steps // block % count
     for number in np.unique(numbers):
         own, labelled = chosen[numbers == number], np.zeros(len(times), bool)
         for step in range(horizon):

@@ -14,12 +14,9 @@ from torch import Tensor, nn
 from darts_tdg.forecasting.bases.backbone import Backbone
 from darts_tdg.forecasting.bases.shortcut import Shortcut
 from darts_tdg.losses import loss_traits
-from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import Promptable
-from darts_tdg.prompting.sites import NO_PROMPT, NO_SITES, Prompt
+from darts_tdg.prompting.sites import NO_SITES, Prompt
 from darts_tdg.units import location_outputs
-
-SHARES = torch.linspace(0, 1, 11)  # of the linear forecast in the blend
 
 
 @dataclass(slots=True)
@@ -81,24 +78,6 @@ class PromptedNetwork(Promptable):
         # A loss that always averages cannot be weighted, so it is shown no error where a label is not real.
         target = batch.future_target
         return self.criterion(torch.where(batch.sample_weight > 0, outputs.squeeze(-1), target), target)
-
-    @torch.no_grad()
-    def initial_shortcut(self, train: Samples, held_out: Samples) -> Tensor:
-        """The blend with a regression on `train` that has the lowest loss on `held_out`."""
-        like = next(self.parameters())
-        if not (self.shortcut_size and held_out):
-            return like.new_zeros(self.shortcut_size)
-        if self.shortcut.drifts(regressions := self.shortcut.regressions(train), train, held_out):
-            return like.new_zeros(self.shortcut_size)
-        regressions, shares = regressions.to(like), SHARES.to(like)
-        losses = like.new_zeros(len(regressions), len(shares))
-        for batch in (self.on_device(held_out[positions]) for positions in held_out.chunks()):
-            own = self.outputs(batch, NO_PROMPT)
-            for row, weights in zip(losses, regressions, strict=True):
-                linear = self.shortcut.apply(own, batch.past_target, weights.expand(len(own), -1))
-                row += len(own) * torch.stack([self.score(own + share * (linear - own), batch) for share in shares])
-        regression, share = divmod(int(losses.nan_to_num(torch.inf).argmin()), len(shares))
-        return shares[share] * regressions[regression]
 
     def loss_unit(self, typical_loss: float) -> float:
         # Of the losses that can be negative, those on logits or log rates are log-likelihoods too.

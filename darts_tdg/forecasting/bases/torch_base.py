@@ -1,7 +1,7 @@
 """A Darts torch model as a `Base`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -48,15 +48,18 @@ class TorchBase(Base):
         like = next(self.network.parameters())
         inputs = TorchInferenceBatch(**_tensors(batch, INPUT_FIELDS, like.dtype, like.device))
         loop = _PredictionLoop(self.network, prompt.to(like.device), options)
-        with torch.inference_mode(), options.hardware.autocast():
+        dropout = self._mc_dropout() if options.mc_dropout else nullcontext()
+        with torch.inference_mode(), options.hardware.autocast(), dropout:
             return loop.predict_step(inputs, 0)[0].cpu().double().numpy()
 
+    def running(self, options: ForecastOptions) -> AbstractContextManager:
+        return options.hardware.holding(self.network)
+
     @contextmanager
-    def running(self, options: ForecastOptions) -> Iterator[None]:
-        self.network.base.set_mc_dropout(options.mc_dropout)
+    def _mc_dropout(self) -> Iterator[None]:
+        self.network.base.set_mc_dropout(True)
         try:
-            with options.hardware.holding(self.network):
-                yield
+            yield
         finally:
             self.network.base.set_mc_dropout(False)
 

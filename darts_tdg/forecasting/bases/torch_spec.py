@@ -118,7 +118,13 @@ class TorchSpec(BaseSpec):
             train, held_out = map(source.samples, data.windows.split(data.rows))
         if not self.is_frozen:
             batches = train_base(network, train, held_out, options, runner, auto)
-        return TrainedBase(TorchBase(data.windows.shape, network.eval().requires_grad_(False)), batches)
+        in_sample = data.rows if held_out is None or data.validation else np.setdiff1d(data.rows, held_out.rows)
+        if self.is_frozen:
+            cutoff = self.trained and self.trained["cutoff"]
+            in_sample = data.rows[: 0 if self.trained is None else None]
+            in_sample = in_sample if cutoff is None else in_sample[data.windows.times[in_sample] <= cutoff]
+        base = TorchBase(data.windows.shape, network.eval().requires_grad_(False))
+        return TrainedBase(base, batches, in_sample=in_sample)
 
     def pack(self, base: TorchBase) -> dict[str, Any]:
         weights = None if self.trained else weights_of(base.network.base)

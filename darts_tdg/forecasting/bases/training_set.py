@@ -46,8 +46,11 @@ class TrainedBase:
     stand_ins
         For a base whose errors on its training data are too small: pairs of a copy that never trained on the labels
         of some rows of the training windows, and those rows. The base itself serves for any other row.
+    in_sample
+        The rows that a network may have trained on. It has no stand-ins, which would each cost another training.
     """
 
     base: Base
     batches: int = 0
     stand_ins: list[tuple[Base, np.ndarray]] = field(default_factory=list)
+    in_sample: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))

@@ -1,10 +1,12 @@
 """`Panel`: named series with their covariates, made from the arguments that users pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 from darts import TimeSeries
 from darts.utils.data.utils import _process_sample_weight
 
@@ -121,6 +123,11 @@ class Panel:
             return wording.option(role)
         return f"{wording.option(role)}{'' if role.endswith('series') else ' of'} {self.names[position]!r}"
 
+    def only(self, roles: Collection[str]) -> Self:
+        """Without the other kinds of covariates."""
+        dropped: dict[str, Any] = {role: None for role in ROLES[1:] if role not in roles}
+        return replace(self, **dropped)
+
     def take(self, positions: Sequence[int]) -> Self:
         """The series at `positions`."""
         lists = {field: getattr(self, field) for field in ("names", *ROLES, "sample_weight")}
@@ -139,6 +146,26 @@ class Panel:
         starts = [series.time_index[max(len(series) - steps, 0)] for series in self.series]
         groups: dict[str, Any] = {role: list(map(between, group, starts)) for role, group in self.roles()}
         return type(self)(self.names, **groups)
+
+    def has_weight(self, position: int) -> np.ndarray:
+        """Which values of one series have not been given a weight of zero, as (steps, 1 or components)."""
+        times = self.series[position].time_index
+        if not isinstance(self.sample_weight, list):
+            return np.ones((len(times), 1), bool)
+        return self.sample_weight[position].to_dataframe().fillna(0).reindex(times, fill_value=1).to_numpy() > 0
+
+    def leading_to(self, later: "Panel", steps: int) -> np.ndarray:
+        """The filled `steps` just before each series of `later`, from the one of that name here that it continues."""
+        found = np.full((len(later), steps, later.series[0].width), np.nan)
+        for own, name, series in zip(found, later.names, later.series, strict=True):
+            old, start = self.series[self.positions[name]] if name in self.positions else series, series.start_time()
+            if old.start_time() < start <= old.end_time() + old.freq:
+                at, values = int(old.time_index.searchsorted(start)), old.values(copy=False)
+                if not (
+                    np.abs(values[at : at + 1] - series.values(copy=False)[0]) > 1e-5 * np.abs(values[at - 1])
+                ).any():
+                    own[-at:] = forward_fill(values[:at])[-steps:]
+        return found
 
     def with_weights(self) -> Self:
         """The same panel, with a named weighting turned into series."""
@@ -204,6 +231,11 @@ class Panel:
             for role, _ in other.roles()
         }
         return type(self)(names, **groups)
+
+
+def forward_fill(values: np.ndarray) -> np.ndarray:
+    """Replace each NaN with the latest earlier value of its column. Leading NaNs stay."""
+    return pd.DataFrame(values).ffill().to_numpy() if np.isnan(values).any() else values
 
 
 def between(series: TimeSeries, start: Time | None, stop: Time | None = None) -> TimeSeries:

@@ -81,6 +81,11 @@ class Scaling:
         adapt
             Whether a target that is plainly in other units is scaled by its own mean and spread.
         """
+        kinds = {role: self.target if role == "series" else self.covariates for role in values}
+        return {role: _units(kinds[role], u.shift, u.scale) for role, u in self.moments(names, values, adapt).items()}
+
+    def moments(self, names: Sequence[Name], values: Mapping[str, np.ndarray], adapt: bool = True) -> dict[str, Units]:
+        """Like `units`, but always the mean and the spread, whatever the base allows."""
         rows, units = self._rows_for(names, values), {}
         for role, windows in values.items():
             mean, spread, low, high = np.moveaxis(self.stats[role][rows], 1, 0)
@@ -89,7 +94,7 @@ class Scaling:
                 far = np.hypot(level - mean, deviation) > FOREIGN * spread
                 flat = ((level < low) | (level > high)) & (deviation < spread / FOREIGN)
                 mean, spread = np.where(far | flat, [level, _positive(deviation, level)], [mean, spread])
-            units[role] = _units(self.target if role == "series" else self.covariates, mean[:, None], spread[:, None])
+            units[role] = _units("standardise", mean[:, None], spread[:, None])
         return units
 
     def scale_static(self, values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Windows for training and for prediction, cut from flat arrays one batch at a time."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +10,7 @@ import pandas as pd
 from darts import TimeSeries
 from darts.utils.utils import generate_index
 
-from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.panel import Panel, forward_fill
 from darts_tdg.forecasting.panel.scaling import Scaling, Units
 from darts_tdg.forecasting.panel.schema import ENCODED_PREFIX, check_values
 from darts_tdg.periods import Timeline
@@ -69,6 +70,9 @@ class WindowBatch:
         With an `output_chunk_shift`, those between the look-back and the horizon.
     elapsed
         How many steps the windows have been `advanced`. Their `origin` and `period` stay as they were.
+    context, times
+        For the prompts: a longer look-back of the target, with NaN before the series starts, and the time of each step
+        that is forecast.
     future_target, sample_weight
         For training, the labels and their weights, which are zero where a label was filled.
     """
@@ -86,6 +90,17 @@ class WindowBatch:
     sample_weight: np.ndarray | None = None
     skipped_future_covariates: np.ndarray | None = None
     elapsed: int = 0
+    context: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    def only(self, roles: Collection[str]) -> Self:
+        """Without the other kinds of input."""
+        dropped: dict[str, Any] = {name: None for role in _FIELDS.keys() - set(roles) for name in _FIELDS[role]}
+        return replace(self, **dropped)
+
+    def moments(self, scaling: Scaling) -> dict[str, Units]:
+        """For each role, the mean and the deviation of each window's series."""
+        return scaling.moments(list(self.series), self._look_backs())
 
     def joined(self, role: str) -> np.ndarray:
         """All steps of one kind of input, from the start of the look-back."""
@@ -104,13 +119,14 @@ class WindowBatch:
         for role, (past, *_, future) in list(_FIELDS.items())[1:]:
             if getattr(self, past) is not None:
                 moved[past], moved[future] = np.split(self.joined(role)[:, steps:], [look_back], axis=1)
+        if self.context is not None and self.times is not None:
+            moved |= {"context": np.hstack([self.context, values])[:, steps:], "times": self.times[:, steps:]}
         return replace(self, **moved, elapsed=self.elapsed + steps)
 
     def scaled(self, scaling: Scaling, keep_padding: bool) -> tuple[Self, Units]:
         """The inputs in the units of the base, and the target's units. `keep_padding` leaves leading NaNs."""
         present = {role: [f for f in fields if getattr(self, f) is not None] for role, fields in _FIELDS.items()}
-        look_backs = {role: getattr(self, fields[0]) for role, fields in present.items() if fields}
-        units = scaling.units(list(self.series), look_backs, adapt=True)
+        units = scaling.units(list(self.series), self._look_backs(), adapt=True)
         scaled: dict[str, Any] = {f: units[role].apply(getattr(self, f)) for role in units for f in present[role]}
         if keep_padding:
             padding = np.isnan(self.past_target).all(axis=2)
@@ -120,6 +136,9 @@ class WindowBatch:
         if self.static_covariates is not None:
             scaled["static_covariates"] = scaling.scale_static(self.static_covariates)
         return replace(self, **scaled), units["series"]
+
+    def _look_backs(self) -> dict[str, np.ndarray]:
+        return {role: past for role, fields in _FIELDS.items() if (past := getattr(self, fields[0])) is not None}
 
 
 @dataclass(frozen=True)
@@ -136,6 +155,8 @@ class Windows:
         The user's weights, if there are any.
     known_ahead
         Which past covariates are calendar encodings, and so known after an origin too.
+    earlier
+        The target's steps before each series starts, as (series, steps, components), as far as the prompts read them.
     """
 
     shape: WindowShape
@@ -148,6 +169,7 @@ class Windows:
     times: np.ndarray
     periods: np.ndarray
     known_ahead: np.ndarray
+    earlier: np.ndarray | None = None
 
     @classmethod
     def of(cls, panel: Panel, shape: WindowShape, timeline: Timeline, static: bool, steps: int = 0) -> Self:
@@ -180,7 +202,7 @@ class Windows:
                 spans[role][position] = rows.start, rows.stop
         if not steps:
             _check_covered(panel, shape, spans)
-        times = np.concatenate([_times(series, head, tail, shape.shift) for series in panel.series])
+        times = np.concatenate([_times(series, head, tail) for series in panel.series])
         past_columns = panel.past_covariates[0].components.tolist() if panel.past_covariates else []
         return cls(
             shape,
@@ -195,8 +217,11 @@ class Windows:
             np.array([name.startswith(ENCODED_PREFIX) for name in past_columns]),
         )
 
-    def batch(self, rows: np.ndarray, steps: int = 0) -> WindowBatch:
-        """The windows at `rows`: with `steps`, the inputs for a forecast of so many, and else with their labels."""
+    def batch(self, rows: np.ndarray, steps: int = 0, context: int = 0) -> WindowBatch:
+        """The windows at `rows`: with `steps`, the inputs for a forecast of so many, and else with their labels.
+
+        With a `context`, they also hold so many steps of the target for the prompts.
+        """
         shape, series = self.shape, self.series_of(rows)
         past = rows[:, None] - shape.lead + np.arange(shape.look_back)
         future = rows[:, None] + np.arange(max(steps, shape.horizon))
@@ -211,10 +236,20 @@ class Windows:
             fields["future_past_covariates"] = np.where(self.known_ahead, ahead, fields["past_covariates"][:, -1:])
         if self.static is not None:
             fields["static_covariates"] = self.static[series]
+        if context:
+            read, starts = rows[:, None] - shape.shift + np.arange(-context, 0), self.spans["series"][series, :1]
+            fields["context"], fields["times"] = self.values["series"].take(read, 0, mode="clip"), self.times[future]
+            window, _ = before = np.nonzero(read < starts)
+            earlier = np.nan if self.earlier is None else self.earlier[series[window], (read - starts)[before]]
+            fields["context"][before] = earlier
         if not steps:
             fields["future_target"] = self.values["series"].take(future, axis=0)
             fields["sample_weight"] = self.label_weights.take(future, axis=0)
         return WindowBatch(self.names[series], self.times[rows - shape.shift], self.periods[rows], **fields)
+
+    def only(self, roles: Collection[str]) -> Self:
+        """Without the values of the other kinds of input."""
+        return replace(self, values={role: values for role, values in self.values.items() if role in roles})
 
     def scaled(self, scaling: Scaling, dtype: str) -> Self:
         """All values in the units of the base and this number type, for training, which reads them many times."""
@@ -308,11 +343,6 @@ class Windows:
         return (rows, rows[:0]) if len(held_out) < MIN_HELD_OUT or len(train) < len(held_out) else (train, held_out)
 
 
-def forward_fill(values: np.ndarray) -> np.ndarray:
-    """Replace each NaN with the latest earlier value of its column. Leading NaNs stay."""
-    return pd.DataFrame(values).ffill().to_numpy() if np.isnan(values).any() else values
-
-
 def cover(starts: np.ndarray, stops: np.ndarray, length: int) -> np.ndarray:
     """Which of `length` rows lie in any of the ranges."""
     return np.cumsum(np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1))[:length] > 0
@@ -335,13 +365,13 @@ def _placed(series: TimeSeries, target: TimeSeries, start: int, stop: int) -> tu
     return slice(skipped, skipped + length), slice(start + late, start + late + length)
 
 
-def _times(series: TimeSeries, head: int, tail: int, shift: int) -> np.ndarray:
-    """The time of each row. Of the added rows, those up to the last window's first label need their own."""
+def _times(series: TimeSeries, head: int, tail: int) -> np.ndarray:
+    """The time of each row. Those that are added in front take the first."""
     times = series.time_index.to_numpy()
     if not tail:
         return times
-    ahead = generate_index(series.end_time(), length=shift + 2, freq=series.freq).to_numpy()[1:]
-    return np.concatenate([times[:1].repeat(head), times, ahead, ahead[-1:].repeat(tail - len(ahead))])
+    ahead = generate_index(series.end_time(), length=tail + 1, freq=series.freq).to_numpy()[1:]
+    return np.concatenate([times[:1].repeat(head), times, ahead])
 
 
 def _check_covered(panel: Panel, shape: WindowShape, spans: dict[str, np.ndarray]) -> None:

@@ -114,7 +114,7 @@ class _TemporalPromptEstimator(NetworkMixin, DomainEstimator):
             network.requires_grad_(False), prompt_data, self._runner(), Budget(batch_size=BATCH_SIZE)
         )
         # In double precision, a row's prediction does not depend on the batch that it comes in.
-        prompts = unpack_prompts(prompts.ablated("forecast").pack() if prompts else None, torch.float64)
+        prompts = unpack_prompts(prompts.pack() if prompts else None, torch.float64)
         return PromptedTableModel(network.double(), prompts, prompt_data.n_periods)
 
 

@@ -93,9 +93,6 @@ class TableNetwork(Promptable):
     def score(self, outputs: Tensor, batch: Batch) -> Tensor:
         return LOSSES[self.config["loss"]](outputs, batch.y)
 
-    def initial_shortcut(self, train: Samples, held_out: Samples) -> Tensor:
-        return torch.zeros(self.shortcut_size)
-
 
 def _mapped(x: Tensor, weights: Tensor) -> Tensor:
     """Each row times its own matrix."""
@@ -145,8 +142,7 @@ class PromptedTableModel:
         for own in domains:
             if check is not None and own.periods[0] >= max(self.seen - 1, *check.sums, 0):
                 check = self._checked(check, prompts, own.thinned(ROWS_PER_CHECKED_DOMAIN))
-            # The check replaces the prompts' own test.
-            prompts = prompts.updated(self.network, own, runner).ablated("forecast")
+            prompts = prompts.updated(self.network, own, runner)
         return replace(self, prompts=prompts, check=check, seen=max(self.seen, int(domains[-1].periods[0]) + 1))
 
     @torch.no_grad()

@@ -1,0 +1,105 @@
+"""Fitting the prompts of the default method to a frozen base."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from darts_tdg.forecasting import learning
+from darts_tdg.forecasting.bases.training_set import TrainedBase
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
+from darts_tdg.forecasting.prompts.mixed import GENERIC, RECENT, SERIES, TEMPORAL, MixedPrompts, first_mix
+from darts_tdg.forecasting.state import ModelConfig, ModelState
+from darts_tdg.prompting.matching import Holidays
+from darts_tdg.prompting.training import Runner
+from darts_tdg.units import gives_values
+from darts_tdg.wording import option
+
+DRIFT = 0.05  # Codes are trained if the recent head alone removes this share of the error that the rest leaves.
+
+
+def check_holidays(holidays: Holidays, has_heads: bool, shape: WindowShape, freq: Any) -> None:
+    """Raise if there are `holidays`, and no calendar prompts to use them."""
+    if holidays and not has_heads:
+        raise ValueError(f"{option('holidays')} move a forecast, which this base's likelihood or loss does not allow.")
+    if holidays and not calendar_slots(shape, freq):
+        raise ValueError(
+            f"{option('holidays')} need dates, steps of a day or less, and a horizon within {MAX_CALENDAR_LEAD} days. "
+            f"The series has the frequency {getattr(freq, 'freqstr', freq)}."
+        )
+
+
+def with_auto_prompts(
+    state: ModelState,
+    config: ModelConfig,
+    panel: Panel,
+    windows: Windows,
+    rows: np.ndarray,
+    trained: TrainedBase,
+    with_codes: Callable[[ModelState], ModelState],
+    runner: Runner,
+) -> ModelState:
+    """Replay the training periods for the heads, the calendar and the mix. Train codes only if the heads show drift.
+
+    Parameters
+    ----------
+    state
+        The model with its frozen base, and no prompts.
+    config, runner
+        The forecaster's settings, and what shows progress.
+    panel, windows, rows
+        The training data in the user's units.
+    trained
+        Says on which of those rows the base's errors mislead.
+    with_codes
+        Trains the codes inside the network, if there is one.
+    """
+    method, base = config.method, state.base
+    if not (method.generic or method.temporal):
+        return state
+    limit = base.network.backbone.budget.samples if base.network else None
+    sampling = learning.plan_sampling(windows, rows, limit, _aims_at_median(state))
+    rows, layout = learning.sampled(windows, rows, sampling.share), None
+    if any(base.locations):
+        count = len(rows) * panel.series[0].width
+        layout = Layout.of(base.shape, state.schema, state.timeline.tz, max(map(len, panel.series)), count)
+    elif (state := with_codes(state)).prompts is None:
+        return state
+    unused = (GENERIC, SERIES) * (not method.generic) + TEMPORAL * (not method.temporal)
+    start = MixedPrompts(first_mix(None, False, True), sampling, layout, holidays=config.holidays, unused=unused)
+    if not state.forecasts_values:
+        return replace(state, mixed=start)
+    with runner.step("Base errors"):
+        examples = learning.Examples.of(state, windows, rows, runner, trained)
+        start = learning.with_usual_error(learning.with_days(start, state, panel, [0] * len(panel)), examples)
+    tree_stand_ins: list = []
+    if config.trees and layout:
+        with runner.step("Trees"):
+            trees, tree_stand_ins = learning.fit_trees(start, examples) or (None, [])
+        start = replace(start, trees=trees)
+
+    def replayed(stage: str) -> MixedPrompts:
+        mix = first_mix(layout, start.trees is not None, state.prompts is not None)
+        with runner.timed(stage):
+            own = examples.with_codes(state, runner) if state.prompts else examples
+            return learning.learn(replace(start, mix=mix), own, tree_stand_ins, partial(runner.progress, stage))
+
+    if layout and method.steps:
+        state = with_codes(state)
+    mixed = replayed("Replay")
+    drifts = mixed.mix.loss(unused) < (1 - DRIFT) * mixed.mix.loss([*unused, RECENT])
+    if drifts and state.prompts is None and (state := with_codes(state)).prompts is not None:
+        mixed = replayed("Replay with codes")
+    return replace(state, mixed=mixed)
+
+
+def _aims_at_median(state: ModelState) -> bool:
+    if state.base.likelihood is not None:
+        return gives_values(state.base.likelihood)
+    loss = state.spec.params.get("loss_fn")
+    return loss is not None and type(loss) not in (nn.MSELoss, nn.HuberLoss, nn.SmoothL1Loss)

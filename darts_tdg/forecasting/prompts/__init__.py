@@ -1,0 +1,1 @@
+"""The prompts that work on any base, through its forecasts alone."""

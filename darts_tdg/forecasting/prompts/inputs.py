@@ -1,0 +1,233 @@
+"""What the prompts read of a batch. Each component of a window is one row, relative to its recent level and spread."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.fft import dct
+
+from darts_tdg.forecasting.panel.scaling import Units
+from darts_tdg.forecasting.panel.windows import WindowBatch
+from darts_tdg.forecasting.prompts.clock import Clock
+from darts_tdg.forecasting.prompts.layout import Layout
+from darts_tdg.prompting.matching import weekday
+
+MIN_SPREAD = 0.1  # of the series' deviation in training
+LEVEL_STEPS = 28  # at least; or else one cycle
+LIMIT = 6  # spreads, to which inputs are clipped
+MAX_LAGS = 48
+COVARIATE_INPUTS = 96  # of the window head, for each role
+MAX_DETAILED_COVARIATES = 8  # more get one input each in the step head
+
+
+class Inputs:
+    """The inputs of all prompts for one batch. Each is computed when it is first needed.
+
+    Parameters
+    ----------
+    layout, batch
+        How to read, and the windows in the user's units, with their `context` and `times`.
+    forecast
+        The base's, in the shape (windows, horizon, components).
+    units
+        For each role, the mean and deviation of each window's series.
+
+    Attributes
+    ----------
+    ready
+        Whether a row has a whole cycle to read. One that has not gets no correction.
+    spread
+        A row's unit, as a share of its series' deviation.
+    base, mean, cycles
+        The forecast, the series' mean, and the context as (rows, cycles, steps), in that unit.
+    """
+
+    def __init__(self, layout: Layout, batch: WindowBatch, forecast: np.ndarray, units: dict[str, Units]) -> None:
+        assert batch.context is not None
+        assert batch.times is not None
+        self.layout, self.batch, self.units, self.width = layout, batch, units, forecast.shape[2]
+        target = units["series"]
+        cycles = as_rows((batch.context - target.shift) / target.scale).reshape(-1, *_cycle_shape(layout))
+        self.ready = ~np.isnan(cycles[:, -1, 0])
+        cycles[~self.ready] = 0
+        for at in range(cycles.shape[1] - 2, -1, -1) if np.isnan(cycles[:, 0, 0]).any() else ():
+            np.copyto(cycles[:, at], cycles[:, at + 1], where=np.isnan(cycles[:, at]))  # a short series repeats
+        recent = cycles.reshape(len(cycles), -1)[:, -max(layout.cycle, LEVEL_STEPS) :]
+        level, self.spread = recent.mean(axis=1, keepdims=True), np.maximum(recent.std(1, keepdims=True), MIN_SPREAD)
+        self.cycles = _clipped((cycles - level[..., None]) / self.spread[..., None], 2 * LIMIT)
+        self.base = ((as_rows(target.apply(forecast)) - level) / self.spread).astype(np.float32)
+        self.mean, self.spread = (-level / self.spread).astype(np.float32), self.spread.astype(np.float32)
+        self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
+        self.ahead = layout.shift + np.arange(layout.horizon)
+
+    def in_rows(self, differences: np.ndarray) -> np.ndarray:
+        """From (windows, horizon, components) in the user's units."""
+        return (as_rows(differences / self.units["series"].scale) / self.spread).astype(np.float32)
+
+    def in_windows(self, differences: np.ndarray) -> np.ndarray:
+        """The reverse of `in_rows`."""
+        return (differences * self.spread).reshape(-1, self.width, self.layout.horizon).mT * self.units["series"].scale
+
+    def for_rows(self, by_window: np.ndarray) -> np.ndarray:
+        """What all components of a window share."""
+        return by_window.repeat(self.width, axis=0)
+
+    @cached_property
+    def profile(self) -> np.ndarray:
+        """The usual cycle: at each of its steps, the mean of the last ones without the highest and the lowest."""
+        return _trimmed_mean(self.cycles)
+
+    @cached_property
+    def usual(self) -> np.ndarray:
+        """The `profile` over the horizon."""
+        return self.profile[:, self.ahead % self.layout.cycle]
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """The inputs of the step head, as (rows, horizon, inputs). The first is the base's forecast."""
+        season, cycles, usual = self.layout.season, self.cycles, self.usual
+        lagged, surprise = (
+            cycles[:, -4:, self.ahead % self.layout.cycle],
+            cycles[:, -1] - _trimmed_mean(cycles[:, -4:-1]),
+        )
+        columns = [self.base, usual, _trimmed_mean(lagged), lagged.mean(axis=1), lagged[:, -1], lagged[:, -2]]
+        columns += [np.float32(1), self.mean, surprise[:, -season:][:, self.ahead % season]]
+        states = [
+            cycles[:, -1, -1],
+            surprise[:, -1],
+            *(np.median(surprise[:, -n:], axis=1) for n in (3, len(surprise.T))),
+        ]
+        if season < self.layout.cycle:
+            days = cycles[:, -1].reshape(len(cycles), -1, season)[:, :, self.ahead % season]
+            columns += [days[:, -1], days[:, -2], days.mean(axis=1), np.median(days, axis=1)]
+            states.append(surprise[:, -season:].mean(axis=1))
+        if (past := self._covariates.get("past_covariates")) is not None:
+            states += list((past.past[:, -1] - past.past.mean(axis=1)).T / self.spread.T)
+        fading = np.exp(-4 * np.arange(self.layout.horizon, dtype=np.float32) / self.layout.horizon)
+        columns += [state[:, None] * shape for state in states for shape in (1, fading)]
+        if (future := self._covariates.get("future_covariates")) is not None:
+            columns += list(np.moveaxis(future.changes(self.layout) / self.spread[..., None], 2, 0))
+        return _clipped(np.stack(np.broadcast_arrays(*columns), axis=2), LIMIT)
+
+    @cached_property
+    def window(self) -> np.ndarray:
+        """The inputs of the window head, as (rows, inputs)."""
+        layout, past, base = self.layout, self.cycles.reshape(len(self.cycles), -1), self.base
+        aligned = self.cycles[:, -1, self.ahead % layout.cycle]
+        lags = [past[:, -MAX_LAGS:], _cosines(aligned), _cosines(self.usual), _cosines(past[:, -2 * layout.cycle :])]
+        inputs, nonlinear = [0.6 * _clipped(part, LIMIT) for part in lags], [self._shapes(past)]
+        inputs += [_cosines(_clipped(base, LIMIT)), np.ones_like(self.spread), nonlinear[0]]
+        for covariates in self._covariates.values():
+            inputs.append(_clipped(covariates.cosines(layout) / self.spread, 4 * LIMIT))
+            nonlinear.append(covariates.outline(layout))
+        dummies, waves = map(self.for_rows, self._time_inputs())
+        inputs += [dummies, *(nonlinear[0] * wave[:, None] for wave in waves.T[: 2 * layout.harmonics])]
+        hidden = np.concatenate([*nonlinear, dummies, waves * _WAVE_SIZES[: waves.shape[1]]], axis=1)
+        weights = _random_layer(hidden.shape[1], layout.random_inputs)
+        return np.concatenate([*inputs, 1.5 * np.maximum(hidden @ weights[1:] + weights[0], 0)], axis=1)
+
+    def for_trees(self, series: np.ndarray, calendar: np.ndarray) -> np.ndarray:
+        """The inputs of the step head that do not depend on the base, and some that only trees can use."""
+        lags = list(self.cycles.reshape(len(self.cycles), -1).T[-7:, :, None])
+        times = [self.ahead, *map(self.for_rows, (weekday(self.clock.days), self.clock.fractions))]
+        others = np.stack(np.broadcast_arrays(*lags, *times, series[:, None], self.spread), axis=2, dtype=np.float32)
+        future = self._covariates.get("future_covariates")
+        return np.concatenate([self.steps[..., 1:], others, calendar, *([future.future] if future else [])], axis=2)
+
+    def _shapes(self, past: np.ndarray) -> np.ndarray:
+        """A few numbers for the last season, the forecast, and their departures from before."""
+        season, base = self.layout.season, self.base
+        last, change = past[:, -season:], past[:, -season:] - past[:, -2 * season : -season]
+        curves = [(last, 8), (base, 8), (base - self.usual, 4), (base - last[:, self.ahead % season], 4), (change, 4)]
+        edges = [np.diff(past[:, -3:]), past[:, -1:] - base[:, :1], np.diff(change[:, -4:]), change[:, -1:] / 2]
+        parts = [2.5 / curve.shape[1] ** 0.5 * _cosines(curve, count) for curve, count in curves]
+        return _clipped(np.concatenate([*parts, past[:, -1:], *(4 * edge for edge in edges)], axis=1), LIMIT / 2)
+
+    def _time_inputs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the first step that is forecast: dummies, and three harmonics of the shortest cycle."""
+        first, step = Clock(self.clock.days[:, 0], self.clock.fractions[:, 0]), self.layout.step_days
+        days, year = weekday(first.days), first.days / 365.25
+        if step < 1:  # with the time of year, on which the shape of a day depends
+            dummies, turns = (
+                [np.eye(7)[days], np.eye(24)[first.slots(24)]],
+                [*np.outer((1, 2, 3), first.fractions), year],
+            )
+        elif step < 7:
+            dummies, turns = [np.eye(7)[days]], list(np.outer((1, 2, 3), days / 7))
+        else:
+            dummies, turns = [np.eye(12)[(year % 1 * 12 + 0.1).astype(int) % 12]], list(np.outer((1, 2, 3), year))
+        waves = np.stack(
+            [wave(2 * np.pi * turn) for turn in turns for wave in (np.sin, np.cos)], axis=1, dtype=np.float32
+        )
+        return (np.concatenate(dummies, axis=1, dtype=np.float32), waves) if step else (waves[:, :0], waves[:, :0])
+
+    @cached_property
+    def _covariates(self) -> dict[str, "_Covariates"]:
+        found, batch = {}, self.batch
+        for role, width in self.layout.covariates.items():
+            values = self.for_rows(_clipped(self.units[role].apply(batch.joined(role))[..., :width], LIMIT))
+            look_back = batch.past_target.shape[1]
+            first = look_back + self.layout.shift * (batch.skipped_future_covariates is not None)
+            future = values[:, first : first + self.layout.horizon * (role == "future_covariates")]
+            found[role] = _Covariates(values[:, :look_back][:, -max(self.layout.cycle, LEVEL_STEPS) :], future)
+        return found
+
+
+@dataclass(frozen=True)
+class _Covariates:
+    """Standardised, as (rows, steps, columns). Past covariates have no steps in `future`."""
+
+    past: np.ndarray
+    future: np.ndarray
+
+    def changes(self, layout: Layout) -> np.ndarray:
+        """How far each value, and its square, lie from their recent mean and from a season and a cycle before."""
+        if self.past.shape[2] > MAX_DETAILED_COVARIATES:
+            return self.future - self.past.mean(axis=1, keepdims=True)
+        past, future = (np.concatenate([one, one**2 / 2], axis=2) for one in (self.past, self.future))
+        ahead, spans = layout.shift + np.arange(layout.horizon), sorted({layout.season, layout.cycle})
+        earlier = [past[:, ahead % span - span] for span in spans if span <= past.shape[1]]
+        return np.concatenate([future - one for one in (past.mean(axis=1, keepdims=True), *earlier)], axis=2)
+
+    def cosines(self, layout: Layout) -> np.ndarray:
+        """The horizon's and as many last steps, less the recent mean, in a limited number of inputs."""
+        parts = [part for part in (self.past[:, -max(layout.horizon, layout.season) :], self.future) if part.size]
+        count, mean = max(COVARIATE_INPUTS // self.past.shape[2] // len(parts), 1), self.past.mean(1, keepdims=True)
+        return np.concatenate([_cosines((part - mean).mT, count).reshape(len(part), -1) for part in parts], axis=1)
+
+    def outline(self, layout: Layout) -> np.ndarray:
+        """The level of the last season, and the change from there."""
+        level = self.past[:, -layout.season :].mean(axis=1)
+        change = (self.future.mean(axis=1) if self.future.size else self.past[:, -1]) - level
+        return np.concatenate([2 * level, 4 * change], axis=1) / self.past.shape[2] ** 0.5
+
+
+_WAVE_SIZES = np.array([2, 1, 2 / 3, 1.5], np.float32).repeat(2)
+
+
+def as_rows(values: np.ndarray) -> np.ndarray:
+    """From (windows, steps, components) to (rows, steps)."""
+    return values.mT.reshape(-1, values.shape[1])
+
+
+def _cycle_shape(layout: Layout) -> tuple[int, int]:
+    return layout.context // layout.cycle, layout.cycle
+
+
+def _clipped(values: np.ndarray, limit: float) -> np.ndarray:
+    return values.clip(-limit, limit).astype(np.float32, copy=False)
+
+
+def _trimmed_mean(cycles: np.ndarray) -> np.ndarray:
+    return (cycles.sum(axis=1) - cycles.min(axis=1) - cycles.max(axis=1)) / (cycles.shape[1] - 2)
+
+
+def _cosines(values: np.ndarray, count: int = MAX_LAGS) -> np.ndarray:
+    return dct(values, norm="ortho")[..., :count]
+
+
+@lru_cache(16)
+def _random_layer(inputs: int, outputs: int) -> np.ndarray:
+    """Biases in the first row, and then weights. NumPy promises that this generator's numbers never change."""
+    sizes = np.append(0.5, np.full(inputs, inputs**-0.5))[:, None]
+    return (sizes * np.random.RandomState(0).normal(size=(inputs + 1, outputs))).astype(np.float32)

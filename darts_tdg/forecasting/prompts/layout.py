@@ -1,0 +1,100 @@
+"""The sizes and cycles with which the prompts read a window. They are settled by `fit`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from darts_tdg.forecasting.defaults import season_length
+from darts_tdg.forecasting.panel.panel import ROLES
+from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.periods import step_length
+from darts_tdg.prompting.calendar import REACH, SPREAD_DAYS
+
+MAX_CYCLE = 1024  # steps
+MIN_CYCLES = 3  # in the training data
+MAX_CALENDAR_LEAD = 300  # days; beyond that, the matching day of last year is not yet known
+MAX_RANDOM_INPUTS = 256
+WINDOWS_PER_RANDOM_INPUT = 16
+WINDOWS_PER_HARMONIC = 300
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the prompts need to know of the data.
+
+    Attributes
+    ----------
+    season, cycle
+        The steps in the shortest and in the longest cycle that the data can show, such as a day and a week. Where there
+        is none, both are a quarter of the base's look-back.
+    step_days
+        The length of a step, or 0 for an integer index.
+    weekly
+        Whether the `cycle` is a week of seven days.
+    slots
+        The parts of a day that have a calendar prompt each. Without calendar prompts, it is 0.
+    harmonics, random_inputs
+        How many nonlinear inputs the window head has. Little data gets few.
+    covariates
+        For each role, how many columns are the user's own. Those of the encoders follow them, and are not read.
+    """
+
+    shift: int
+    horizon: int
+    season: int
+    cycle: int
+    step_days: float
+    weekly: bool
+    slots: int
+    harmonics: int
+    random_inputs: int
+    covariates: dict[str, int]
+    tz: str | None
+
+    @classmethod
+    def of(cls, shape: WindowShape, schema: Schema, tz: str | None, length: int, windows: int) -> Self:
+        """For training series of up to `length` steps, from which so many `windows` are learned."""
+        freq, season = schema.freq, season_length(schema.freq)
+        days = _step_days(freq)
+        week = season * (1 if days >= 1 else 5 if isinstance(freq, pd.offsets.BusinessHour) else 7)
+        cycles = [steps for steps in (season, week) if 1 < steps <= min(MAX_CYCLE, length / MIN_CYCLES)]
+        cycles = cycles or [min(max(math.ceil(shape.look_back / 4), 2), MAX_CYCLE)]
+        return cls(
+            shape.shift,
+            shape.horizon,
+            season=cycles[0],
+            cycle=cycles[-1],
+            step_days=days,
+            weekly=math.isclose(cycles[-1] * days, 7),
+            slots=calendar_slots(shape, freq),
+            harmonics=min(windows // WINDOWS_PER_HARMONIC, 3) if days else 0,
+            random_inputs=min(windows // WINDOWS_PER_RANDOM_INPUT, MAX_RANDOM_INPUTS),
+            covariates={role: len(schema.columns[role][0]) for role in ROLES[1:] if role in schema.columns},
+            tz=tz,
+        )
+
+    @property
+    def context(self) -> int:
+        """The steps of the target that are read: eight weeks of days, or else four cycles."""
+        return self.cycle * (8 if self.weekly and self.step_days == 1 else 4)
+
+    @property
+    def memory(self) -> int:
+        """The steps before its new labels that an update reads."""
+        calendar = math.ceil((REACH + max(REACH, SPREAD_DAYS) + 1) / self.step_days) if self.slots else 0
+        return max(self.context + self.shift + self.horizon, calendar)
+
+
+def calendar_slots(shape: WindowShape, freq: Any) -> int:
+    """How many parts of a day get a calendar prompt: at most 24, and none if steps are longer than a day."""
+    days = _step_days(freq)
+    return (
+        min(round(1 / days), 24) if 0 < days <= 1 and (shape.shift + shape.horizon) * days <= MAX_CALENDAR_LEAD else 0
+    )
+
+
+def _step_days(freq: Any) -> float:
+    return 0 if isinstance(freq, int) else step_length(freq) / pd.Timedelta(days=1)

@@ -1,0 +1,265 @@
+"""The prompts of the default method and their mix, as one value that proposes and weighs corrections."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from darts_tdg import wording
+from darts_tdg.forecasting.panel.names import Name
+from darts_tdg.forecasting.prompts.inputs import Inputs
+from darts_tdg.forecasting.prompts.layout import Layout
+from darts_tdg.periods import Timeline
+from darts_tdg.prompting.calendar import CalendarPrompts
+from darts_tdg.prompting.heads import RECENT_MEMORY, HeadInputs, HeadPrompt, Heads
+from darts_tdg.prompting.matching import NO_DAY, RULES, Holidays, weekday
+from darts_tdg.prompting.mix import Mix
+from darts_tdg.prompting.trees import Trees
+from darts_tdg.serialization import fields_of
+
+KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES = (
+    "generic head",
+    "seasonal head",
+    "recent head",
+    "series heads",
+    "calendar",
+    "trees",
+    "codes",
+)
+TEMPORAL = (SEASONAL, RECENT, CALENDAR)
+# The first weights of the corrections, in the order of `proposals`.
+HEAD_PRIORS = [
+    (GENERIC, 0.8),
+    (SEASONAL, 0.6),
+    (RECENT, 0.1),
+    (GENERIC, 0.1),
+    (SERIES, 0.5),
+    (GENERIC, 0),
+    (GENERIC, 0),
+]
+# For each of the rules; for a holiday taken as a Sunday, if it has a match and if not; and for a day before a weekend.
+CALENDAR_PRIOR = np.array([0.15, 0.15, 0.2, 0.25, 0.45, 0.25, 0.5, 0.25], np.float32)
+ECHO_PRIOR = 0.15  # for undoing a calendar effect that lies in the look-back
+TREES_PRIOR = 0.4
+DESCRIBED_PERIODS = 12
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How windows become evidence. It is settled by `fit`, so that data counts alike however it is split into updates.
+
+    Attributes
+    ----------
+    share
+        Of all windows, those that are learned.
+    merged
+        How many periods count as one here, so that no fit replays very many.
+    evidence
+        What one row is worth in independent errors, since windows overlap and series move together.
+    usual_error, usual_weight
+        The median error of a row in training, and the mean weight of a label.
+    absolute
+        Whether the base aims at the median, so that the mix minimises the absolute error.
+    """
+
+    share: float = 1.0
+    merged: int = 1
+    evidence: float = 1.0
+    usual_error: float = np.inf
+    usual_weight: float = 1.0
+    absolute: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class MixedPrompts:
+    """All that the default method has learned outside the network. Learning gives a new value.
+
+    Attributes
+    ----------
+    layout, heads, calendar, trees
+        What corrects the base's forecast. Without a `layout` nothing does, and the mix only decides on the codes.
+    names
+        The series, in the order in which those number them.
+    period
+        The latest that has been learned from. Periods are counted as `sampling` merges them.
+    issued
+        For each period from which a forecast may still await its labels: the head prompt and the weights as they were
+        at its start. Those are what the mix judges, since later ones have seen some of the labels.
+    record
+        For the latest periods: the base's squared error, and how much of it each of `KINDS` removed. Windows that the
+        base has trained on do not count.
+    path
+        For the same periods: what the season and the recent past added to the issued window head, over its steps.
+    unused
+        The kinds that are switched off.
+    """
+
+    mix: Mix
+    sampling: Sampling = Sampling()
+    layout: Layout | None = None
+    heads: Heads | None = None
+    calendar: CalendarPrompts | None = None
+    trees: Trees | None = None
+    holidays: Holidays = field(default_factory=Holidays)
+    names: list[Name] = field(default_factory=list)
+    period: int = -1
+    issued: dict[int, tuple[HeadPrompt | None, np.ndarray]] = field(default_factory=dict)
+    record: dict[int, np.ndarray] = field(default_factory=dict)
+    path: dict[int, np.ndarray] = field(default_factory=dict)
+    unused: tuple[str, ...] = ()
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The weight of each correction."""
+        return self.mix.weights(self.unused)
+
+    @property
+    def serves_codes(self) -> bool:
+        """Whether a forecast needs the network with its codes. Where nothing can be mixed, the better one serves."""
+        return CODES in self.mix.kinds and self.weights[-1] > (0 if self.layout else 0.5)
+
+    def without(self, kinds: Iterable[str]) -> Self:
+        """The same prompts with these kinds switched off too, and the others weighed as if those had never been."""
+        return replace(self, unused=tuple(dict.fromkeys([*self.unused, *kinds])))
+
+    def correction(self, inputs: Inputs, coded: np.ndarray, timeline: Timeline) -> np.ndarray:
+        """What to add to the bare forecast, in the user's units. `coded` is what the codes would add."""
+        assert self.heads is not None
+        periods, read = inputs.for_rows(inputs.batch.period) // self.sampling.merged, self.head_inputs(inputs)
+        heads = np.empty((*inputs.base.shape, 5), np.float32)
+        for period in np.unique(periods).tolist():
+            prompt = self.heads.prompt(timeline.month(period * self.sampling.merged))
+            heads[periods == period] = prompt.corrections(read.take(periods == period))
+        heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
+        mixed = self.proposals(inputs, heads, self.trees, coded) @ self.weights.astype(np.float32)
+        return inputs.in_windows(mixed * inputs.ready[:, None])
+
+    def proposals(self, inputs: Inputs, heads: np.ndarray, trees: Trees | None, coded: np.ndarray) -> np.ndarray:
+        """Every correction, as (rows, horizon, corrections). Two of them move to the usual cycle and to the mean."""
+        calendar = self.calendar_effects(inputs)
+        parts = [heads, (inputs.usual - inputs.base)[..., None], (inputs.mean - inputs.base)[..., None], calendar]
+        if trees is not None:
+            parts.append((trees.predict(self.tree_inputs(inputs, calendar)) + inputs.usual - inputs.base)[..., None])
+        if CODES in self.mix.kinds:
+            parts.append(inputs.in_rows(coded)[..., None])
+        return np.concatenate(parts, axis=2)
+
+    def head_inputs(self, inputs: Inputs) -> HeadInputs:
+        """What the heads read. They take each component for a series."""
+        return HeadInputs(inputs.window, inputs.steps, self._components(inputs))
+
+    def tree_inputs(self, inputs: Inputs, calendar: np.ndarray) -> np.ndarray:
+        """What the trees read, given the `calendar_effects`."""
+        if calendar.size:
+            calendar = np.dstack([calendar[..., : len(CALENDAR_PRIOR)] @ CALENDAR_PRIOR, calendar[..., -2:]])
+        return inputs.for_trees(self._components(inputs), calendar)
+
+    def calendar_effects(self, inputs: Inputs) -> np.ndarray:
+        """Those that `CALENDAR_PRIOR` weighs; then their sum, negated, on the last known same weekday and day."""
+        layout, clock, horizon = inputs.layout, inputs.clock, inputs.layout.horizon
+        if self.calendar is None:
+            return np.zeros((*inputs.base.shape, 0), np.float32)
+        passed = (inputs.ahead * layout.step_days + 1e-9).astype(np.int64)
+        back = np.concatenate([0 * passed, 7 * (passed // 7 + 1), passed + 1])
+        days, slots = np.tile(clock.days, 3) - back, np.tile(clock.slots(layout.slots), 3)
+        effects = np.zeros((len(inputs.base), 3 * horizon, len(CALENDAR_PRIOR)), np.float32)
+        found = self.calendar.expected(self.numbers(inputs.batch.series), days, slots, self.holidays)
+        effects[..., : len(RULES)] = found.reshape(len(effects), 3 * horizon, -1)
+        if self.holidays:
+            effects[..., len(RULES) :] = self._as_sundays(inputs, days, back)
+        echoes = -(effects[:, horizon:] @ CALENDAR_PRIOR).reshape(-1, 2, horizon)
+        echoes[:, 1] *= 0.75**passed
+        return np.concatenate([effects[:, :horizon], echoes.mT], axis=2)
+
+    def numbers(self, names: Iterable[Name]) -> np.ndarray:
+        """The number of each series, or -1 for one that is not known."""
+        return np.array([self._numbers.get(name, -1) for name in names])
+
+    @cached_property
+    def _numbers(self) -> dict[Name, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    def _components(self, inputs: Inputs) -> np.ndarray:
+        return (self.numbers(inputs.batch.series)[:, None] * inputs.width + np.arange(inputs.width)).ravel().clip(-1)
+
+    def _as_sundays(self, inputs: Inputs, days: np.ndarray, back: np.ndarray) -> np.ndarray:
+        """The step from a day's usual value to Sunday's: on holidays, and on days between one and a weekend."""
+        layout, weekdays, falls_on = inputs.layout, weekday(days), self.holidays.falls_on
+        distinct, places = np.unique(days, return_inverse=True)
+        matched = (self.holidays.matches(distinct)[:, -1] != NO_DAY).any(axis=1)[places]
+        if self.calendar is not None:  # a match counts once the model has lived through it
+            matched &= days - 365 > self.calendar.start
+        holiday, bridge = falls_on(days), (weekdays == 0) & falls_on(days + 1) | (weekdays == 4) & falls_on(days - 1)
+        flags = inputs.for_rows(np.stack([holiday & matched, holiday & ~matched, bridge & ~holiday], axis=2))
+        if not layout.weekly:
+            return -flags.astype(np.float32)
+        own = np.tile(inputs.ahead, 3) - back * (day := layout.cycle // 7)
+        sundays = np.take_along_axis(inputs.profile, inputs.for_rows(own + (6 - weekdays) * day) % layout.cycle, axis=1)
+        return flags * (sundays - inputs.profile[:, own % layout.cycle])[..., None]
+
+    @property
+    def size(self) -> int:
+        """How many numbers make up one period's prompts and the trees."""
+        parts = [*vars(self.heads.prompt(0)).values()] if self.heads else []
+        return sum(part.size for part in [self.weights, *parts, *(vars(self.trees).values() if self.trees else ())])
+
+    def contributions(self) -> pd.DataFrame:
+        """By period: the base's squared `error`, and how much of it each kind in use removed."""
+        table = pd.DataFrame(list(self.record.values()), list(self.record), ["error", *KINDS]).sort_index()
+        used = [kind for kind in KINDS if kind in self.mix.kinds and kind not in self.unused]
+        return table.set_axis(table.index * self.sampling.merged)[["error", *used]]
+
+    def vectors(self, periods: np.ndarray) -> np.ndarray:
+        """The `path` at `periods`, with zeros where it is not kept."""
+        zeros = 0 * next(iter(self.path.values()), np.zeros(1))
+        return np.array([self.path.get(period, zeros) for period in (periods // self.sampling.merged).tolist()])
+
+    def describe(self) -> str:
+        """What the kinds in use have contributed of late."""
+        if self.layout is None:
+            return "codes inside the network" if self.serves_codes else "none, because the base alone has done better"
+        table = self.contributions().tail(DESCRIBED_PERIODS)
+        if not table["error"].sum() > 0:
+            return f"{', '.join(table.columns[1:])}; not yet tried on a later period"
+        changes = -table.sum()[1:] / table["error"].sum()
+        return (
+            f"{changes.sum():+.1%} squared error against the base, going forwards through the last "
+            f"{wording.count(len(table) * self.sampling.merged, 'period')}: "
+            + ", ".join(f"{kind} {change:+.1%}" for kind, change in changes.items())
+        )
+
+    def pack(self) -> dict[str, Any]:
+        """Plain values and arrays."""
+        packed = {name: one and fields_of(one) if name in _RECORDS else one for name, one in fields_of(self).items()}
+        issued = {period: (prompt and fields_of(prompt), weights) for period, (prompt, weights) in self.issued.items()}
+        return packed | {"holidays": self.holidays.argument(), "issued": issued}
+
+    @classmethod
+    def unpack(cls, saved: dict[str, Any]) -> Self:
+        """The prompts that `pack` described."""
+        fields = {name: one and _RECORDS[name](**one) if name in _RECORDS else one for name, one in saved.items()}
+        issued = {period: (one and HeadPrompt(**one), weights) for period, (one, weights) in saved["issued"].items()}
+        fields.update(holidays=Holidays.of(saved["holidays"]), issued=issued)
+        return cls(**fields)
+
+
+def first_mix(layout: Layout | None, trees: bool, codes: bool) -> Mix:
+    """The mix before any evidence. Trees take some of the generic head's weight, and codes must earn theirs."""
+    if layout is None:
+        return Mix.of([(CODES, 1)])
+    priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
+    calendar = [(CALENDAR, prior) for prior in (*CALENDAR_PRIOR, ECHO_PRIOR, ECHO_PRIOR) if layout.slots]
+    return Mix.of(priors + calendar + [(TREES, TREES_PRIOR)] * trees + [(CODES, 0)] * codes)
+
+
+_RECORDS: dict[str, Any] = {
+    "mix": Mix,
+    "sampling": Sampling,
+    "layout": Layout,
+    "heads": Heads,
+    "calendar": CalendarPrompts,
+    "trees": Trees,
+}

@@ -1,0 +1,128 @@
+"""Calendar prompts: how far each day lay from the weeks around it, forecast from the matching days of earlier years."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from darts_tdg.prompting.matching import YEARS, Holidays
+
+REACH = 21  # days on each side that say what is usual
+SPREAD_DAYS = 28
+KEPT_DAYS = 366 * YEARS + 60
+MAX_EFFECT = 8  # spreads
+NOISE = 4  # An effect that was seen once is halved if it is this many times the median effect.
+
+
+@dataclass(frozen=True)
+class CalendarPrompts:
+    """The effect of every day on every series, in units of the series' spread at the time.
+
+    Attributes
+    ----------
+    effects
+        In the shape (series, components, days, slots), with NaN where it is not known. A slot is an hour, or the day.
+    start, end
+        The first day that it ever learned, and the day after the last in `effects`.
+    """
+
+    effects: np.ndarray
+    start: int
+    end: int
+
+    @classmethod
+    def empty(cls, values: np.ndarray, start: int) -> Self:
+        """Before it learns these `values`."""
+        return cls(np.full((0, values.shape[1], KEPT_DAYS, values.shape[3]), np.nan, np.float16), start, start)
+
+    def learned(self, series: np.ndarray, values: np.ndarray, start: int, new: np.ndarray, floor: float) -> Self:
+        """With the effects of more days, of which none is dropped yet.
+
+        Parameters
+        ----------
+        series
+            The numbers of some series.
+        values, start
+            Their means, shaped like `effects`, from the day `start`.
+        new
+            For each series, the first day that is new. The days just before it are measured again.
+        floor
+            The least spread.
+        """
+        first, stop = self.end - self.effects.shape[2], start + values.shape[2]
+        room = [
+            (0, max(series.max() + 1 - len(self.effects), 0)),
+            (0, 0),
+            (max(first - start, 0), max(stop - self.end, 0)),
+        ]
+        effects = np.pad(self.effects, [*room, (0, 0)], constant_values=np.nan)
+        stretch, days = effects[:, :, max(start - first, 0) :][:, :, : values.shape[2]], np.arange(start, stop)[:, None]
+        for chunk in np.array_split(np.arange(len(series)), min(values.size // 2**20 + 1, len(series))):
+            found, old, since = _effects(values[chunk], floor), stretch[series[chunk]], new[chunk, None, None, None]
+            replaced = ~np.isnan(found) & ((days >= since) | ((days >= since - REACH) & ~np.isnan(old)))
+            stretch[series[chunk]] = np.where(replaced, found, old)
+        return replace(self, effects=effects, end=max(self.end, stop))
+
+    def trimmed(self) -> Self:
+        """Without the days that no later day matches."""
+        return replace(self, effects=self.effects[:, :, -KEPT_DAYS:].copy())
+
+    def expected(self, series: np.ndarray, days: np.ndarray, slots: np.ndarray, holidays: Holidays) -> np.ndarray:
+        """What each rule of matching expects: half from the series' own years, and half from those of the panel.
+
+        `days` and `slots` have the shape (windows, steps), and a series that is not known has the number -1. The result
+        has the shape (windows, components, steps, rules).
+        """
+        first, span = days.min(), np.ptp(days) + 1
+        pairs, places = np.unique(series[:, None] * span + (days - first), return_inverse=True)
+        own, (distinct, shared) = pairs // span, np.unique(pairs % span + first, return_inverse=True)
+        at = holidays.matches(distinct) - (self.end - self.effects.shape[2])
+        inside = (at >= 0) & (at < self.effects.shape[2])
+        at, absent = at * inside, np.where(inside, np.float32(0), np.float32(np.nan))[..., None, None]
+        panel, panel_noise, noise = self._panel
+        expected = _shrunk(panel[np.zeros_like(at), :, at] + absent, panel_noise)[shared]
+        if len(self.effects) > 1 and (known := (own >= 0) & (own < len(self.effects))).any():
+            years = self.effects[own[known, None, None], :, at[shared[known]]] + absent[shared[known]]
+            expected[known] = (expected[known] + _shrunk(years, noise[own[known]])) / 2
+        return expected[places.reshape(days.shape), :, :, slots].transpose(0, 3, 1, 2)
+
+    @cached_property
+    def _panel(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean effects of all series; and the size of an effect that is mere noise, in those and in each series."""
+        known = ~np.isnan(self.effects)
+        with np.errstate(invalid="ignore"):
+            panel = self.effects.sum(axis=0, dtype=np.float32, where=known, keepdims=True) / known.sum(
+                axis=0, dtype=np.float32
+            )
+        sizes = (
+            np.abs(one[:, :, ::-5].astype(np.float32)).reshape(*one.shape[:2], -1) for one in (panel, self.effects)
+        )
+        panel_noise, noise = (NOISE * np.nan_to_num(_median(one)) for one in sizes)
+        return panel, panel_noise, noise
+
+
+def _effects(values: np.ndarray, floor: float) -> np.ndarray:
+    """Each value less the median of its weekday in the weeks around it, over the spread of the days before."""
+    length, slots = values.shape[2:]
+    padded = np.pad(values, [(0, 0), (0, 0), (REACH, REACH), (0, 0)], constant_values=np.nan)
+    usual = _median(np.stack([padded[:, :, shift : shift + length] for shift in range(0, 2 * REACH + 1, 7)], axis=-1))
+    steps = pd.DataFrame(values.reshape(-1, length * slots).T)
+    spread = steps.rolling(max(SPREAD_DAYS, 7 * slots), min_periods=2).std().bfill().to_numpy().T.reshape(values.shape)
+    return ((values - usual) / np.fmax(spread, floor)).clip(-MAX_EFFECT, MAX_EFFECT)
+
+
+def _shrunk(years: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The mean of (days, rules, years, components, slots) over the years, less of it the less it stands out."""
+    known = ~np.isnan(years)
+    count, years = np.maximum(known.sum(axis=2, dtype=np.float32), 1), np.where(known, years, 0)
+    mean = years.sum(axis=2) / count
+    doubt = (np.square(years).sum(axis=2) - count * mean**2 + noise[:, None, :, None] ** 2) / count
+    return mean * mean**2 / (mean**2 + np.maximum(doubt, 1e-6))
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, passing over NaN. NumPy's own is slow on many short rows, and warns of empty ones."""
+    ordered, count = np.sort(values), (~np.isnan(values)).sum(axis=-1, keepdims=True)
+    return np.take_along_axis(ordered, np.concatenate([(count - 1) // 2, count // 2], axis=-1), -1).mean(axis=-1)

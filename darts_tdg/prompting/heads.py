@@ -1,0 +1,149 @@
+"""Head prompts: linear maps from a window to the error of the base, solved in closed form from sums over periods.
+
+The window head is shared by all series, and gives the whole horizon at once. The step head reads a few inputs for each
+step, and each series has its own variant of it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+# Half-lives, in periods.
+MEMORY = 36
+RECENT_MEMORY = 2
+# Penalties, over the root of the number of windows. The seasonal and recent prompts are pulled to the generic one.
+GENERIC_RIDGE = 8
+SEASONAL_RIDGE = 3
+RECENT_RIDGE = 4
+STEP_RIDGE = 0.1
+SERIES_PRIOR = 300  # the windows that a series needs for its own data to count as much as that of the panel
+
+
+@dataclass(frozen=True)
+class HeadInputs:
+    """What the heads read of some univariate windows.
+
+    Attributes
+    ----------
+    window, steps
+        In the shapes (windows, inputs) and (windows, horizon, inputs).
+    series
+        The number of each window's series, or -1 for one that is not known.
+    """
+
+    window: np.ndarray
+    steps: np.ndarray
+    series: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> Self:
+        """The windows that a mask selects."""
+        return self if chosen.all() else type(self)(self.window[chosen], self.steps[chosen], self.series[chosen])
+
+
+@dataclass(frozen=True)
+class HeadPrompt:
+    """The weights of both heads for one period.
+
+    Attributes
+    ----------
+    window
+        In the shape (inputs, horizon, 3): the generic prompt, and what the season and the recent periods add to it.
+    step, series
+        The step head of the panel, and what each series adds to it.
+    """
+
+    window: np.ndarray
+    step: np.ndarray
+    series: np.ndarray
+
+    def corrections(self, inputs: HeadInputs) -> np.ndarray:
+        """The error that each of those five parts expects, in the shape (windows, horizon, 5)."""
+        known = (inputs.series >= 0) & (inputs.series < len(self.series))
+        own = np.zeros((len(known), len(self.step), 2), np.float32)
+        own[..., 0], own[known, :, 1] = self.step, self.series[inputs.series[known]]
+        return np.concatenate([np.tensordot(inputs.window, self.window, 1), inputs.steps @ own], axis=2)
+
+
+@dataclass(frozen=True, eq=False)
+class Heads:
+    """The fading sums X'[X, error] of both heads. Their size does not depend on how much they have seen.
+
+    Attributes
+    ----------
+    window
+        Four sums: over all periods; the same times the cosine and the sine of the month; and over recent periods.
+    step
+        One sum for each series.
+    count
+        The weight of all windows in the long sums.
+    """
+
+    window: np.ndarray
+    step: np.ndarray
+    count: np.ndarray
+
+    @classmethod
+    def empty(cls, inputs: HeadInputs, series: int) -> Self:
+        """The sums of no data, for inputs like these and so many series."""
+        size, (horizon, step_size) = inputs.window.shape[1], inputs.steps.shape[1:]
+        shapes = (4, size, size + horizon), (series, step_size, step_size + 1)
+        return cls(np.zeros(shapes[0], np.float32), np.zeros(shapes[1], np.float32), np.zeros(1))
+
+    def aged(self, periods: int, series: int) -> Self:
+        """A copy that is so many periods older, with room for so many series."""
+        long, recent = 0.5 ** (periods / MEMORY), 0.5 ** (periods / RECENT_MEMORY)
+        window = self.window * np.array([long, long, long, recent], np.float32)[:, None, None]
+        step = np.pad(long * self.step, [(0, series - len(self.step)), (0, 0), (0, 0)])
+        return replace(self, window=window, step=step, count=long * self.count)
+
+    def add(self, inputs: HeadInputs, errors: np.ndarray, weights: np.ndarray, month: int, age: int) -> None:
+        """Add windows from `age` periods ago, when it was `month`, to a copy that `aged` has just made.
+
+        `errors` and `weights` have the shape (windows, horizon), and an error is zero where it has no weight.
+        """
+        long, angle = 0.5 ** (age / MEMORY), month * np.pi / 6
+        root = np.sqrt(weights.mean(axis=1, keepdims=True))
+        weighted = root * inputs.window
+        total = np.concatenate([weighted.T @ weighted, weighted.T @ (root * errors)], axis=1)
+        shares = [long, long * np.cos(angle), long * np.sin(angle), 0.5 ** (age / RECENT_MEMORY)]
+        for sums, share in zip(self.window, shares, strict=True):
+            sums += np.float32(share) * total
+        self.count[:] += long * weights.mean(axis=1).sum()
+
+        weighted = inputs.steps * (long * weights / errors.shape[1])[..., None]
+        each = weighted.mT @ np.concatenate([inputs.steps, errors[..., None]], axis=2)
+        series, members = np.unique(inputs.series, return_inverse=True)
+        grouping = sparse.csr_array((np.ones(len(members), np.float32), (members, np.arange(len(members)))))
+        self.step[series] += (grouping @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
+
+    def prompt(self, month: int) -> HeadPrompt:
+        """The prompt for a period in `month`. In its seasonal part, earlier months count by how near they are to it."""
+        if month not in self._prompts:
+            angle, (generic, recent, step, series) = month * np.pi / 6, self._unseasonal
+            seasonal = np.tensordot([0.5, np.cos(angle) / 2, np.sin(angle) / 2], self.window[:3], 1)
+            parts = [generic, self._solved(seasonal, SEASONAL_RIDGE, generic), recent]
+            self._prompts[month] = HeadPrompt(np.stack(parts, axis=2).astype(np.float32), step, series)
+        return self._prompts[month]
+
+    @cached_property
+    def _prompts(self) -> dict[int, HeadPrompt]:
+        return {}
+
+    @cached_property
+    def _unseasonal(self) -> tuple[np.ndarray, ...]:
+        generic, panel = self._solved(self.window[0], GENERIC_RIDGE), self.step.sum(axis=0, dtype=np.float64)
+        step, windows = self._solved(panel, STEP_RIDGE), self.count[0] + 1
+        prior = SERIES_PRIOR / windows * (panel[:, :-1] + STEP_RIDGE * np.sqrt(windows) * np.eye(len(step)))
+        grams, moments = self.step[..., :-1], self.step[..., -1:]
+        series = np.linalg.solve(grams + prior, moments - grams @ step)[..., 0].astype(np.float32)
+        return generic, self._solved(self.window[3], RECENT_RIDGE, generic), step[:, 0].astype(np.float32), series
+
+    def _solved(self, sums: np.ndarray, ridge: float, start: np.ndarray | None = None) -> np.ndarray:
+        """A ridge regression, of what the weights `start` leave if there are any."""
+        gram, moments = np.split(sums.astype(np.float64), [len(sums)], axis=1)
+        moments = moments if start is None else moments - gram @ start
+        gram[np.diag_indices(len(gram))] += ridge * np.sqrt(self.count[0] + 1)
+        return linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), moments, check_finite=False)
