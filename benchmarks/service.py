@@ -66,16 +66,16 @@ def _prompted(name: str, base: type | None, data: Data) -> dict[str, np.ndarray]
     if base is None:
         rows[f"{name}, never updated"] = forecasts_of(model, data, data.origins)
     variants = {"updated": ()} | ({} if base else ABLATIONS)
-    return rows | _updated(model, data, {f"{name}, {variant}": kinds for variant, kinds in variants.items()})
+    return rows | updated_forecasts(model, data, {f"{name}, {variant}": kinds for variant, kinds in variants.items()})
 
 
 def _with_holidays(data: Data) -> dict[str, np.ndarray]:
     place = "-".join(filter(None, (data.task.country, data.task.subdivision))) or None
     model = _model(None, holidays=place).fit(data.series(data.origins[0]), verbose=False)
-    return _updated(model, data, {"recommended, with holidays": ()})
+    return updated_forecasts(model, data, {"recommended, with holidays": ()})
 
 
-def _updated(model: TemporalPromptForecaster, data: Data, unused: dict[str, Any]) -> dict[str, np.ndarray]:
+def updated_forecasts(model: TemporalPromptForecaster, data: Data, unused: dict[str, Any]) -> dict[str, np.ndarray]:
     """A row for each set of `unused` kinds of prompt. The model is updated at the start of each month."""
     months: dict[str, list[np.ndarray]] = {name: [] for name in unused}
     for origins in data.months:

@@ -12,8 +12,8 @@ from tests.bases import BASES, REGRESSIONS
 CUTOFF = pd.Timestamp("2020-07-01")
 LOOK_BACK, HORIZON = 10, 4
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
-# A barely trained base rightly loses its whole share to the linear forecast, which reads no covariates.
-UNBLENDED = {"generic_prompt": False}
+# The generic head all but replaces the forecast of a barely trained base, which could hide a fault in that.
+NO_GENERIC = {"generic_prompt": False}
 
 
 def daily(length, seed=0, columns=("y",), start="2020-01-01"):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import service_rivals as rivals
-from benchmarks.service import forecasts_of, scores
+from benchmarks.service import scores, updated_forecasts
 from benchmarks.service_tasks import Data, Task
 from darts_tdg import forecast_table
 from tests.helpers import assert_close, daily, tiny
@@ -48,5 +48,5 @@ def test_our_rows_are_those_of_forecast_table():
     data = Data(TASK, TABLE)
     model = tiny(output_chunk_length=data.horizon).fit(data.series(data.origins[0]))
     table = forecast_table(model, data.series(), update=True)
-    assert_close(forecasts_of(model, data, data.origins, update=True).ravel(), table["forecast"].to_numpy())
+    assert_close(updated_forecasts(model, data, {"all": ()})["all"].ravel(), table["forecast"].to_numpy())
     assert_close(data.actuals(data.origins).ravel(), table["actual"].to_numpy())

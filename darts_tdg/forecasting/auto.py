@@ -10,17 +10,18 @@ from torch import nn
 
 from darts_tdg.forecasting import learning
 from darts_tdg.forecasting.bases.training_set import TrainedBase
+from darts_tdg.forecasting.examples import Examples, plan_sampling, sampled, with_usual_error
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
-from darts_tdg.forecasting.prompts.mixed import GENERIC, RECENT, SERIES, TEMPORAL, MixedPrompts, first_mix
+from darts_tdg.forecasting.prompts.mixed import GENERIC, RECENT, SEASONAL, SERIES, TEMPORAL, MixedPrompts, first_mix
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import gives_values
 from darts_tdg.wording import option
 
-DRIFT = 0.05  # Codes are trained if the recent head alone removes this share of the error that the rest leaves.
+DRIFT = 0.05  # Codes are trained if the seasonal and recent heads remove this share of the error that the rest leaves.
 
 
 def check_holidays(holidays: Holidays, has_heads: bool, shape: WindowShape, freq: Any) -> None:
@@ -63,8 +64,8 @@ def with_auto_prompts(
     if not (method.generic or method.temporal):
         return state
     limit = base.network.backbone.budget.samples if base.network else None
-    sampling = learning.plan_sampling(windows, rows, limit, _aims_at_median(state))
-    rows, layout = learning.sampled(windows, rows, sampling.share), None
+    sampling = plan_sampling(windows, rows, limit, _aims_at_median(state))
+    rows, layout = sampled(windows, rows, sampling.share), None
     if any(base.locations):
         count = len(rows) * panel.series[0].width
         layout = Layout.of(base.shape, state.schema, state.timeline.tz, max(map(len, panel.series)), count)
@@ -75,8 +76,8 @@ def with_auto_prompts(
     if not state.forecasts_values:
         return replace(state, mixed=start)
     with runner.step("Base errors"):
-        examples = learning.Examples.of(state, windows, rows, runner, trained)
-        start = learning.with_usual_error(learning.with_days(start, state, panel, [0] * len(panel)), examples)
+        examples = Examples.of(state, windows, rows, runner, trained)
+        start = with_usual_error(learning.with_days(start, state, panel, [0] * len(panel)), examples)
     tree_stand_ins: list = []
     if config.trees and layout:
         with runner.step("Trees"):
@@ -92,7 +93,7 @@ def with_auto_prompts(
     if layout and method.steps:
         state = with_codes(state)
     mixed = replayed("Replay")
-    drifts = mixed.mix.loss(unused) < (1 - DRIFT) * mixed.mix.loss([*unused, RECENT])
+    drifts = mixed.mix.loss(unused) < (1 - DRIFT) * mixed.mix.loss([*unused, SEASONAL, RECENT])
     if drifts and state.prompts is None and (state := with_codes(state)).prompts is not None:
         mixed = replayed("Replay with codes")
     return replace(state, mixed=mixed)

@@ -62,7 +62,14 @@ def _from_version_3(saved: dict[str, Any]) -> dict[str, Any]:
     state["base"] = {name: state.pop(name) for name in ("double", "weights")}
     if prompts and prompts["method"] == "auto":
         prior = np.array([prompts["config"]["standing"] >= 0], float)
-        mix = {"kinds": ["codes"], "prior": prior, "sums": np.zeros((2, 2)), "evidence": 0.0}
+        mix = {
+            "kinds": ["codes"],
+            "prior": prior,
+            "firmness": 3,
+            "memory": 6,
+            "sums": np.zeros((2, 2)),
+            "evidence": 0.0,
+        }
         sampling = {"evidence": 1 / (state["base_params"].get("output_chunk_length") or 1), "usual_error": 1.0}
         state["mixed"] = {"mix": mix, "sampling": sampling, "holidays": None, "issued": {}}
     return saved | {"state": state}

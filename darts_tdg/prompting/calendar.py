@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from darts_tdg.prompting.matching import YEARS, Holidays
 REACH = 21  # days on each side that say what is usual
 SPREAD_DAYS = 28
 KEPT_DAYS = 366 * YEARS + 60
+LAGS = np.array([364, 365, 728, 730])  # the same weekday and the same date, one and two years before
 MAX_EFFECT = 8  # spreads
 NOISE = 4  # An effect that was seen once is halved if it is this many times the median effect.
 
@@ -78,29 +79,41 @@ class CalendarPrompts:
         first, span = days.min(), np.ptp(days) + 1
         pairs, places = np.unique(series[:, None] * span + (days - first), return_inverse=True)
         own, (distinct, shared) = pairs // span, np.unique(pairs % span + first, return_inverse=True)
-        at = holidays.matches(distinct) - (self.end - self.effects.shape[2])
-        inside = (at >= 0) & (at < self.effects.shape[2])
-        at, absent = at * inside, np.where(inside, np.float32(0), np.float32(np.nan))[..., None, None]
-        panel, panel_noise, noise = self._panel
-        expected = _shrunk(panel[np.zeros_like(at), :, at] + absent, panel_noise)[shared]
-        if len(self.effects) > 1 and (known := (own >= 0) & (own < len(self.effects))).any():
-            years = self.effects[own[known, None, None], :, at[shared[known]]] + absent[shared[known]]
+        matches, (panel_noise, noise) = holidays.matches(distinct), self._noise
+        expected = _shrunk(self._at(self._panel, 0, matches), panel_noise)[shared]
+        if len(self.effects) > 1 and (known := own >= 0).any():
+            years = self._at(self.effects, own[known, None, None], matches[shared[known]])
             expected[known] = (expected[known] + _shrunk(years, noise[own[known]])) / 2
         return expected[places.reshape(days.shape), :, :, slots].transpose(0, 3, 1, 2)
 
-    @cached_property
-    def _panel(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The mean effects of all series; and the size of an effect that is mere noise, in those and in each series."""
-        known = ~np.isnan(self.effects)
-        with np.errstate(invalid="ignore"):
-            panel = self.effects.sum(axis=0, dtype=np.float32, where=known, keepdims=True) / known.sum(
-                axis=0, dtype=np.float32
-            )
-        sizes = (
-            np.abs(one[:, :, ::-5].astype(np.float32)).reshape(*one.shape[:2], -1) for one in (panel, self.effects)
+    def earlier(self, series: np.ndarray, days: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """Like `expected`, but the effects themselves at each of `LAGS`: the series' own, or else the panel's."""
+        at = (days[..., None] - LAGS), slots[..., None]
+        own, panel = self._at(self.effects, series[:, None, None], *at), self._at(self._panel, 0, *at)
+        return np.nan_to_num(np.where(np.isnan(own) | (series < 0)[:, None, None, None], panel, own)).transpose(
+            0, 3, 1, 2
         )
-        panel_noise, noise = (NOISE * np.nan_to_num(_median(one)) for one in sizes)
-        return panel, panel_noise, noise
+
+    def _at(self, effects: np.ndarray, series: Any, days: np.ndarray, slots: Any = slice(None)) -> np.ndarray:
+        """Some of `effects`, with NaN for a day that is not kept."""
+        places = days - (self.end - effects.shape[2])
+        inside = (places >= 0) & (places < effects.shape[2])
+        found = effects[series, :, places * inside, slots].astype(np.float32)
+        found[~inside] = np.nan
+        return found
+
+    @cached_property
+    def _panel(self) -> np.ndarray:
+        """The mean effects of all series, as those of one."""
+        known = ~np.isnan(self.effects)
+        sums, counts = (one.sum(0, np.float32, where=known, keepdims=True) for one in (self.effects, known))
+        return np.where(counts > 0, sums / counts.clip(1), np.nan)
+
+    @cached_property
+    def _noise(self) -> list[np.ndarray]:
+        """The size of an effect that is mere noise, in the panel's mean and in each series."""
+        sizes = (np.abs(one, dtype=np.float32).reshape(*one.shape[:2], -1) for one in (self._panel, self.effects))
+        return [NOISE * np.nan_to_num(_median(one)) for one in sizes]
 
 
 def _effects(values: np.ndarray, floor: float) -> np.ndarray:

@@ -15,10 +15,12 @@ from scipy import linalg, sparse
 MEMORY = 36
 RECENT_MEMORY = 2
 # Penalties, over the root of the number of windows. The seasonal and recent prompts are pulled to the generic one.
-GENERIC_RIDGE = 8
-SEASONAL_RIDGE = 3
+GENERIC_RIDGE = 5
+SEASONAL_RIDGE = 1.5
 RECENT_RIDGE = 4
 STEP_RIDGE = 0.1
+NOVELTY = 3.5  # the squared distance at which a window gets half of each correction
+NOVELTY_RIDGE = 0.003
 SERIES_PRIOR = 300  # the windows that a series needs for its own data to count as much as that of the panel
 
 
@@ -32,15 +34,22 @@ class HeadInputs:
         In the shapes (windows, inputs) and (windows, horizon, inputs).
     series
         The number of each window's series, or -1 for one that is not known.
+    of_target
+        Which of the inputs in `steps` describe the target's own past, and so say whether a window is familiar.
     """
 
     window: np.ndarray
     steps: np.ndarray
     series: np.ndarray
+    of_target: slice
 
     def take(self, chosen: np.ndarray) -> Self:
         """The windows that a mask selects."""
-        return self if chosen.all() else type(self)(self.window[chosen], self.steps[chosen], self.series[chosen])
+        return (
+            self
+            if chosen.all()
+            else replace(self, window=self.window[chosen], steps=self.steps[chosen], series=self.series[chosen])
+        )
 
 
 @dataclass(frozen=True)
@@ -53,11 +62,14 @@ class HeadPrompt:
         In the shape (inputs, horizon, 3): the generic prompt, and what the season and the recent periods add to it.
     step, series
         The step head of the panel, and what each series adds to it.
+    moments
+        The mean product of every two inputs of the step head.
     """
 
     window: np.ndarray
     step: np.ndarray
     series: np.ndarray
+    moments: np.ndarray
 
     def corrections(self, inputs: HeadInputs) -> np.ndarray:
         """The error that each of those five parts expects, in the shape (windows, horizon, 5)."""
@@ -65,6 +77,16 @@ class HeadPrompt:
         own = np.zeros((len(known), len(self.step), 2), np.float32)
         own[..., 0], own[known, :, 1] = self.step, self.series[inputs.series[known]]
         return np.concatenate([np.tensordot(inputs.window, self.window, 1), inputs.steps @ own], axis=2)
+
+    def familiarity(self, inputs: HeadInputs) -> np.ndarray:
+        """From 1 for a window like those that were learned, to 0 for one far from them, as after a break.
+
+        The distance is Mahalanobis', which is 1 on average. No correction should be trusted where it is large.
+        """
+        moments, steps = self.moments[inputs.of_target, inputs.of_target], inputs.steps[..., inputs.of_target]
+        precision = np.linalg.inv(moments + NOVELTY_RIDGE * np.eye(len(moments)))
+        squares = ((steps @ precision.astype(np.float32)) * steps).sum(axis=2).mean(axis=1, dtype=np.float64)
+        return (1 / (1 + (squares / max(NOVELTY * np.vdot(precision, moments), 1e-9)) ** 4)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +144,10 @@ class Heads:
     def prompt(self, month: int) -> HeadPrompt:
         """The prompt for a period in `month`. In its seasonal part, earlier months count by how near they are to it."""
         if month not in self._prompts:
-            angle, (generic, recent, step, series) = month * np.pi / 6, self._unseasonal
+            angle, (generic, recent, *step_head) = month * np.pi / 6, self._unseasonal
             seasonal = np.tensordot([0.5, np.cos(angle) / 2, np.sin(angle) / 2], self.window[:3], 1)
             parts = [generic, self._solved(seasonal, SEASONAL_RIDGE, generic), recent]
-            self._prompts[month] = HeadPrompt(np.stack(parts, axis=2).astype(np.float32), step, series)
+            self._prompts[month] = HeadPrompt(np.stack(parts, axis=2).astype(np.float32), *step_head)
         return self._prompts[month]
 
     @cached_property
@@ -139,7 +161,8 @@ class Heads:
         prior = SERIES_PRIOR / windows * (panel[:, :-1] + STEP_RIDGE * np.sqrt(windows) * np.eye(len(step)))
         grams, moments = self.step[..., :-1], self.step[..., -1:]
         series = np.linalg.solve(grams + prior, moments - grams @ step)[..., 0].astype(np.float32)
-        return generic, self._solved(self.window[3], RECENT_RIDGE, generic), step[:, 0].astype(np.float32), series
+        recent = self._solved(self.window[3], RECENT_RIDGE, generic)
+        return generic, recent, step[:, 0].astype(np.float32), series, panel[:, :-1] / windows
 
     def _solved(self, sums: np.ndarray, ridge: float, start: np.ndarray | None = None) -> np.ndarray:
         """A ridge regression, of what the weights `start` leave if there are any."""

@@ -15,7 +15,7 @@ from dateutil.easter import easter
 from darts_tdg.wording import option
 
 YEARS = 3
-RULES = ("date", "nth weekday", "nearest weekday", "Easter", "holiday")
+RULES = ("date", "nth weekday", "nth last weekday", "nearest weekday", "Easter", "holiday")
 NO_DAY = -(2**30)
 EASTER_SEASON = (-50, 62)  # from Carnival to Corpus Christi
 HOLIDAY_REACH = 2  # days on each side
@@ -78,13 +78,17 @@ def _year(holidays: Holidays, year: int) -> tuple[np.ndarray, np.ndarray]:
     """The matches of every day of a year, and whether it is a holiday."""
     dates = np.arange(f"{year:04}", f"{year + 1:04}", dtype="M8[D]")
     days, months, back = dates.astype(int)[:, None], dates.astype("M8[M]")[:, None], np.arange(1, YEARS + 1)
-    start, then, end = ((months + shift).astype("M8[D]").astype(int) for shift in (0, -12 * back, 1 - 12 * back))
+    start, stop, then, end = (
+        (months + shift).astype("M8[D]").astype(int) for shift in (0, 1, -12 * back, 1 - 12 * back)
+    )
     same = np.minimum(then + days - start, end - 1)
     nth = then + (days - then) % 7 + (days - start) // 7 * 7
+    nth_last = end - 1 - (end - 1 - days) % 7 - (stop - 1 - days) // 7 * 7
+    in_month = [np.where((day >= then) & (day < end), day, NO_DAY) for day in (nth, nth_last)]
     sundays = np.array([_day_of(easter(year - years)) for years in range(YEARS + 1)])
     offset = days - sundays[0]
     moveable = np.where((offset >= EASTER_SEASON[0]) & (offset <= EASTER_SEASON[1]), sundays[1:] + offset, NO_DAY)
-    matches = np.stack([same, np.where(nth < end, nth, nth - 7), same + (days - same + 3) % 7 - 3, moveable], axis=1)
+    matches = np.stack([same, *in_month, same + (days - same + 3) % 7 - 3, moveable], axis=1)
 
     named = _public_holidays(holidays.place, year - YEARS - 1, year + 1) if holidays.place else holidays.dates
     listed = [day for day, _ in named]

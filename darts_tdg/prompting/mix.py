@@ -7,9 +7,6 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 
-MEMORY = 6  # the half-life, in periods
-PRIOR_EVIDENCE = 10  # how many independent errors the first weights are worth
-
 
 @dataclass(frozen=True)
 class Mix:
@@ -19,6 +16,8 @@ class Mix:
     ----------
     kinds, prior
         For each correction: the kind of prompt that makes it, and its weight before there is any evidence.
+    firmness, memory
+        How many independent errors those first weights are worth, and the half-life of evidence in periods.
     sums
         The fading sum of z z', where z holds the corrections and then the error.
     evidence
@@ -27,18 +26,20 @@ class Mix:
 
     kinds: list[str]
     prior: np.ndarray
+    firmness: float
+    memory: float
     sums: np.ndarray
     evidence: float = 0.0
 
     @classmethod
-    def of(cls, priors: list[tuple[str, float]]) -> Self:
+    def of(cls, priors: list[tuple[str, float]], firmness: float = 3, memory: float = 6) -> Self:
         """Without evidence, from the kind and the first weight of each correction."""
         kinds, prior = zip(*priors, strict=True)
-        return cls(list(kinds), np.array(prior, float), np.zeros((len(kinds) + 1, len(kinds) + 1)))
+        return cls(list(kinds), np.array(prior, float), firmness, memory, np.zeros((len(kinds) + 1, len(kinds) + 1)))
 
     def aged(self, periods: int) -> Self:
         """The same mix so many periods later."""
-        fade = 0.5 ** (periods / MEMORY)
+        fade = 0.5 ** (periods / self.memory)
         return replace(self, sums=fade * self.sums, evidence=fade * self.evidence)
 
     def learned(
@@ -54,11 +55,13 @@ class Mix:
         used = np.flatnonzero(~np.isin(self.kinds, list(without)))
         weights = np.zeros(len(self.kinds))
         weights[used] = self.prior[used]
-        if len(used) and self.sums[-1, -1] > 0:
-            gram = self.sums[np.ix_(used, used)]
-            ridge = PRIOR_EVIDENCE * self.sums[-1, -1] / self.evidence + 1e-12 * gram.trace()
+        gram, moments = self.sums[np.ix_(used, used)], self.sums[used, -1]
+        residual = np.append(0 * weights, -1)
+        # The pull of the prior depends on the noise: first taken as the base's error, then as what is left of it.
+        for _ in range(2 if gram.trace() > 0 else 0):
+            ridge = self.firmness * max(residual @ self.sums @ residual, 0) / self.evidence + 1e-9 * gram.trace()
             root = np.linalg.cholesky(gram + ridge * np.eye(len(used)))
-            weights[used] = nnls(root.T, np.linalg.solve(root, self.sums[used, -1] + ridge * weights[used]))[0]
+            weights[used] = residual[used] = nnls(root.T, np.linalg.solve(root, moments + ridge * self.prior[used]))[0]
         return weights
 
     def loss(self, without: Collection[str] = ()) -> float:

@@ -7,7 +7,7 @@ from darts import TimeSeries
 
 from darts_tdg import TemporalPromptForecaster, read_series
 from tests.cli.test_commands import load, save, table_in
-from tests.helpers import UNBLENDED, daily, tiny
+from tests.helpers import NO_GENERIC, daily, tiny
 
 
 def shops(days=244):
@@ -134,7 +134,7 @@ def test_an_empty_flag_is_off_for_a_model_from_python_too(run):
     table = shops(190).assign(promo=lambda rows: np.where(rows["date"].dt.day == 20, "x", None))
     table["mw"] = table["mw"].where(table["date"] < "2020-07-04")
     columns = {"time": "date", "target": "mw", "group": "shop", "future_covariates": "promo"}
-    model = tiny(**UNBLENDED).fit(**read_series(table.query("date < '2020-07-01'"), **columns))
+    model = tiny(**NO_GENERIC).fit(**read_series(table.query("date < '2020-07-01'"), **columns))
     model.save("model.pt")
     save("recent.csv", table.query("date >= '2020-06-18'"))
     expected = values(model.predict(4, **read_series(table, **columns)))

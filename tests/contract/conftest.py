@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bases import BASES, NETWORKS, SIZES
-from tests.helpers import UNBLENDED, tiny
+from tests.helpers import tiny
 
 
 @pytest.fixture(scope="session", params=BASES, ids=lambda base: base.__name__)
@@ -27,9 +27,3 @@ def with_sites(base):
 def model(base, train):
     """Shared between tests, which must leave it as it is."""
     return tiny(base).fit(train)
-
-
-@pytest.fixture(scope="session", params=[{}, UNBLENDED], ids=["default", "unblended"])
-def either_model(request, base, model, train):
-    """For tests that must hold both with the linear forecast and where the network alone makes the forecast."""
-    return tiny(base, **request.param).fit(train) if request.param else model

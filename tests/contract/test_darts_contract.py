@@ -41,8 +41,8 @@ from tests.bases import NETWORKS, REGRESSIONS, SIZES
 from tests.helpers import (
     CUTOFF,
     HORIZON,
+    NO_GENERIC,
     QUIET,
-    UNBLENDED,
     assert_close,
     assert_differ,
     backtest_values,
@@ -85,8 +85,7 @@ def test_predict_continues_the_training_series(model, train, n):
 
 
 @pytest.mark.parametrize("horizon", [3, 9])
-def test_batched_backtest_equals_one_forecast_at_a_time(either_model, series, horizon, monkeypatch):
-    model = either_model
+def test_batched_backtest_equals_one_forecast_at_a_time(model, series, horizon, monkeypatch):
     slow = backtest_values(model, series, stride=17, forecast_horizon=horizon, enable_optimization=False)
     monkeypatch.setattr(TemporalPromptForecaster, "predict", None)  # the batched path never calls it
     assert_close(backtest_values(model, series, stride=17, forecast_horizon=horizon), slow)
@@ -160,15 +159,17 @@ def test_gridsearch(base, series, train):
 
 
 @pytest.mark.parametrize("role", ["past_covariates", "future_covariates"])
-def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, role):
-    covariate, model = daily(320, seed=1, columns=("a", "b")), tiny(base, **UNBLENDED)
+def test_covariates_reach_the_base_if_it_takes_them_and_the_prompts_always(base, series, train, role):
+    covariate, other = (daily(320, seed=seed, columns=("a", "b")) for seed in (1, 2))
+    model = tiny(base)
     if not takes(base, role):
         with pytest.raises(ValueError, match=f"does not support `{role}`"):
-            model.fit(train, **{role: covariate})
-        return
+            tiny(base, method="none").fit(train, **{role: covariate})
     model.fit(train, **{role: covariate})
     assert model.predict(3) == model.predict(3, train, **{role: covariate})
-    assert_differ(model.predict(3), model.predict(3, train, **{role: daily(320, seed=2, columns=("a", "b"))}))
+    assert_differ(model.predict(3), model.predict(3, train, **{role: other}))
+    bare = (model.without_prompts().predict(3, train, **{role: one}) for one in (covariate, other))
+    (assert_differ if takes(base, role) else assert_close)(*bare)
     options = {"stride": 50, "forecast_horizon": 9, role: covariate}
     assert_close(
         backtest_values(model, series, **options),
@@ -178,7 +179,7 @@ def test_covariates_are_used_or_refused_as_the_base_does(base, series, train, ro
 
 def test_static_covariates_are_used_or_ignored_as_the_base_does(base, train):
     shops = [train.with_static_covariates(pd.Series({"area": area})) for area in (1e5, 3e5)]
-    model = tiny(base, **UNBLENDED).fit(shops)
+    model = tiny(base, **NO_GENERIC).fit(shops)
     small, large = model.predict(3, shops)
     if base in NETWORKS:
         (assert_differ if darts_model(base).supports_static_covariates else assert_close)(small, large)
@@ -317,7 +318,8 @@ def test_integer_index(base, train):
     series = TimeSeries.from_times_and_values(pd.RangeIndex(10, 10 + 2 * len(train), 2), train.values())
     model = tiny(base, period=30).fit(series)
     assert model.predict(3).start_time() == 10 + 2 * len(train)
-    assert_close(model.predict(3), tiny(base, period=30).fit(train).predict(3))
+    assert_close(model.predict(3), tiny(base, period=30).fit(TimeSeries.from_values(train.values())).predict(3))
+    assert_close(model.without_prompts().predict(3), tiny(base, period=30, method="none").fit(train).predict(3))
 
 
 def test_one_random_state_reproduces_everything(base, train):

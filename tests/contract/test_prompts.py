@@ -6,11 +6,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from darts.metrics import mse
 from darts.utils.data.torch_datasets.utils import PLModuleInput
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt
-from tests.bases import NETWORKS, SIZES
+from tests.bases import NETWORKS, REGRESSIONS, SIZES
 from tests.helpers import (
     LOOK_BACK,
     assert_close,
@@ -100,8 +101,14 @@ def test_a_fitted_base_keeps_its_forecasts_through_updates_copies_and_files(base
         tiny(original, method="paper")
 
 
-def test_saving_and_updating(either_model, series, tmp_path):
-    model = either_model
+def test_the_prompts_lower_the_error_of_a_base_that_misses_the_week(base, train, series):
+    model = tiny(base, prompt_steps=None, **{"lags": 3} if base in REGRESSIONS else {}).fit(train)
+    options = {"start": 182, "start_format": "position", "stride": 5, "forecast_horizon": 4, "retrain": "update"}
+    own, bare = (one.backtest(series, **options, metric=mse) for one in (model, model.without_prompts()))
+    assert own < min(bare, 3)  # the noise has a variance of 1
+
+
+def test_saving_and_updating(model, series, tmp_path):
     model.save(tmp_path / "model.pt")
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
     assert loaded.predict(6) == model.predict(6)
@@ -109,13 +116,12 @@ def test_saving_and_updating(either_model, series, tmp_path):
     assert loaded.report_.cutoff == series.time_index[229]
 
 
-def test_a_backtest_with_updates_equals_updates_by_hand(either_model, series):
-    found = backtest_values(either_model, series[:230], stride=31, retrain="update")
-    assert_close(found[1], copy.deepcopy(either_model).update(series[182:213]).predict(found.shape[1]).values())
+def test_a_backtest_with_updates_equals_updates_by_hand(model, series):
+    found = backtest_values(model, series[:230], stride=31, retrain="update")
+    assert_close(found[1], copy.deepcopy(model).update(series[182:213]).predict(found.shape[1]).values())
 
 
-def test_data_after_an_origin_never_changes_its_forecast(either_model, series):
-    model = either_model
+def test_data_after_an_origin_never_changes_its_forecast(model, series):
     changed = with_values_at(series, slice(182, None), 1e4)
     first, second = (backtest_values(model, one, stride=30, forecast_horizon=9) for one in (series, changed))
     np.testing.assert_array_equal(first[0], second[0])

@@ -17,7 +17,7 @@ from darts_tdg.evaluation.runner import OPTIONAL
 from tests.helpers import (
     CUTOFF,
     HORIZON,
-    UNBLENDED,
+    NO_GENERIC,
     assert_close,
     assert_differ,
     backtest_values,
@@ -45,7 +45,7 @@ def before(time, since=None):
 @pytest.fixture(scope="module", params=["auto", "paper"])
 def fitted(request):
     encoders = {"cyclic": {"future": ["dayofweek"]}}
-    return tiny(method=request.param, add_encoders=encoders, **UNBLENDED).fit(before(CUTOFF), **COVARIATES)
+    return tiny(method=request.param, add_encoders=encoders, **NO_GENERIC).fit(before(CUTOFF), **COVARIATES)
 
 
 @pytest.fixture(scope="module")

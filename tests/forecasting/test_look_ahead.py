@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import UNBLENDED, assert_close, assert_differ, backtest_values, daily, tiny, with_values_at
+from tests.helpers import NO_GENERIC, assert_close, assert_differ, backtest_values, daily, tiny, with_values_at
 
 COVARIATE = with_values_at(daily(305, seed=1), slice(0, None, 11), np.nan)
 changes = st.one_of(st.just(np.nan), st.floats(-1e6, 1e6))
@@ -12,7 +12,7 @@ changes = st.one_of(st.just(np.nan), st.floats(-1e6, 1e6))
 @pytest.fixture(scope="module")
 def model(base, train):
     encoders = {"cyclic": {"past": ["dayofweek"]}}
-    model = tiny(base, add_encoders=encoders, use_reversible_instance_norm=False, **UNBLENDED)
+    model = tiny(base, add_encoders=encoders, use_reversible_instance_norm=False, **NO_GENERIC)
     return model.fit([train, daily(182, seed=2) + 3], past_covariates=COVARIATE)
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from darts_tdg import TemporalPromptForecaster, compare, forecast_table, split_by_period
 from darts_tdg.evaluation.runner import OPTIONAL
-from tests.helpers import CUTOFF, UNBLENDED, assert_close, assert_differ, daily, tiny, with_values_at
+from tests.helpers import CUTOFF, NO_GENERIC, assert_close, assert_differ, daily, tiny, with_values_at
 
-PLAIN = {"use_reversible_instance_norm": False, **UNBLENDED}  # either would hide a wrong scale
+PLAIN = {"use_reversible_instance_norm": False, **NO_GENERIC}  # either would hide a wrong scale
 WHOLE = [daily(305, seed) * factor for seed, factor in enumerate((1, 1.3, 1.6))]
 NAMED = {
     "keys": (lambda group: dict(zip("abc", group, strict=True)), ["a", "b", "c"]),
@@ -150,7 +150,7 @@ def test_a_short_series_waits_until_it_has_a_window(caplog):
 def test_covariates_are_remembered_and_paired_by_name():
     plans = {name: daily(320, seed) for seed, name in enumerate("abc", 3)}
     train = dict(zip("abc", steps(0, 182), strict=True))
-    model = tiny(**UNBLENDED).fit(train, future_covariates={name: plan[:182] for name, plan in plans.items()})
+    model = tiny(**NO_GENERIC).fit(train, future_covariates={name: plan[:182] for name, plan in plans.items()})
     expected = model.predict(4, train, future_covariates=plans)
     ahead = {name: plans[name][182:190] for name in "cba"}
     with pytest.raises(ValueError, match=r"'a' needs `future_covariates` 'y' from 2020-07-01.* to 2020-07-04"):

@@ -5,9 +5,9 @@ from darts.models import TiDEModel
 from darts.utils import likelihood_models as likelihoods
 
 from darts_tdg.units import restore_parameters, target_scaling
-from tests.helpers import UNBLENDED, assert_close, daily, tiny
+from tests.helpers import NO_GENERIC, assert_close, daily, tiny
 
-PLAIN = {"use_reversible_instance_norm": False, **UNBLENDED}  # either would hide a wrong scale
+PLAIN = {"use_reversible_instance_norm": False, **NO_GENERIC}  # either would hide a wrong scale
 
 
 @pytest.mark.parametrize("factor", [1e5, 1e-4])

@@ -169,5 +169,4 @@ def test_one_faulty_reading_does_no_lasting_harm():
     clean.update(long[:600])
     faulty.update(with_values_at(long[:600], 420, 999.0))
     errors = [model.backtest(long, start=600, forecast_horizon=4, retrain=False) for model in (faulty, clean)]
-    assert faulty.state.prompts.standing > 0
     assert errors[0] < 1.2 * errors[1]

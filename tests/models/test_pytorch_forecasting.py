@@ -159,7 +159,7 @@ def test_prompts_keep_a_positive_target_positive(network):
     model = tiny(network, pl_trainer_kwargs=QUIET).fit(**data)
     prompts = model.state.prompts
     prompts.generic[prompts.sizes[0] : -1 : 2] = 50
-    model = model.with_state(replace(model.state.ablated("forecast"), lowest=None))
+    model = model.with_state(replace(model.state, mixed=None, lowest=None))
     assert last_forecasts(model, data).min() == 0
 
 

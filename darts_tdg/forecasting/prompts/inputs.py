@@ -1,5 +1,6 @@
 """What the prompts read of a batch. Each component of a window is one row, relative to its recent level and spread."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -83,31 +84,48 @@ class Inputs:
         return self.profile[:, self.ahead % self.layout.cycle]
 
     @cached_property
+    def anchor(self) -> np.ndarray:
+        """What the trees start from: the `usual` values, moved to the level of the last cycle."""
+        return self.usual + np.median(self._surprise, axis=1, keepdims=True)
+
+    @cached_property
     def steps(self) -> np.ndarray:
-        """The inputs of the step head, as (rows, horizon, inputs). The first is the base's forecast."""
-        season, cycles, usual = self.layout.season, self.cycles, self.usual
-        lagged, surprise = (
-            cycles[:, -4:, self.ahead % self.layout.cycle],
-            cycles[:, -1] - _trimmed_mean(cycles[:, -4:-1]),
-        )
-        columns = [self.base, usual, _trimmed_mean(lagged), lagged.mean(axis=1), lagged[:, -1], lagged[:, -2]]
-        columns += [np.float32(1), self.mean, surprise[:, -season:][:, self.ahead % season]]
-        states = [
-            cycles[:, -1, -1],
-            surprise[:, -1],
-            *(np.median(surprise[:, -n:], axis=1) for n in (3, len(surprise.T))),
-        ]
+        """The inputs of the step head, as (rows, horizon, inputs): the base's forecast, the target, the covariates."""
+        columns = []
+        if (past := self._covariates.get("past_covariates")) is not None:
+            columns += self._over_horizon((past.past[:, -1] - past.past.mean(axis=1)).T / self.spread.T)
+        if (future := self._covariates.get("future_covariates")) is not None:
+            columns += list(np.moveaxis(future.changes(self.layout) / self.spread[..., None], 2, 0))
+        columns = [_clipped(column, LIMIT) for column in self._target_columns] + columns
+        return _clipped(np.stack(np.broadcast_arrays(self.base, *columns), axis=2), 8 * LIMIT)
+
+    @property
+    def of_target(self) -> slice:
+        """The inputs in `steps` that come from the target."""
+        return slice(1, 1 + len(self._target_columns))
+
+    @cached_property
+    def _surprise(self) -> np.ndarray:
+        """The last cycle less the median of the three before it."""
+        return self.cycles[:, -1] - _trimmed_mean(self.cycles[:, -4:-1])
+
+    @cached_property
+    def _target_columns(self) -> list[np.ndarray]:
+        season, cycles, surprise = self.layout.season, self.cycles, self._surprise
+        lagged = cycles[:, -4:, self.ahead % self.layout.cycle]
+        columns = [self.usual, _trimmed_mean(lagged), lagged.mean(axis=1), lagged[:, -1], lagged[:, -2]]
+        columns += [np.ones_like(self.mean), self.mean, surprise[:, -season:][:, self.ahead % season]]
+        states = [cycles[:, -1, -1], surprise[:, -1], np.median(surprise[:, -3:], axis=1), np.median(surprise, axis=1)]
         if season < self.layout.cycle:
             days = cycles[:, -1].reshape(len(cycles), -1, season)[:, :, self.ahead % season]
             columns += [days[:, -1], days[:, -2], days.mean(axis=1), np.median(days, axis=1)]
             states.append(surprise[:, -season:].mean(axis=1))
-        if (past := self._covariates.get("past_covariates")) is not None:
-            states += list((past.past[:, -1] - past.past.mean(axis=1)).T / self.spread.T)
+        return columns + self._over_horizon(states)
+
+    def _over_horizon(self, states: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """Each number at the origin, once lasting and once fading."""
         fading = np.exp(-4 * np.arange(self.layout.horizon, dtype=np.float32) / self.layout.horizon)
-        columns += [state[:, None] * shape for state in states for shape in (1, fading)]
-        if (future := self._covariates.get("future_covariates")) is not None:
-            columns += list(np.moveaxis(future.changes(self.layout) / self.spread[..., None], 2, 0))
-        return _clipped(np.stack(np.broadcast_arrays(*columns), axis=2), LIMIT)
+        return [state[:, None] * shape for state in states for shape in (np.float32(1), fading)]
 
     @cached_property
     def window(self) -> np.ndarray:

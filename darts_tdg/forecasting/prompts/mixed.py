@@ -1,7 +1,7 @@
 """The prompts of the default method and their mix, as one value that proposes and weighs corrections."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,12 +10,13 @@ import pandas as pd
 
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name
+from darts_tdg.forecasting.prompts import days
 from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.calendar import CalendarPrompts
 from darts_tdg.prompting.heads import RECENT_MEMORY, HeadInputs, HeadPrompt, Heads
-from darts_tdg.prompting.matching import NO_DAY, RULES, Holidays, weekday
+from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
@@ -30,20 +31,19 @@ KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES = (
     "codes",
 )
 TEMPORAL = (SEASONAL, RECENT, CALENDAR)
-# The first weights of the corrections, in the order of `proposals`.
+# The first weights of the corrections, in the order of `proposals`. The last two move the forecast to the usual
+# cycle and to the series' mean.
 HEAD_PRIORS = [
     (GENERIC, 0.8),
-    (SEASONAL, 0.6),
+    (SEASONAL, 0.4),
     (RECENT, 0.1),
     (GENERIC, 0.1),
-    (SERIES, 0.5),
+    (SERIES, 0.3),
     (GENERIC, 0),
     (GENERIC, 0),
 ]
-# For each of the rules; for a holiday taken as a Sunday, if it has a match and if not; and for a day before a weekend.
-CALENDAR_PRIOR = np.array([0.15, 0.15, 0.2, 0.25, 0.45, 0.25, 0.5, 0.25], np.float32)
-ECHO_PRIOR = 0.15  # for undoing a calendar effect that lies in the look-back
-TREES_PRIOR = 0.4
+CALENDAR_PRIOR = 0.8
+TREES_PRIOR = 0.5
 DESCRIBED_PERIODS = 12
 
 
@@ -73,6 +73,15 @@ class Sampling:
     absolute: bool = False
 
 
+@dataclass(frozen=True)
+class Issue:
+    """The prompts for one period: that of the heads, the weights of the calendar's effects, and those of the mix."""
+
+    heads: HeadPrompt | None
+    calendar: np.ndarray
+    weights: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class MixedPrompts:
     """All that the default method has learned outside the network. Learning gives a new value.
@@ -81,13 +90,15 @@ class MixedPrompts:
     ----------
     layout, heads, calendar, trees
         What corrects the base's forecast. Without a `layout` nothing does, and the mix only decides on the codes.
+    calendar_mix
+        Makes one correction of the calendar's effects. Its memory is long, since each event comes once a year.
     names
         The series, in the order in which those number them.
     period
         The latest that has been learned from. Periods are counted as `sampling` merges them.
     issued
-        For each period from which a forecast may still await its labels: the head prompt and the weights as they were
-        at its start. Those are what the mix judges, since later ones have seen some of the labels.
+        For each period from which a forecast may still await its labels, the prompts as they were at its
+        start. Those are what the mix judges, since later ones have seen some of the labels.
     record
         For the latest periods: the base's squared error, and how much of it each of `KINDS` removed. Windows that the
         base has trained on do not count.
@@ -102,11 +113,12 @@ class MixedPrompts:
     layout: Layout | None = None
     heads: Heads | None = None
     calendar: CalendarPrompts | None = None
+    calendar_mix: Mix | None = None
     trees: Trees | None = None
     holidays: Holidays = field(default_factory=Holidays)
     names: list[Name] = field(default_factory=list)
     period: int = -1
-    issued: dict[int, tuple[HeadPrompt | None, np.ndarray]] = field(default_factory=dict)
+    issued: dict[int, Issue] = field(default_factory=dict)
     record: dict[int, np.ndarray] = field(default_factory=dict)
     path: dict[int, np.ndarray] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
@@ -125,6 +137,10 @@ class MixedPrompts:
         """The same prompts with these kinds switched off too, and the others weighed as if those had never been."""
         return replace(self, unused=tuple(dict.fromkeys([*self.unused, *kinds])))
 
+    def issue(self, month: int) -> Issue:
+        """The prompts as they now stand, for a period that starts in `month`."""
+        return Issue(self.heads.prompt(month) if self.heads else None, self._calendar_weights, self.weights)
+
     def correction(self, inputs: Inputs, coded: np.ndarray, timeline: Timeline) -> np.ndarray:
         """What to add to the bare forecast, in the user's units. `coded` is what the codes would add."""
         assert self.heads is not None
@@ -134,49 +150,66 @@ class MixedPrompts:
             prompt = self.heads.prompt(timeline.month(period * self.sampling.merged))
             heads[periods == period] = prompt.corrections(read.take(periods == period))
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
-        mixed = self.proposals(inputs, heads, self.trees, coded) @ self.weights.astype(np.float32)
-        return inputs.in_windows(mixed * inputs.ready[:, None])
+        trees = None if TREES in self.unused else self.trees
+        proposals = self.proposals(inputs, heads, self.calendar_effects(inputs), self._calendar_weights, trees, coded)
+        return inputs.in_windows(proposals @ self.weights * (prompt.familiarity(read) * inputs.ready)[:, None])
 
-    def proposals(self, inputs: Inputs, heads: np.ndarray, trees: Trees | None, coded: np.ndarray) -> np.ndarray:
-        """Every correction, as (rows, horizon, corrections). Two of them move to the usual cycle and to the mean."""
-        calendar = self.calendar_effects(inputs)
-        parts = [heads, (inputs.usual - inputs.base)[..., None], (inputs.mean - inputs.base)[..., None], calendar]
-        if trees is not None:
-            parts.append((trees.predict(self.tree_inputs(inputs, calendar)) + inputs.usual - inputs.base)[..., None])
+    def proposals(
+        self,
+        inputs: Inputs,
+        heads: np.ndarray,
+        effects: np.ndarray,
+        weights: np.ndarray,
+        trees: Trees | None,
+        coded: np.ndarray,
+    ) -> np.ndarray:
+        """Every correction that the mix weighs, as (rows, horizon, corrections).
+
+        Parameters
+        ----------
+        inputs, heads
+            The windows, and the corrections of their head prompt.
+        effects, weights
+            Their `calendar_effects`, and the weights of those.
+        trees, coded
+            The trees to ask, and what the codes add in the user's units.
+        """
+        parts = [heads, inputs.usual - inputs.base, inputs.mean - inputs.base]
+        if CALENDAR in self.mix.kinds:
+            parts.append(effects @ weights.astype(np.float32))
+        if TREES in self.mix.kinds:
+            parts.append(
+                trees.predict(self.tree_inputs(inputs, effects)) + inputs.anchor - inputs.base
+                if trees
+                else 0 * inputs.base
+            )
         if CODES in self.mix.kinds:
-            parts.append(inputs.in_rows(coded)[..., None])
-        return np.concatenate(parts, axis=2)
+            parts.append(inputs.in_rows(coded))
+        return np.dstack(parts)
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
-        return HeadInputs(inputs.window, inputs.steps, self._components(inputs))
-
-    def tree_inputs(self, inputs: Inputs, calendar: np.ndarray) -> np.ndarray:
-        """What the trees read, given the `calendar_effects`."""
-        if calendar.size:
-            calendar = np.dstack([calendar[..., : len(CALENDAR_PRIOR)] @ CALENDAR_PRIOR, calendar[..., -2:]])
-        return inputs.for_trees(self._components(inputs), calendar)
+        return HeadInputs(inputs.window, inputs.steps, self._components(inputs), inputs.of_target)
 
     def calendar_effects(self, inputs: Inputs) -> np.ndarray:
-        """Those that `CALENDAR_PRIOR` weighs; then their sum, negated, on the last known same weekday and day."""
-        layout, clock, horizon = inputs.layout, inputs.clock, inputs.layout.horizon
+        """What the calendar's own mix weighs, as (rows, horizon, effects). Without a calendar, there are none."""
         if self.calendar is None:
             return np.zeros((*inputs.base.shape, 0), np.float32)
-        passed = (inputs.ahead * layout.step_days + 1e-9).astype(np.int64)
-        back = np.concatenate([0 * passed, 7 * (passed // 7 + 1), passed + 1])
-        days, slots = np.tile(clock.days, 3) - back, np.tile(clock.slots(layout.slots), 3)
-        effects = np.zeros((len(inputs.base), 3 * horizon, len(CALENDAR_PRIOR)), np.float32)
-        found = self.calendar.expected(self.numbers(inputs.batch.series), days, slots, self.holidays)
-        effects[..., : len(RULES)] = found.reshape(len(effects), 3 * horizon, -1)
-        if self.holidays:
-            effects[..., len(RULES) :] = self._as_sundays(inputs, days, back)
-        echoes = -(effects[:, horizon:] @ CALENDAR_PRIOR).reshape(-1, 2, horizon)
-        echoes[:, 1] *= 0.75**passed
-        return np.concatenate([effects[:, :horizon], echoes.mT], axis=2)
+        return days.effects(inputs, self.calendar, self.holidays, self.numbers(inputs.batch.series))
+
+    def tree_inputs(self, inputs: Inputs, effects: np.ndarray) -> np.ndarray:
+        """What the trees read, given the `calendar_effects`."""
+        if self.calendar is not None:
+            effects = days.for_trees(inputs, self.calendar, effects, self.numbers(inputs.batch.series))
+        return inputs.for_trees(self._components(inputs), effects)
 
     def numbers(self, names: Iterable[Name]) -> np.ndarray:
         """The number of each series, or -1 for one that is not known."""
         return np.array([self._numbers.get(name, -1) for name in names])
+
+    @cached_property
+    def _calendar_weights(self) -> np.ndarray:
+        return self.calendar_mix.weights() if self.calendar_mix else np.zeros(0)
 
     @cached_property
     def _numbers(self) -> dict[Name, int]:
@@ -184,21 +217,6 @@ class MixedPrompts:
 
     def _components(self, inputs: Inputs) -> np.ndarray:
         return (self.numbers(inputs.batch.series)[:, None] * inputs.width + np.arange(inputs.width)).ravel().clip(-1)
-
-    def _as_sundays(self, inputs: Inputs, days: np.ndarray, back: np.ndarray) -> np.ndarray:
-        """The step from a day's usual value to Sunday's: on holidays, and on days between one and a weekend."""
-        layout, weekdays, falls_on = inputs.layout, weekday(days), self.holidays.falls_on
-        distinct, places = np.unique(days, return_inverse=True)
-        matched = (self.holidays.matches(distinct)[:, -1] != NO_DAY).any(axis=1)[places]
-        if self.calendar is not None:  # a match counts once the model has lived through it
-            matched &= days - 365 > self.calendar.start
-        holiday, bridge = falls_on(days), (weekdays == 0) & falls_on(days + 1) | (weekdays == 4) & falls_on(days - 1)
-        flags = inputs.for_rows(np.stack([holiday & matched, holiday & ~matched, bridge & ~holiday], axis=2))
-        if not layout.weekly:
-            return -flags.astype(np.float32)
-        own = np.tile(inputs.ahead, 3) - back * (day := layout.cycle // 7)
-        sundays = np.take_along_axis(inputs.profile, inputs.for_rows(own + (6 - weekdays) * day) % layout.cycle, axis=1)
-        return flags * (sundays - inputs.profile[:, own % layout.cycle])[..., None]
 
     @property
     def size(self) -> int:
@@ -234,14 +252,17 @@ class MixedPrompts:
     def pack(self) -> dict[str, Any]:
         """Plain values and arrays."""
         packed = {name: one and fields_of(one) if name in _RECORDS else one for name, one in fields_of(self).items()}
-        issued = {period: (prompt and fields_of(prompt), weights) for period, (prompt, weights) in self.issued.items()}
+        issued = {period: asdict(issue) for period, issue in self.issued.items()}
         return packed | {"holidays": self.holidays.argument(), "issued": issued}
 
     @classmethod
     def unpack(cls, saved: dict[str, Any]) -> Self:
         """The prompts that `pack` described."""
         fields = {name: one and _RECORDS[name](**one) if name in _RECORDS else one for name, one in saved.items()}
-        issued = {period: (one and HeadPrompt(**one), weights) for period, (one, weights) in saved["issued"].items()}
+        issued = {
+            p: Issue(**one | {"heads": one["heads"] and HeadPrompt(**one["heads"])})
+            for p, one in saved["issued"].items()
+        }
         fields.update(holidays=Holidays.of(saved["holidays"]), issued=issued)
         return cls(**fields)
 
@@ -251,12 +272,13 @@ def first_mix(layout: Layout | None, trees: bool, codes: bool) -> Mix:
     if layout is None:
         return Mix.of([(CODES, 1)])
     priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    calendar = [(CALENDAR, prior) for prior in (*CALENDAR_PRIOR, ECHO_PRIOR, ECHO_PRIOR) if layout.slots]
-    return Mix.of(priors + calendar + [(TREES, TREES_PRIOR)] * trees + [(CODES, 0)] * codes)
+    others = [(CALENDAR, CALENDAR_PRIOR, layout.slots), (TREES, TREES_PRIOR, trees), (CODES, 0, codes)]
+    return Mix.of(priors + [(kind, prior) for kind, prior, present in others if present])
 
 
 _RECORDS: dict[str, Any] = {
     "mix": Mix,
+    "calendar_mix": Mix,
     "sampling": Sampling,
     "layout": Layout,
     "heads": Heads,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from darts.models import TiDEModel, TransformerModel
-from darts.utils.likelihood_models import GaussianLikelihood, QuantileRegression
+from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood, QuantileRegression
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.data.synthetic import drifting_series
@@ -39,15 +39,26 @@ def test_no_harm_without_drift():
     assert error_ratio(tiny(**SIZES).fit(series.drop_after(START)), series) < 1.02
 
 
-def test_prompts_that_hurt_on_unseen_data_are_switched_off(train):
+@pytest.mark.parametrize("drift", [0, 1])
+def test_codes_are_trained_only_under_drift(drift):
+    model = tiny(**SIZES | {"prompt_steps": None}).fit(drifting_series(months=8, drift=drift))
+    assert ("Prompt basis" in model.report_.seconds) == ("Codes:" in model.summary()) == bool(drift)
+
+
+def test_codes_that_hurt_get_no_weight(train):
     model = tiny().fit(train)
-    prompts, network = model.state.prompts, model.state.base.network
-    prompts.generic[: prompts.sizes[0]] += 3.0
-    model.update(daily(600))
-    assert "none, because the base alone has done better" in model.summary()
-    assert model.state.prompts(torch.tensor([20])).is_empty
-    assert model.predict(3) == model.without_prompts().predict(3)
-    assert network is model.state.base.network
+    model.state.prompts.generic[: model.state.prompts.sizes[0]] += 3.0
+    assert model.update(daily(600)).state.mixed.weights[-1] < 0.02
+
+
+def test_where_nothing_can_be_mixed_codes_that_hurt_are_switched_off():
+    counts = daily(600).map(lambda values: (values / 10).round())
+    model = tiny(likelihood=PoissonLikelihood(), n_epochs=5).fit(counts[:182])
+    assert "codes inside the network" in model.summary()
+    model.state.prompts.generic[: model.state.prompts.sizes[0]] += 3.0
+    assert "none, because the base alone has done better" in model.update(counts).summary()
+    own, bare = (one.predict(3, predict_likelihood_parameters=True) for one in (model, model.without_prompts()))
+    assert own == bare
 
 
 def test_the_base_is_bit_identical_after_the_prompt_stages(base, train):
@@ -124,26 +135,8 @@ def test_far_ahead_only_the_generic_prompt_is_left(model):
 def test_summary(model):
     summary, prompts = model.summary(), model.state.prompts
     assert "Data cutoff:    2020-06-30" in summary
-    assert f"{7 * prompts.basis.shape[1]:,} in the prompts" in summary
+    assert f"{7 * prompts.basis.shape[1] + model.state.mixed.size:,} in the prompts" in summary
     assert "replay of 6 periods" in summary
-
-
-def test_a_weak_base_is_blended_with_a_regression():
-    series = daily(600)
-    model = tiny().fit(series[:500])
-    plain, blended = (
-        one.backtest(series, start=series.time_index[500], forecast_horizon=4, retrain=False)
-        for one in (model.without_prompts(), model)
-    )
-    assert blended < 0.3 * plain
-    assert "of the forecast comes from a regression" in model.summary()
-
-
-def test_a_base_that_no_regression_matches_keeps_its_forecast():
-    driver = daily(700).with_values(np.random.default_rng(0).normal(size=(700, 1)))
-    options = {"n_epochs": 20, "dropout": 0.0, "optimizer_kwargs": {"lr": 0.01}, "use_reversible_instance_norm": False}
-    model = tiny(**options).fit(driver[:-10], future_covariates=driver)
-    assert "regression" not in model.summary()
 
 
 @pytest.mark.parametrize("precision", ["16-true", "bf16-true"])

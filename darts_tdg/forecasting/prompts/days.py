@@ -1,0 +1,85 @@
+"""Between series and the calendar prompts: the days that those learn, and what they expect of a window."""
+
+import numpy as np
+
+from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.scaling import Scaling
+from darts_tdg.forecasting.prompts.clock import Clock
+from darts_tdg.forecasting.prompts.inputs import MIN_SPREAD, Inputs
+from darts_tdg.forecasting.prompts.layout import Layout
+from darts_tdg.prompting.calendar import CalendarPrompts
+from darts_tdg.prompting.matching import NO_DAY, RULES, Holidays, weekday
+from darts_tdg.prompting.mix import Mix
+
+# The first weight of each effect that a day may have.
+EFFECTS = dict(zip(RULES, (0.1, 0.08, 0.05, 0.1, 0.15, 0.35), strict=True))
+EFFECTS |= {"a known holiday as a Sunday": 0.2, "a new holiday as a Sunday": 0.4, "a bridge day as a Sunday": 0.2}
+# Those in the look-back have misled the base, and are undone.
+ECHOES = {"the last same weekday": 0.25, "the last day": 0.25}
+ECHO_FADE = 0.75  # of the last day's, for each day ahead
+
+_PRIOR = np.array(list(EFFECTS.values()), np.float32)
+
+
+def first_mix() -> Mix:
+    """The mix of the `effects`, before any evidence."""
+    return Mix.of(list((EFFECTS | ECHOES).items()), firmness=1, memory=36)
+
+
+def learned(
+    calendar: CalendarPrompts | None, layout: Layout, scaling: Scaling, panel: Panel, series: np.ndarray, new: list[int]
+) -> CalendarPrompts:
+    """`calendar` with the days of a panel. `series` holds the number of each, and `new` its first new step."""
+    clocks = [Clock.of(series.time_index.to_numpy(), layout.tz) for series in panel.series]
+    start, stop = min(clock.days[0] for clock in clocks), max(clock.days[-1] for clock in clocks) + 1
+    means = np.empty((len(panel), panel.series[0].width, (stop - start) * layout.slots), np.float32)
+    for at, (one, clock) in enumerate(zip(panel.series, clocks, strict=True)):
+        values, cells = one.values(copy=False), (clock.days - start) * layout.slots + clock.slots(layout.slots)
+        units = scaling.moments([panel.names[at]], {"series": values[None]})["series"]
+        values, real = units.apply(values)[0], ~np.isnan(values) & panel.has_weight(at)
+        for column, own, known in zip(means[at], values.T, real.T, strict=True):
+            sums, counts = (np.bincount(cells[known], part, len(column)) for part in (own[known], None))
+            column[:] = np.where(counts > 0, sums / counts.clip(1), np.nan)
+    means = means.reshape(*means.shape[:2], -1, layout.slots)
+    first_new = np.array([clock.days[step] for clock, step in zip(clocks, new, strict=True)])
+    return (calendar or CalendarPrompts.empty(means, int(start))).learned(
+        series, means, int(start), first_new, MIN_SPREAD
+    )
+
+
+def effects(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
+    """`EFFECTS` and then `ECHOES`, as (rows, horizon, effects). `series` holds the number of each window's."""
+    layout, clock, horizon = inputs.layout, inputs.clock, inputs.layout.horizon
+    passed = (inputs.ahead * layout.step_days + 1e-9).astype(np.int64)
+    back = np.concatenate([0 * passed, 7 * (passed // 7 + 1), passed + 1])
+    days, slots = np.tile(clock.days, 3) - back, np.tile(clock.slots(layout.slots), 3)
+    found = np.zeros((len(inputs.base), 3 * horizon, len(EFFECTS)), np.float32)
+    found[..., : len(RULES)] = calendar.expected(series, days, slots, holidays).reshape(len(found), 3 * horizon, -1)
+    if holidays:
+        found[..., len(RULES) :] = _as_sundays(inputs, holidays, calendar.start, days, back)
+    echoes = -(found[:, horizon:] @ _PRIOR).reshape(-1, 2, horizon)
+    echoes[:, 1] *= ECHO_FADE**passed
+    return np.concatenate([found[:, :horizon], echoes.mT], axis=2)
+
+
+def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """What `effects` has `found`, with their sum, the plain effects of earlier years, and the date."""
+    clock, dates = inputs.clock, inputs.clock.days.astype("M8[D]")
+    earlier = calendar.earlier(series, clock.days, clock.slots(inputs.layout.slots)).reshape(*inputs.base.shape, -1)
+    days = [inputs.for_rows(dates - dates.astype(unit)).astype(np.float32) for unit in ("M8[Y]", "M8[M]")]
+    return np.dstack([found, found[..., : len(EFFECTS)] @ _PRIOR, earlier, *days])
+
+
+def _as_sundays(inputs: Inputs, holidays: Holidays, start: int, days: np.ndarray, back: np.ndarray) -> np.ndarray:
+    """The step from a day's usual value to Sunday's: on holidays, and on days between one and a weekend."""
+    layout, weekdays, falls_on = inputs.layout, weekday(days), holidays.falls_on
+    distinct, places = np.unique(days, return_inverse=True)
+    matched = (holidays.matches(distinct)[:, -1] != NO_DAY).any(axis=1)[places]
+    matched &= days - 365 > start  # a match counts once the model has lived through it
+    holiday, bridge = falls_on(days), (weekdays == 0) & falls_on(days + 1) | (weekdays == 4) & falls_on(days - 1)
+    flags = inputs.for_rows(np.stack([holiday & matched, holiday & ~matched, bridge & ~holiday], axis=2))
+    if not layout.weekly:
+        return -flags.astype(np.float32)
+    own = np.tile(inputs.ahead, 3) - back * (day := layout.cycle // 7)
+    sundays = np.take_along_axis(inputs.profile, inputs.for_rows(own + (6 - weekdays) * day) % layout.cycle, axis=1)
+    return flags * (sundays - inputs.profile[:, own % layout.cycle])[..., None]
