@@ -21,7 +21,7 @@ from darts_tdg.prompting.training import Runner
 from darts_tdg.units import gives_values
 from darts_tdg.wording import option
 
-DRIFT = 0.05  # Codes are trained if the seasonal and recent heads remove this share of the error that the rest leaves.
+DRIFT = 0.03  # Codes are trained if the seasonal and recent heads remove this share of the error that the rest leaves.
 
 
 def check_holidays(holidays: Holidays, has_heads: bool, shape: WindowShape, freq: Any) -> None:

@@ -135,17 +135,15 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
         return mixed
     else:
         read, effects = mixed.head_inputs(inputs), mixed.calendar_effects(inputs)
-        familiar = issue.heads.familiarity(read)[:, None, None]
-        proposals = familiar * mixed.proposals(
-            inputs, issue.heads.corrections(read), effects, issue.calendar, trees, chunk.coded
-        )
+        proposals = mixed.proposals(inputs, issue.heads.corrections(read), effects, issue.calendar, trees, chunk.coded)
+        proposals = mixed.held_back(proposals, issue.heads.familiarity(read))
         if mixed.calendar_mix is not None:  # a base learns little of the calendar, even where it has trained
-            calendar_mix = learned(mixed.calendar_mix, familiar * effects, issue.calendar, 1, CALENDAR_TOLERANCE)
+            calendar_mix = learned(mixed.calendar_mix, effects, issue.calendar, 1, CALENDAR_TOLERANCE)
             mixed = replace(mixed, calendar_mix=calendar_mix)
     mix = learned(mixed.mix, proposals, issue.weights, np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1), MIX_TOLERANCE)
 
     # The fall in squared error is the sum of these terms, one for each correction.
-    counted = weights * ~chunk.in_sample * (1 if inputs is None else inputs.spread**2)
+    counted = weights * ~chunk.in_sample * chunk.unit**2
     saved = issue.weights * np.tensordot(counted * (2 * errors - proposals @ issue.weights), proposals, 2)
     sums = np.append((counted * np.square(errors, dtype=np.float64)).sum(), np.equal.outer(KINDS, mix.kinds) @ saved)
     return replace(mixed, mix=mix, record=mixed.record | {issued: mixed.record.get(issued, 0) + sums})

@@ -14,6 +14,8 @@ SPREAD_DAYS = 28
 KEPT_DAYS = 366 * YEARS + 60
 LAGS = np.array([364, 365, 728, 730])  # the same weekday and the same date, one and two years before
 MAX_EFFECT = 8  # spreads
+LONE_YEAR = np.float32(0.4)  # One year cannot tell which rule an event follows, so each gets a part of it.
+DISAGREEMENT = 5  # Years that differ suggest a wrong rule, and so count for more than their variance.
 NOISE = 4  # An effect that was seen once is halved if it is this many times the median effect.
 
 
@@ -131,8 +133,8 @@ def _shrunk(years: np.ndarray, noise: np.ndarray) -> np.ndarray:
     known = ~np.isnan(years)
     count, years = np.maximum(known.sum(axis=2, dtype=np.float32), 1), np.where(known, years, 0)
     mean = years.sum(axis=2) / count
-    doubt = (np.square(years).sum(axis=2) - count * mean**2 + noise[:, None, :, None] ** 2) / count
-    return mean * mean**2 / (mean**2 + np.maximum(doubt, 1e-6))
+    doubt = (DISAGREEMENT * (np.square(years).sum(axis=2) - count * mean**2) + noise[:, None, :, None] ** 2) / count
+    return np.where(count > 1, 1, LONE_YEAR) * mean**3 / (mean**2 + np.maximum(doubt, 1e-6))
 
 
 def _median(values: np.ndarray) -> np.ndarray:

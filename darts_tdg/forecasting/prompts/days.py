@@ -12,7 +12,7 @@ from darts_tdg.prompting.matching import NO_DAY, RULES, Holidays, weekday
 from darts_tdg.prompting.mix import Mix
 
 # The first weight of each effect that a day may have.
-EFFECTS = dict(zip(RULES, (0.1, 0.08, 0.05, 0.1, 0.15, 0.35), strict=True))
+EFFECTS = dict(zip(RULES, (0.25, 0.2, 0.12, 0.25, 0.35, 0.6), strict=True))
 EFFECTS |= {"a known holiday as a Sunday": 0.2, "a new holiday as a Sunday": 0.4, "a bridge day as a Sunday": 0.2}
 # Those in the look-back have misled the base, and are undone.
 ECHOES = {"the last same weekday": 0.25, "the last day": 0.25}

@@ -16,7 +16,7 @@ from darts_tdg.prompting.calendar import REACH, SPREAD_DAYS
 MAX_CYCLE = 1024  # steps
 MIN_CYCLES = 3  # in the training data
 MAX_CALENDAR_LEAD = 300  # days; beyond that, the matching day of last year is not yet known
-MAX_RANDOM_INPUTS = 256
+MAX_RANDOM_INPUTS = 512
 WINDOWS_PER_RANDOM_INPUT = 16
 WINDOWS_PER_HARMONIC = 300
 

@@ -42,8 +42,8 @@ HEAD_PRIORS = [
     (GENERIC, 0),
     (GENERIC, 0),
 ]
-CALENDAR_PRIOR = 0.8
-TREES_PRIOR = 0.5
+CALENDAR_PRIORS = [(CALENDAR, 0.8), (CALENDAR, 0.5)]
+TREES_PRIOR = 0.65
 DESCRIBED_PERIODS = 12
 
 
@@ -91,7 +91,7 @@ class MixedPrompts:
     layout, heads, calendar, trees
         What corrects the base's forecast. Without a `layout` nothing does, and the mix only decides on the codes.
     calendar_mix
-        Makes one correction of the calendar's effects. Its memory is long, since each event comes once a year.
+        Weighs the calendar's effects among themselves. Its memory is long, since each event comes once a year.
     names
         The series, in the order in which those number them.
     period
@@ -152,7 +152,9 @@ class MixedPrompts:
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
         trees = None if TREES in self.unused else self.trees
         proposals = self.proposals(inputs, heads, self.calendar_effects(inputs), self._calendar_weights, trees, coded)
-        return inputs.in_windows(proposals @ self.weights * (prompt.familiarity(read) * inputs.ready)[:, None])
+        return inputs.in_windows(
+            self.held_back(proposals, prompt.familiarity(read)) @ self.weights * inputs.ready[:, None]
+        )
 
     def proposals(
         self,
@@ -176,7 +178,8 @@ class MixedPrompts:
         """
         parts = [heads, inputs.usual - inputs.base, inputs.mean - inputs.base]
         if CALENDAR in self.mix.kinds:
-            parts.append(effects @ weights.astype(np.float32))
+            weighted = effects * weights.astype(np.float32)  # the heads undo echoes too, so those are weighed apart
+            parts += [part.sum(axis=2) for part in np.split(weighted, [len(days.EFFECTS)], axis=2)]
         if TREES in self.mix.kinds:
             parts.append(
                 trees.predict(self.tree_inputs(inputs, effects)) + inputs.anchor - inputs.base
@@ -186,6 +189,10 @@ class MixedPrompts:
         if CODES in self.mix.kinds:
             parts.append(inputs.in_rows(coded))
         return np.dstack(parts)
+
+    def held_back(self, proposals: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
+        """Less of each proposal in an unfamiliar window. The calendar's stays, as a holiday is what makes many so."""
+        return proposals * np.where(np.equal(self.mix.kinds, CALENDAR), np.float32(1), familiarity[:, None, None])
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
@@ -272,8 +279,7 @@ def first_mix(layout: Layout | None, trees: bool, codes: bool) -> Mix:
     if layout is None:
         return Mix.of([(CODES, 1)])
     priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    others = [(CALENDAR, CALENDAR_PRIOR, layout.slots), (TREES, TREES_PRIOR, trees), (CODES, 0, codes)]
-    return Mix.of(priors + [(kind, prior) for kind, prior, present in others if present])
+    return Mix.of(priors + CALENDAR_PRIORS * bool(layout.slots) + [(TREES, TREES_PRIOR)] * trees + [(CODES, 0)] * codes)
 
 
 _RECORDS: dict[str, Any] = {
