@@ -32,14 +32,13 @@ def throughput(model: Any, series: TimeSeries, start: pd.Timestamp) -> float:
     return max(len(forecasts) / seconds for seconds, forecasts in runs)
 
 
-def measure(base: type, data: Path) -> dict[str, str]:
+def measure(base: type | None, data: Path) -> dict[str, str]:
     series, start = TASKS["nyc"].load(data), TASKS["nyc"].test_start
     train, january = series.drop_after(start), series[start:][: 31 * 24]
     alone, prompted = (TemporalPromptForecaster(base, method=method, random_state=0) for method in ("none", "auto"))
     retrain, _ = timed(lambda: alone.fit(train, verbose=False))
     fit, _ = timed(lambda: prompted.fit(train, verbose=False))
     update = min(timed(partial(copy.deepcopy(prompted).update, january, verbose=False))[0] for _ in range(REPEATS))
-    stages = sum(seconds for stage, seconds in prompted.report_.seconds.items() if not stage.startswith("Base"))
 
     # Darts' own model of the same size. Speed does not depend on the weights, so it trains on one batch.
     single = series.astype("float32")
@@ -49,9 +48,8 @@ def measure(base: type, data: Path) -> dict[str, str]:
         "Training the base, seconds": f"{retrain:.1f}",
         "Fitting with prompts, seconds": f"{fit:.1f}",
         "One `update`, seconds": f"{update:.2f}",
-        "One `update` / one retrain": f"{update / retrain:.3f}",
-        "Prompt stages / training the base": f"{stages / retrain:.2f}",
-        "All extra time in `fit` / training the base": f"{fit / retrain - 1:.2f}",
+        "One `update` / training the base": f"{update / retrain:.3f}",
+        "One `update` / fitting again": f"{update / fit:.3f}",
         "Backtest, origins a second": f"{ours:,.0f}",
         "Backtest throughput / that of the Darts model": f"{ours / theirs:.2f}",
     }
@@ -62,7 +60,8 @@ def main() -> None:
     add_data_argument(parser)
     data = parser.parse_args().data
     torch.set_num_threads(1)
-    print(markdown(pd.DataFrame({base.__name__: measure(base, data) for base in (TransformerModel, TiDEModel)})))
+    bases = {"Recommended": None, "TiDEModel": TiDEModel, "TransformerModel": TransformerModel}
+    print(markdown(pd.DataFrame({name: measure(base, data) for name, base in bases.items()})))
 
 
 if __name__ == "__main__":

@@ -46,8 +46,8 @@ class Method:
         if temporal and (seen := len(np.unique(data.by_period.periods))) < MIN_PERIODS:
             temporal = False
             remark = (
-                f"Forecasting a prompt takes {MIN_PERIODS} periods with data, and `fit` had {seen}, so the model uses "
-                f"{'the generic prompt only' if self.generic else 'no prompt'}. Fit it again once there are more."
+                f"Forecasting a prompt takes {MIN_PERIODS} periods with data, and `fit` had {seen}, so the network "
+                f"gets {'the generic prompt only' if self.generic else 'no prompt'}. Fit it again once there are more."
             )
         if not (self.generic or temporal):
             return None, remark

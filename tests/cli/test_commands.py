@@ -288,3 +288,11 @@ def test_the_demo_prints_a_table_and_saves_a_plot_and_a_report(run):
     assert "without_prompts" in run("demo --months 3 --quiet").out
     assert sorted(path.name for path in Path().iterdir()) == ["demo.html", "demo.png"]
     assert Path("demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_holidays_reach_the_model(run, tmp_path):
+    daily(200).to_dataframe().rename_axis("date").to_csv(table := tmp_path / "days.csv")
+    fit = f"fit {table} --time date --target y --base LinearRegressionModel --out {tmp_path / 'days.pt'} --holidays"
+    assert "calendar" in run(f"{fit} AU-VIC").out
+    assert TemporalPromptForecaster.load(tmp_path / "days.pt").config.holidays.place == "AU-VIC"
+    assert "Unknown `--holidays` 'Oz'" in run(f"{fit} Oz", code=1).err

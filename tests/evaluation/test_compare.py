@@ -129,7 +129,8 @@ def test_many_series_with_a_shifted_output_and_an_integer_index():
     assert result.by_series.shape == (2, 10)
     assert result.overall["coverage"].eq(1).all()
     assert_close(result.actuals[0], many[0].values()[152:156])
-    assert len(result.plot().axes) == 5
+    assert len(result.plot().axes) == 4
+    assert result.plot_prompt_similarity().images
 
 
 def test_a_pretrained_base_is_retrained_from_scratch(series, train):

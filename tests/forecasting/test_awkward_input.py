@@ -54,7 +54,8 @@ def test_too_few_periods_fall_back_to_the_generic_prompt(base, train, caplog):
     model = tiny(base).fit(train[:60])
     assert "generic prompt only" in caplog.text
     assert "`fit` had 2" in model.summary()
-    assert model.predict(3) == tiny(base, temporal_prompt=False).fit(train[:60]).predict(3)
+    assert model.state.prompts.generic.equal(tiny(base, temporal_prompt=False).fit(train[:60]).state.prompts.generic)
+    assert len(model.state.prompts.basis) == 0
 
 
 def test_in_sample_backtests_say_so(model, series, caplog):

@@ -170,8 +170,11 @@ def test_a_budget_limits_the_windows_that_chronos_encodes():
             rows.append(len(output))
 
     with torch.nn.modules.module.register_module_forward_hook(count):
+        tiny(Chronos2Model, prompt_steps=None, temporal_prompt=False).fit(daily(5000))
+        for_heads = sum(rows)
         model = tiny(Chronos2Model).fit(daily(5000))
-    assert 2700 <= sum(rows) <= 3000
+    assert 2700 <= for_heads <= 3100
+    assert 2700 <= sum(rows) - 3 * for_heads <= 3000  # the heads' windows are forecast with and without the codes
     assert 4000 < model.state.prompts.stats.count.sum() < 5000
 
 

@@ -121,7 +121,7 @@ def test_broken_fitted_bases_are_refused(train):
     with pytest.raises(ValueError, match="NaN or infinite weights"):
         tiny(fitted.untrained_model().fit(with_values_at(train, 50, np.nan)))
     with pytest.raises(ValueError, match=r"trained on 0 column.*`past_covariates`, received 1"):
-        tiny(fitted).fit(train, past_covariates=train)
+        tiny(fitted, method="none").fit(train, past_covariates=train)
     with pytest.raises(ValueError, match="frequency 2D, expected D"):
         tiny(fitted).fit(train[::2])
     with pytest.raises(ValueError, match="has the columns"):

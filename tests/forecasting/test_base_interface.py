@@ -1,5 +1,6 @@
 """Everything after `fit` needs no more of a base than its interface."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +29,7 @@ class LastWeek(Base):
 @pytest.fixture
 def model():
     fitted = tiny().fit({name: series[:182] for name, series in PANEL.items()})
-    return fitted.with_state(replace(fitted.state, base=LastWeek(fitted.state.base.shape), prompts=None))
+    return fitted.with_state(replace(fitted.state, base=LastWeek(fitted.state.base.shape), prompts=None, mixed=None))
 
 
 def test_a_base_on_arrays_predicts_updates_and_backtests(model):
@@ -53,9 +54,11 @@ def test_every_window_carries_its_series_and_its_time(model):
 def test_an_update_is_a_pure_function(series, train, method):
     model = tiny(method=method).fit(train)
     state, packed = model.state, model.state.prompts.pack()
+    mixed = copy.deepcopy(state.mixed and state.mixed.pack())
     first, second = (update(state, model.panel(series), model.runner()).prompts.pack() for _ in range(2))
     np.testing.assert_equal(first, second)
     np.testing.assert_equal(state.prompts.pack(), packed)
+    np.testing.assert_equal(state.mixed and state.mixed.pack(), mixed)
     assert (state.report.cutoff, len(state.history.series[0]), state.seen[0][-1][1]) == (
         train.end_time(),
         182,
@@ -66,10 +69,9 @@ def test_an_update_is_a_pure_function(series, train, method):
 def test_darts_own_tools_get_the_same_forecasts(train):
     model = tiny().fit(train)
     dataset = SequentialTorchInferenceDataset(train, n=6, input_chunk_length=LOOK_BACK, output_chunk_length=HORIZON)
-    assert_close(model.predict_from_dataset(6, dataset)[0], model.predict(6))
+    expected = model._clean().predict(6, train[-LOOK_BACK:])  # they pass the look-back alone
+    assert_close(model.predict_from_dataset(6, dataset)[0], expected)
     explained = (
         ShapExplainer(model, background_num_samples=20).explain(train[-LOOK_BACK - 3 :]).get_shap_explanation_object(1)
     )
-    assert explained.values[-1].sum() + explained.base_values[-1] == pytest.approx(
-        model.predict(1).first_value(), rel=1e-4
-    )
+    assert explained.values[-1].sum() + explained.base_values[-1] == pytest.approx(expected.first_value(), rel=1e-4)

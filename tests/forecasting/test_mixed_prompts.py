@@ -198,6 +198,14 @@ def test_the_record_is_that_of_a_backtest_with_updates(with_trees):
     ]
 
 
+@pytest.mark.parametrize("value", [np.nan, 0.0, 1e-300])
+def test_an_outage_does_not_spoil_the_sums(with_trees, value):
+    model, panel = with_trees
+    broken = {name: with_values_at(one[:700], slice(420, 440), value) for name, one in panel.items()}
+    model = copy.deepcopy(model).update({name: one[:450] for name, one in broken.items()}).update(broken)
+    assert_close(model.predict(7)[0].values(), panel["a"][700:707].values(), rtol=0.15)
+
+
 def test_the_state_does_not_grow_with_age():
     panel = {"a": daily(5000), "b": daily(5000, 1)}
     model = linear().fit({name: one[:400] for name, one in panel.items()}, verbose=False)

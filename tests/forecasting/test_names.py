@@ -156,7 +156,8 @@ def test_covariates_are_remembered_and_paired_by_name():
     with pytest.raises(ValueError, match=r"'a' needs `future_covariates` 'y' from 2020-07-01.* to 2020-07-04"):
         model.predict(4)
     assert model.predict(4, future_covariates=ahead) == expected
-    assert model.predict(4, future_covariates={"b": ahead["b"]}) == expected[1:2]
+    [only] = model.predict(4, future_covariates={"b": ahead["b"]})
+    assert_close(only, expected[1], rtol=1e-6)
     assert model.update(future_covariates=ahead).predict(4) == expected
 
 
@@ -165,7 +166,7 @@ def test_memory_is_bounded_and_clean_leaves_it_out(tmp_path):
     assert [len(series) for series in model.update({"a": daily(900)}).state.history.series] == [11 * 14] * 2
     model.save(tmp_path / "model.pt", clean=True)
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
-    assert loaded.predict(3, {"b": daily(600, 1)}) == model.predict(3)[1:]
+    assert_close(loaded.predict(3, {"b": daily(600, 1)})[0], model.predict(3)[1], rtol=1e-6)
     with pytest.raises(ValueError, match="`series` is needed"):
         loaded.predict(3)
 

@@ -216,9 +216,8 @@ def test_a_fitted_model_needs_the_columns_that_it_knows():
 
 def test_darts_own_tools_get_the_same_forecasts(train):
     model, lengths = tiny(XGBModel).fit(train), {"input_chunk_length": LOOK_BACK, "output_chunk_length": HORIZON}
-    assert_close(
-        model.predict_from_dataset(6, SequentialTorchInferenceDataset(train, n=6, **lengths))[0], model.predict(6)
-    )
+    [found] = model.predict_from_dataset(6, SequentialTorchInferenceDataset(train, n=6, **lengths))
+    assert_close(found, model._clean().predict(6, train[-LOOK_BACK:]))
     shifted = tiny(XGBModel, output_chunk_shift=2).fit(train, future_covariates=daily(200))
     dataset = SequentialTorchInferenceDataset(train, None, daily(200), n=2, output_chunk_shift=2, **lengths)
     with pytest.raises(ValueError, match="leave out the future covariates"):

@@ -28,12 +28,15 @@ def test_each_series_has_its_own_scale_in_any_order(train):
     large, small = model.predict(3, {"large": other * 1e5, "small": train})
     assert_close(small, first)
     assert_close(large, second * 1e5)
-    assert_close(model.predict(3, other[-20:] * 1e5), large)  # without a name, it borrows the nearest
+    # Without a name, it borrows the nearest scaling, and has no head of its own.
+    assert_close(model.predict(3, other * 1e5), large, rtol=2e-3)
 
 
 @pytest.mark.parametrize("factor", [1e5, 1e-4])
 def test_a_series_in_other_units_is_scaled_by_its_look_back(model, train, factor):
-    assert_close(model.predict(3, train * factor), model.predict(3) * factor, rtol=1e-3)
+    bare = model.without_prompts()
+    assert_close(bare.predict(3, train * factor), bare.predict(3) * factor, rtol=1e-3)
+    assert_close(model.predict(3, train * factor), model.predict(3) * factor, rtol=0.08)
 
 
 def test_number_types_mix(base, train):

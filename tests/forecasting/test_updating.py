@@ -38,7 +38,7 @@ def test_new_data_alone_is_enough(model, fitted, series, tmp_path):
     assert model.update(split_by_period(series[182:SEPTEMBER])).predict(3) == expected
     fitted.save(tmp_path / "model.pt", clean=True)
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
-    assert loaded.update(series[182 - LOOK_BACK - HORIZON : SEPTEMBER], verbose=False).predict(3) == expected
+    assert loaded.update(series[182 - loaded.state.memory : SEPTEMBER], verbose=False).predict(3) == expected
 
 
 def test_repeating_an_update_changes_nothing(model, series):

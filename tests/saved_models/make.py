@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from darts.models import Chronos2Model, TiDEModel, TransformerModel
+from darts.models import Chronos2Model, LightGBMModel, LinearRegressionModel, TiDEModel, TransformerModel
 from darts.utils.likelihood_models import QuantileRegression
 from neuralforecast.models import PatchTST
 from pytorch_forecasting.models import TimeXer
@@ -92,6 +92,8 @@ def main():
             TransformerModel, n_epochs=1, d_model=8, dim_feedforward=8, random_state=0
         ),
         "panel": TemporalPromptForecaster(hidden_size=8),
+        "holidays": tiny(LinearRegressionModel, holidays="US", trees=True),
+        "lightgbm": tiny(LightGBMModel),
         "paper": tiny(TransformerModel, method="paper"),
         "pretrained": tiny(pretrained),
         "informer": tiny(InformerModel),
@@ -104,10 +106,13 @@ def main():
     }
     for name, model in models.items():
         data = table_series(model, 100) if name == "trained_tft" else {"series": shop(182)}
+        data = {"series": shop(182).prepend_values(daily(600).values())} if name == "holidays" else data
         model.fit(**{"series": sales(0, 182)} if name == "panel" else data).save(folder / f"{name}.pt")
         (folder / f"{name}.pt.ckpt").unlink()
     (folder / "forecasts.json").write_text(json.dumps({name: forecasts(model) for name, model in models.items()}))
     write_table_model(folder)
+    for lock in folder.glob(".*.lock"):
+        lock.unlink()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.fft import dct
 
+from darts_tdg.forecasting.panel.panel import forward_fill
 from darts_tdg.forecasting.panel.scaling import Units
 from darts_tdg.forecasting.panel.windows import WindowBatch
 from darts_tdg.forecasting.prompts.clock import Clock
@@ -16,6 +17,7 @@ from darts_tdg.prompting.matching import weekday
 MIN_SPREAD = 0.1  # of the series' deviation in training
 LEVEL_STEPS = 28  # at least; or else one cycle
 LIMIT = 6  # spreads, to which inputs are clipped
+EXTREME = 1e9  # to which any other number is, so that its square stays finite
 MAX_LAGS = 48
 COVARIATE_INPUTS = 96  # of the window head, for each role
 MAX_DETAILED_COVARIATES = 8  # more get one input each in the step head
@@ -48,7 +50,8 @@ class Inputs:
         assert batch.times is not None
         self.layout, self.batch, self.units, self.width = layout, batch, units, forecast.shape[2]
         target = units["series"]
-        cycles = as_rows((batch.context - target.shift) / target.scale).reshape(-1, *_cycle_shape(layout))
+        context = forward_fill(as_rows((batch.context - target.shift) / target.scale).T).T.clip(-EXTREME, EXTREME)
+        cycles = context.reshape(len(context), -1, layout.cycle)
         self.ready = ~np.isnan(cycles[:, -1, 0])
         cycles[~self.ready] = 0
         for at in range(cycles.shape[1] - 2, -1, -1) if np.isnan(cycles[:, 0, 0]).any() else ():
@@ -56,14 +59,14 @@ class Inputs:
         recent = cycles.reshape(len(cycles), -1)[:, -max(layout.cycle, LEVEL_STEPS) :]
         level, self.spread = recent.mean(axis=1, keepdims=True), np.maximum(recent.std(1, keepdims=True), MIN_SPREAD)
         self.cycles = _clipped((cycles - level[..., None]) / self.spread[..., None], 2 * LIMIT)
-        self.base = ((as_rows(target.apply(forecast)) - level) / self.spread).astype(np.float32)
+        self.base = _clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
         self.mean, self.spread = (-level / self.spread).astype(np.float32), self.spread.astype(np.float32)
         self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
         self.ahead = layout.shift + np.arange(layout.horizon)
 
     def in_rows(self, differences: np.ndarray) -> np.ndarray:
         """From (windows, horizon, components) in the user's units."""
-        return (as_rows(differences / self.units["series"].scale) / self.spread).astype(np.float32)
+        return _clipped(as_rows(differences / self.units["series"].scale) / self.spread, EXTREME)
 
     def in_windows(self, differences: np.ndarray) -> np.ndarray:
         """The reverse of `in_rows`."""
@@ -226,10 +229,6 @@ _WAVE_SIZES = np.array([2, 1, 2 / 3, 1.5], np.float32).repeat(2)
 def as_rows(values: np.ndarray) -> np.ndarray:
     """From (windows, steps, components) to (rows, steps)."""
     return values.mT.reshape(-1, values.shape[1])
-
-
-def _cycle_shape(layout: Layout) -> tuple[int, int]:
-    return layout.context // layout.cycle, layout.cycle
 
 
 def _clipped(values: np.ndarray, limit: float) -> np.ndarray:
