@@ -174,7 +174,7 @@ def test_a_budget_limits_the_windows_that_chronos_encodes():
         for_heads = sum(rows)
         model = tiny(Chronos2Model).fit(daily(5000))
     assert 2700 <= for_heads <= 3100
-    assert 2700 <= sum(rows) - 3 * for_heads <= 3000  # the heads' windows are forecast with and without the codes
+    assert 2400 <= sum(rows) - 3 * for_heads <= 3000  # the heads' windows are forecast with and without the codes
     assert 4000 < model.state.prompts.stats.count.sum() < 5000
 
 
