@@ -9,16 +9,16 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 
 def contributions(table: pd.DataFrame, ax: Axes | None) -> Axes:
-    """Stacked bars of a table with a row for each period and a column for each kind, and a line for their sum."""
+    """Stacked bars of a table with a row for each period and a column for each kind, and a dot for their sum."""
     ax, times = titled(ax, "What each kind of prompt contributes"), table.index.to_numpy()
-    width = 0.8 * np.median(np.diff(times)) if len(times) > 1 else 0.8
+    ax.use_sticky_edges = False
+    width = 0.8 * np.diff(times).min() if len(times) > 1 else 0.8
     for part in (table.clip(lower=0), table.clip(upper=0)):
         for number, (kind, bottom) in enumerate((part.cumsum(axis=1) - part).items()):
             label = None if len(ax.containers) >= table.shape[1] else kind
             ax.bar(times, part[kind], width, bottom, color=f"C{number}", label=label)
-    ax.plot(times, table.sum(axis=1), color="black", marker=".", linewidth=1.2, label="all")
+    ax.plot(times, table.sum(axis=1), "o", color="black", markersize=4, label="all")
     ax.axhline(0, color="0.4", linewidth=0.8)
-    ax.use_sticky_edges = False
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_ylabel("Change in the base's squared error")
     ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

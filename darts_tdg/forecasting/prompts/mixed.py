@@ -238,9 +238,11 @@ class MixedPrompts:
         return table.set_axis(table.index * self.sampling.merged)[["error", *used]]
 
     def vectors(self, periods: np.ndarray) -> np.ndarray:
-        """The `path` at `periods`, with zeros where it is not kept."""
-        zeros = 0 * next(iter(self.path.values()), np.zeros(1))
-        return np.array([self.path.get(period, zeros) for period in (periods // self.sampling.merged).tolist()])
+        """The `path` at `periods`, or at the nearest that it holds."""
+        if not self.path:
+            return np.zeros((len(periods), 1))
+        distances = np.abs(periods[:, None] // self.sampling.merged - np.array(list(self.path)))
+        return np.array(list(self.path.values()))[distances.argmin(axis=1)]
 
     def describe(self) -> str:
         """What the kinds in use have contributed of late."""
