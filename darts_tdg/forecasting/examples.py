@@ -86,7 +86,9 @@ class Chunk:
             errors, self.weights = self.inputs.in_rows(errors), self.weights * self.inputs.ready[:, None]
         # A row's unit in its series' deviations, also where a look-back in other units has been scaled by itself.
         trained = examples.state.scaling.moments(list(batch.series), {"series": batch.past_target}, adapt=False)
-        self.unit = as_rows(units["series"].scale / trained["series"].scale) * (self.inputs.spread if self.inputs else 1)
+        self.unit = as_rows(units["series"].scale / trained["series"].scale) * (
+            self.inputs.spread if self.inputs else 1
+        )
         self.errors = np.where(self.weights > 0, errors, 0)
         self.sizes = np.sqrt(np.square(self.errors, dtype=np.float64).mean(axis=1, keepdims=True))
 
