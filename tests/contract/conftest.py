@@ -24,6 +24,12 @@ def with_sites(base):
 
 
 @pytest.fixture(scope="session")
+def one_of_each_kind(base):
+    if base.__name__ not in ("TransformerModel", "TiDEModel", "Chronos2Model", "LightGBMModel", "NaiveEnsembleModel"):
+        pytest.skip("It fits many times, and is about what happens outside the base.")
+
+
+@pytest.fixture(scope="session")
 def model(base, train):
     """Shared between tests, which must leave it as it is."""
     return tiny(base).fit(train)
