@@ -105,7 +105,7 @@ ONCE: dict[str, Callable] = {
     "tide": partial(_prompted, "TiDEModel", TiDEModel),
     "lightgbm": partial(_prompted, "LightGBMModel", LightGBMModel),
     "transformer": partial(_prompted, "TransformerModel", TransformerModel),
-    "chronos": lambda data: {"Chronos-2, zero-shot": rivals.chronos(data)},
+    "chronos": lambda data: {"Chronos-2, zero-shot": rivals.zero_shot(data)[..., 1]},
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 from darts.models import Chronos2Model
+from darts.utils.likelihood_models import QuantileRegression
 from lightgbm import LGBMRegressor
 from scipy.fft import dct
 
@@ -11,7 +12,7 @@ from benchmarks.service_tasks import Data
 
 MIN_SPREAD = 0.1  # of the training deviation
 TREE_ROWS = 300_000
-CHRONOS_WINDOWS = 400
+QUANTILES = [0.1, 0.5, 0.9]
 COSINES = 8
 
 
@@ -62,17 +63,24 @@ def _tree_inputs(
     return pd.DataFrame(np.column_stack(columns).astype(np.float32)), level, spread
 
 
-def chronos(data: Data) -> np.ndarray:
-    """Zero-shot Chronos-2 from a random sample of the origins, and NaN at the others."""
-    forecasts = np.full((len(data.filled), len(data.origins), data.horizon), np.nan)
-    chosen = np.random.default_rng(0).permutation(np.prod(forecasts.shape[:2]))[:CHRONOS_WINDOWS]
-    series, origins = np.unravel_index(chosen, forecasts.shape[:2])
-    context = min(1536 if data.day > 1 else 1024, int(data.origins[0]))
-    pasts = [data.filled[one, end - context : end] for one, end in zip(series, data.origins[origins], strict=True)]
-    windows = [TimeSeries.from_values(past.astype(np.float32)) for past in pasts]
-    model = Chronos2Model(context, data.horizon, batch_size=8, pl_trainer_kwargs={"accelerator": "cpu"})
-    model.fit(windows[0].append_values(np.zeros((data.horizon, 1), np.float32)), verbose=False)  # which only loads it
-    forecasts[series, origins] = [one.values()[:, 0] for one in model.predict(data.horizon, windows, verbose=False)]
+def zero_shot(data: Data, model_class: type = Chronos2Model, holidays: bool = False) -> np.ndarray:
+    """A stock foundation model's `QUANTILES` along a last axis, from the `thinned` origins and NaN at the others."""
+    forecasts = np.full((len(data.filled), len(data.origins), data.horizon, len(QUANTILES)), np.nan)
+    (series, origins), context, values = data.thinned, 1536 if data.day > 1 else 1024, data.table.ffill().to_numpy("f")
+
+    def cut(column: np.ndarray, end: int, ahead: int = 0) -> TimeSeries:
+        padded = np.pad(column.astype(np.float32), (context, 0), constant_values=np.nan)
+        return TimeSeries.from_values(padded[end : end + context + ahead])
+
+    ends = data.origins[origins]
+    pasts = [cut(values[:, one], end) for one, end in zip(series, ends, strict=True)]
+    flags = [cut(data.holidays, end, data.horizon) for end in ends] if holidays else None
+    settings = {"likelihood": QuantileRegression(QUANTILES), "pl_trainer_kwargs": {"accelerator": "cpu"}}
+    model = model_class(context, data.horizon, batch_size=8, **settings)
+    whole = cut(values[:, series[0]], ends[0], data.horizon)
+    model.fit(whole, future_covariates=flags and flags[0], verbose=False)  # which only loads it
+    found = model.predict(data.horizon, pasts, None, flags, predict_likelihood_parameters=True, verbose=False)
+    forecasts[series, origins] = [one.values() for one in found]
     return forecasts
 
 

@@ -11,6 +11,8 @@ from darts import TimeSeries
 
 from benchmarks.datasets import FILES, hourly
 
+THINNED_WINDOWS = 400
+
 
 @dataclass(frozen=True)
 class Task:
@@ -64,6 +66,12 @@ class Data:
     def months(self) -> list[np.ndarray]:
         """The origins of each month."""
         return np.split(self.origins, np.flatnonzero(np.diff(self.table.index[self.origins].month)) + 1)
+
+    @cached_property
+    def thinned(self) -> tuple[np.ndarray, ...]:
+        """For costly models, a random sample of the forecasts: the series of each, and its place in `origins`."""
+        shape = (self.table.shape[1], len(self.origins))
+        return np.unravel_index(np.random.default_rng(0).permutation(np.prod(shape))[:THINNED_WINDOWS], shape)
 
     @cached_property
     def filled(self) -> np.ndarray:

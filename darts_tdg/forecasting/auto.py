@@ -10,11 +10,11 @@ from torch import nn
 
 from darts_tdg.forecasting import learning
 from darts_tdg.forecasting.bases.training_set import TrainedBase
-from darts_tdg.forecasting.examples import Examples, plan_sampling, sampled, with_usual_error
+from darts_tdg.forecasting.examples import Examples, plan_sampling, sampled, usual_errors
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
-from darts_tdg.forecasting.prompts.mixed import GENERIC, RECENT, SEASONAL, SERIES, TEMPORAL, MixedPrompts, first_mix
+from darts_tdg.forecasting.prompts.mixed import GENERIC, LEVEL, RECENT, SEASONAL, SERIES, TEMPORAL, MixedPrompts, first_mix
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.training import Runner
@@ -22,6 +22,7 @@ from darts_tdg.units import gives_values
 from darts_tdg.wording import option
 
 DRIFT = 0.03  # Codes are trained if the seasonal and recent heads remove this share of the error that the rest leaves.
+NAIVE_MARGIN = 1.2  # Up to this multiple of the base's error, a naive forecast counts as keeping up with it.
 
 
 def check_holidays(holidays: Holidays, has_heads: bool, shape: WindowShape, freq: Any) -> None:
@@ -71,13 +72,17 @@ def with_auto_prompts(
         layout = Layout.of(base.shape, state.schema, state.timeline.tz, max(map(len, panel.series)), count)
     elif (state := with_codes(state)).prompts is None:
         return state
-    unused = (GENERIC, SERIES) * (not method.generic) + TEMPORAL * (not method.temporal)
+    unused = (GENERIC, SERIES, LEVEL) * (not method.generic) + TEMPORAL * (not method.temporal)
     start = MixedPrompts(first_mix(None, False, True), sampling, layout, holidays=config.holidays, unused=unused)
     if not state.forecasts_values:
         return replace(state, mixed=start)
     with runner.step("Base errors"):
         examples = Examples.of(state, windows, rows, runner, trained)
-        start = with_usual_error(learning.with_days(start, state, panel, [0] * len(panel)), examples)
+        error, naive_error = usual_errors(examples, layout)
+        start = replace(start, sampling=replace(sampling, usual_error=error))
+        start = learning.with_days(start, state, panel, [0] * len(panel))
+    # After a break, a naive forecast is trusted as far as it usually keeps up with the base.
+    level = min(NAIVE_MARGIN * error / naive_error, 1) ** 4
     tree_stand_ins: list = []
     if config.trees and layout:
         with runner.step("Trees"):
@@ -85,7 +90,7 @@ def with_auto_prompts(
         start = replace(start, trees=trees)
 
     def replayed(stage: str) -> MixedPrompts:
-        mix = first_mix(layout, start.trees is not None, state.prompts is not None)
+        mix = first_mix(layout, start.trees is not None, state.prompts is not None, level)
         with runner.timed(stage):
             own = examples.with_codes(state, runner) if state.prompts else examples
             return learning.learn(replace(start, mix=mix), own, tree_stand_ins, partial(runner.progress, stage))

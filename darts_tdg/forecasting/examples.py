@@ -13,7 +13,7 @@ from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts.inputs import Inputs, as_rows
 from darts_tdg.forecasting.prompts.layout import Layout
-from darts_tdg.forecasting.prompts.mixed import MixedPrompts, Sampling
+from darts_tdg.forecasting.prompts.mixed import Sampling
 from darts_tdg.forecasting.serving import centre
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.hardware import Hardware
@@ -90,7 +90,7 @@ class Chunk:
             self.inputs.spread if self.inputs else 1
         )
         self.errors = np.where(self.weights > 0, errors, 0)
-        self.sizes = np.sqrt(np.square(self.errors, dtype=np.float64).mean(axis=1, keepdims=True))
+        self.sizes = _sizes(self.errors)
 
 
 def sampled(windows: Windows, rows: np.ndarray, share: float) -> np.ndarray:
@@ -111,11 +111,23 @@ def plan_sampling(windows: Windows, rows: np.ndarray, limit: int | None, absolut
     return Sampling(share, merged, evidence, usual_weight=float(weights[weights > 0].mean()), absolute=absolute)
 
 
-def with_usual_error(mixed: MixedPrompts, examples: Examples) -> MixedPrompts:
-    """With the size of error from which on one counts as an outlier."""
-    chunks = examples.chunks(np.arange(len(examples.rows))[:: len(examples.rows) // 2048 + 1], mixed.layout)
-    sizes = np.concatenate([chunk.sizes[chunk.sizes > 0] for chunk in chunks])
-    return replace(mixed, sampling=replace(mixed.sampling, usual_error=float(np.median(sizes)) if len(sizes) else 1.0))
+def usual_errors(examples: Examples, layout: Layout | None) -> tuple[float, float]:
+    """The median size of the base's error in a row; and that of the usual cycle at the present level."""
+    own, others = [], []
+    for chunk in examples.chunks(np.arange(len(examples.rows))[:: len(examples.rows) // 2048 + 1], layout):
+        moved = chunk.inputs.at_present_level() - chunk.inputs.base if layout else 0
+        own.append(chunk.sizes)
+        others.append(_sizes(np.where(chunk.weights > 0, chunk.errors - moved, 0)))
+    first, second = (np.concatenate(sizes) for sizes in (own, others))
+    return _median_size(first), _median_size(second)
+
+
+def _sizes(errors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(errors, dtype=np.float64).mean(axis=1, keepdims=True))
+
+
+def _median_size(sizes: np.ndarray) -> float:
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
 
 def _centres(state: ModelState, windows: Windows, rows: np.ndarray, runner: Runner, coded: bool) -> np.ndarray:

@@ -26,6 +26,11 @@ class Clock:
         days, seconds = np.divmod(times.astype("M8[s]").astype(np.int64), 86_400)
         return cls(days, seconds / 86_400)
 
+    def later(self, days: np.ndarray) -> Self:
+        """The times that lie so many `days` after these, on the wall clock."""
+        whole, fractions = np.divmod(self.fractions + days + 1e-9, 1)
+        return type(self)(self.days + whole.astype(np.int64), fractions)
+
     def slots(self, count: int) -> np.ndarray:
         """Which of so many equal parts of its day each time is in."""
         return (self.fractions * count + 1e-9).astype(np.int64)

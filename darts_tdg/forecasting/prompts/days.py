@@ -52,14 +52,18 @@ def effects(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, serie
     layout, clock, horizon = inputs.layout, inputs.clock, inputs.layout.horizon
     passed = (inputs.ahead * layout.step_days + 1e-9).astype(np.int64)
     back = np.concatenate([0 * passed, 7 * (passed // 7 + 1), passed + 1])
-    days, slots = np.tile(clock.days, 3) - back, np.tile(clock.slots(layout.slots), 3)
-    found = np.zeros((len(inputs.base), 3 * horizon, len(EFFECTS)), np.float32)
-    found[..., : len(RULES)] = calendar.expected(series, days, slots, holidays).reshape(len(found), 3 * horizon, -1)
-    if holidays:
-        found[..., len(RULES) :] = _as_sundays(inputs, holidays, calendar.start, days, back)
+    times = Clock(np.tile(clock.days, 3) - back, np.tile(clock.fractions, 3))
+    found = _expected(inputs, calendar, holidays, series, times, np.tile(inputs.ahead, 3) - back * (layout.cycle // 7))
     echoes = -(found[:, horizon:] @ _PRIOR).reshape(-1, 2, horizon)
     echoes[:, 1] *= ECHO_FADE**passed
     return np.concatenate([found[:, :horizon], echoes.mT], axis=2)
+
+
+def of_late(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
+    """The effects that were expected at the layout's `level_lags`, as (rows, lags)."""
+    layout, first = inputs.layout, Clock(inputs.clock.days[:, :1], inputs.clock.fractions[:, :1])
+    times = first.later((layout.level_lags - layout.shift) * layout.step_days)
+    return _expected(inputs, calendar, holidays, series, times, layout.level_lags) @ _PRIOR
 
 
 def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, series: np.ndarray) -> np.ndarray:
@@ -70,7 +74,19 @@ def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, seri
     return np.dstack([found, found[..., : len(EFFECTS)] @ _PRIOR, earlier, *days])
 
 
-def _as_sundays(inputs: Inputs, holidays: Holidays, start: int, days: np.ndarray, back: np.ndarray) -> np.ndarray:
+def _expected(
+    inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray, times: Clock, steps: np.ndarray
+) -> np.ndarray:
+    """`EFFECTS` at the `times` of each window, which lie so many `steps` after its origin."""
+    found = np.zeros((len(inputs.base), len(steps), len(EFFECTS)), np.float32)
+    matched = calendar.expected(series, times.days, times.slots(inputs.layout.slots), holidays)
+    found[..., : len(RULES)] = matched.reshape(len(found), len(steps), -1)
+    if holidays:
+        found[..., len(RULES) :] = _as_sundays(inputs, holidays, calendar.start, times.days, steps)
+    return found
+
+
+def _as_sundays(inputs: Inputs, holidays: Holidays, start: int, days: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The step from a day's usual value to Sunday's: on holidays, and on days between one and a weekend."""
     layout, weekdays, falls_on = inputs.layout, weekday(days), holidays.falls_on
     distinct, places = np.unique(days, return_inverse=True)
@@ -80,6 +96,6 @@ def _as_sundays(inputs: Inputs, holidays: Holidays, start: int, days: np.ndarray
     flags = inputs.for_rows(np.stack([holiday & matched, holiday & ~matched, bridge & ~holiday], axis=2))
     if not layout.weekly:
         return -flags.astype(np.float32)
-    own = np.tile(inputs.ahead, 3) - back * (day := layout.cycle // 7)
-    sundays = np.take_along_axis(inputs.profile, inputs.for_rows(own + (6 - weekdays) * day) % layout.cycle, axis=1)
-    return flags * (sundays - inputs.profile[:, own % layout.cycle])[..., None]
+    sundays = inputs.for_rows(steps + (6 - weekdays) * (layout.cycle // 7)) % layout.cycle
+    changes = np.take_along_axis(inputs.profile, sundays, axis=1) - inputs.profile[:, steps % layout.cycle]
+    return flags * changes[..., None]

@@ -15,9 +15,10 @@ from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.prompting.matching import weekday
 
 MIN_SPREAD = 0.1  # of the series' deviation in training
-LEVEL_STEPS = 28  # at least; or else one cycle
+SPREAD_STEPS = 28  # at least; or else one cycle
 LIMIT = 6  # spreads, to which inputs are clipped
 EXTREME = 1e9  # to which any other number is, so that its square stays finite
+MAX_GROWTH = 2  # of the usual cycle's amplitude, after a break
 MAX_LAGS = 48
 COVARIATE_INPUTS = 96  # of the window head, for each role
 MAX_DETAILED_COVARIATES = 8  # more get one input each in the step head
@@ -56,11 +57,12 @@ class Inputs:
         cycles[~self.ready] = 0
         for at in range(cycles.shape[1] - 2, -1, -1) if np.isnan(cycles[:, 0, 0]).any() else ():
             np.copyto(cycles[:, at], cycles[:, at + 1], where=np.isnan(cycles[:, at]))  # a short series repeats
-        recent = cycles.reshape(len(cycles), -1)[:, -max(layout.cycle, LEVEL_STEPS) :]
+        recent = cycles.reshape(len(cycles), -1)[:, -max(layout.cycle, SPREAD_STEPS) :]
         level, self.spread = recent.mean(axis=1, keepdims=True), np.maximum(recent.std(1, keepdims=True), MIN_SPREAD)
         self.cycles = _clipped((cycles - level[..., None]) / self.spread[..., None], 2 * LIMIT)
         self.base = _clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
         self.mean, self.spread = (-level / self.spread).astype(np.float32), self.spread.astype(np.float32)
+        self._zero = (as_rows(target.apply(np.zeros_like(forecast[:, :1]))) - level) / self.spread
         self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
         self.ahead = layout.shift + np.arange(layout.horizon)
 
@@ -88,8 +90,20 @@ class Inputs:
 
     @cached_property
     def anchor(self) -> np.ndarray:
-        """What the trees start from: the `usual` values, moved to the level of the last cycle."""
-        return self.usual + np.median(self._surprise, axis=1, keepdims=True)
+        """What the trees start from: the `usual` values, moved to the present level."""
+        return self.usual + np.median(self._surprise[:, -self.layout.level_steps :], axis=1, keepdims=True)
+
+    def at_present_level(self, effects: np.ndarray | float = 0) -> np.ndarray:
+        """The `usual` values, moved to the level of the last steps less the calendar's `effects` at `level_lags`.
+
+        Where a row is never negative, its cycle shrinks or grows with its level.
+        """
+        lags = self.layout.level_lags
+        last, profile = self.cycles[:, -1, lags] - effects, self.profile[:, lags]
+        now, before = (one.mean(axis=1, keepdims=True) - self._zero for one in (last, profile))
+        positive = (self.cycles.min(axis=(1, 2))[:, None] > self._zero - 1e-3) & (before > 1e-3)
+        scale = np.where(positive, now / np.maximum(before, 1e-3), 1).clip(0, MAX_GROWTH)
+        return (scale * self.usual + np.median(last - scale * profile, axis=1, keepdims=True)).astype(np.float32)
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -190,7 +204,7 @@ class Inputs:
             look_back = batch.past_target.shape[1]
             first = look_back + self.layout.shift * (batch.skipped_future_covariates is not None)
             future = values[:, first : first + self.layout.horizon * (role == "future_covariates")]
-            found[role] = _Covariates(values[:, :look_back][:, -max(self.layout.cycle, LEVEL_STEPS) :], future)
+            found[role] = _Covariates(values[:, :look_back][:, -max(self.layout.cycle, SPREAD_STEPS) :], future)
         return found
 
 

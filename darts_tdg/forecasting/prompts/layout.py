@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from darts_tdg.forecasting.defaults import season_length
@@ -15,6 +16,8 @@ from darts_tdg.prompting.calendar import REACH, SPREAD_DAYS
 
 MAX_CYCLE = 1024  # steps
 MIN_CYCLES = 3  # in the training data
+MIN_LEVEL_STEPS = 3
+MAX_LEVEL_LAGS = 24
 MAX_CALENDAR_LEAD = 300  # days; beyond that, the matching day of last year is not yet known
 MAX_RANDOM_INPUTS = 512
 WINDOWS_PER_RANDOM_INPUT = 16
@@ -30,6 +33,8 @@ class Layout:
     season, cycle
         The steps in the shortest and in the longest cycle that the data can show, such as a day and a week. Where there
         is none, both are a quarter of the base's look-back.
+    level_steps
+        How many last steps show the present level: those of a week, but at least three, and at most a cycle.
     step_days
         The length of a step, or 0 for an integer index.
     weekly
@@ -46,6 +51,7 @@ class Layout:
     horizon: int
     season: int
     cycle: int
+    level_steps: int
     step_days: float
     weekly: bool
     slots: int
@@ -67,6 +73,7 @@ class Layout:
             shape.horizon,
             season=cycles[0],
             cycle=cycles[-1],
+            level_steps=min(max(round(7 / days), MIN_LEVEL_STEPS) if days else MAX_CYCLE, cycles[-1]),
             step_days=days,
             weekly=math.isclose(cycles[-1] * days, 7),
             slots=calendar_slots(shape, freq),
@@ -80,6 +87,11 @@ class Layout:
     def context(self) -> int:
         """The steps of the target that are read: eight weeks of days, or else four cycles."""
         return self.cycle * (8 if self.weekly and self.step_days == 1 else 4)
+
+    @property
+    def level_lags(self) -> np.ndarray:
+        """An even sample of the `level_steps`, counted back from -1."""
+        return -np.arange(1, self.level_steps + 1, math.ceil(self.level_steps / MAX_LEVEL_LAGS))
 
     @property
     def memory(self) -> int:

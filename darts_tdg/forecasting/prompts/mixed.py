@@ -21,7 +21,7 @@ from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
 
-KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES = (
+KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL = (
     "generic head",
     "seasonal head",
     "recent head",
@@ -29,6 +29,7 @@ KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES = (
     "calendar",
     "trees",
     "codes",
+    "new level",
 )
 TEMPORAL = (SEASONAL, RECENT, CALENDAR)
 # The first weights of the corrections, in the order of `proposals`. The last two move the forecast to the usual
@@ -180,6 +181,10 @@ class MixedPrompts:
         if CALENDAR in self.mix.kinds:
             weighted = effects * weights.astype(np.float32)  # the heads undo echoes too, so those are weighed apart
             parts += [part.sum(axis=2) for part in np.split(weighted, [len(days.EFFECTS)], axis=2)]
+        if LEVEL in self.mix.kinds:
+            series = self.numbers(inputs.batch.series)
+            explained = days.of_late(inputs, self.calendar, self.holidays, series) if self.calendar else 0
+            parts.append(inputs.at_present_level(explained) - inputs.base)
         if TREES in self.mix.kinds:
             parts.append(
                 trees.predict(self.tree_inputs(inputs, effects)) + inputs.anchor - inputs.base
@@ -191,8 +196,12 @@ class MixedPrompts:
         return np.dstack(parts)
 
     def held_back(self, proposals: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
-        """Less of each proposal in an unfamiliar window. The calendar's stays, as a holiday is what makes many so."""
-        return proposals * np.where(np.equal(self.mix.kinds, CALENDAR), np.float32(1), familiarity[:, None, None])
+        """In an unfamiliar window, the new level takes over from what was learned.
+
+        The calendar's proposals stay whole, since a holiday is what makes many windows unfamiliar.
+        """
+        kinds, familiar = np.array(self.mix.kinds), familiarity[:, None, None]
+        return proposals * np.select([kinds == CALENDAR, kinds == LEVEL], [np.float32(1), 1 - familiar], familiar)
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
@@ -276,12 +285,16 @@ class MixedPrompts:
         return cls(**fields)
 
 
-def first_mix(layout: Layout | None, trees: bool, codes: bool) -> Mix:
-    """The mix before any evidence. Trees take some of the generic head's weight, and codes must earn theirs."""
+def first_mix(layout: Layout | None, trees: bool, codes: bool, level: float = 0) -> Mix:
+    """The mix before any evidence, given the first weight of the new `level`.
+
+    Trees take some of the generic head's weight, and codes must earn theirs.
+    """
     if layout is None:
         return Mix.of([(CODES, 1)])
     priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    return Mix.of(priors + CALENDAR_PRIORS * bool(layout.slots) + [(TREES, TREES_PRIOR)] * trees + [(CODES, 0)] * codes)
+    priors += [*CALENDAR_PRIORS * bool(layout.slots), (LEVEL, level)]
+    return Mix.of(priors + [(TREES, TREES_PRIOR)] * trees + [(CODES, 0)] * codes)
 
 
 _RECORDS: dict[str, Any] = {
