@@ -20,7 +20,7 @@ from benchmarks.runs import markdown
 from benchmarks.service_tasks import TASKS, VALIDATION, Data
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting.prediction import encode, forecast
-from darts_tdg.forecasting.prompts.mixed import CALENDAR, GENERIC, RECENT, SEASONAL, SERIES, TREES
+from darts_tdg.forecasting.prompts.mixed import CALENDAR, GENERIC, LEVEL, RECENT, SEASONAL, SERIES, TREES
 from darts_tdg.wording import muted
 
 ABLATIONS = {
@@ -29,6 +29,7 @@ ABLATIONS = {
     "without the series heads": (SERIES,),
     "without the calendar": (CALENDAR,),
     "without the trees": (TREES,),
+    "without the new level": (LEVEL,),
 }
 
 
@@ -38,10 +39,11 @@ def reference_model(data: Data) -> TemporalPromptForecaster:
     sizes = {"input_chunk_length": 168 if data.day > 1 else 56, "output_chunk_length": data.horizon}
     sizes |= {"decoder_output_dim": 4, "temporal_decoder_hidden": 16, "temporal_width_future": 0, "batch_size": 128}
     training = {"dropout": 0.3, "optimizer_kwargs": {"lr": 1e-3}, "use_reversible_instance_norm": True}
-    return _model(TiDEModel, method="none", add_encoders=calendar, **sizes, **training)
+    return cpu_model(TiDEModel, method="none", add_encoders=calendar, **sizes, **training)
 
 
-def _model(base: type | None, **settings: Any) -> TemporalPromptForecaster:
+def cpu_model(base: type | None, **settings: Any) -> TemporalPromptForecaster:
+    """With seed 0."""
     return TemporalPromptForecaster(base, random_state=0, pl_trainer_kwargs={"accelerator": "cpu"}, **settings)
 
 
@@ -61,7 +63,7 @@ def _reference(data: Data) -> dict[str, np.ndarray]:
 
 def _prompted(name: str, base: type | None, data: Data) -> dict[str, np.ndarray]:
     """The recommended model is also run without each kind of prompt, with the mix of the others solved again."""
-    model = _model(base).fit(data.series(data.origins[0]), verbose=False)
+    model = cpu_model(base).fit(data.series(data.origins[0]), verbose=False)
     rows = {f"{name}, no prompts": forecasts_of(model.without_prompts(), data, data.origins)}
     if base is None:
         rows[f"{name}, never updated"] = forecasts_of(model, data, data.origins)
@@ -70,8 +72,7 @@ def _prompted(name: str, base: type | None, data: Data) -> dict[str, np.ndarray]
 
 
 def _with_holidays(data: Data) -> dict[str, np.ndarray]:
-    place = "-".join(filter(None, (data.task.country, data.task.subdivision))) or None
-    model = _model(None, holidays=place).fit(data.series(data.origins[0]), verbose=False)
+    model = cpu_model(None, holidays=data.task.place).fit(data.series(data.origins[0]), verbose=False)
     return updated_forecasts(model, data, {"recommended, with holidays": ()})
 
 

@@ -25,6 +25,11 @@ class Task:
     subdivision: str | None = None
     series: slice | tuple[int, ...] | None = None  # in alphabetical order; by default all
 
+    @property
+    def place(self) -> str | None:
+        """As the argument `holidays`."""
+        return "-".join(filter(None, (self.country, self.subdivision))) or None
+
     def load(self, folder: Path) -> "Data":
         if self.file in FILES:
             table = hourly(folder, self.file).to_frame("y")

@@ -17,14 +17,19 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
 
 
-def write_tiny_chronos(folder):
+def write_tiny_chronos(folder, **sizes):
     patches = {"input_patch_size": 4, "input_patch_stride": 4, "output_patch_size": 4, "max_output_patches": 8}
     forecasting = {"context_length": 512, "time_encoding_scale": 512, "quantiles": [0.1, 0.5, 0.9]}
-    config = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    config = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2} | sizes
     config["chronos_config"] = patches | forecasting | {"use_reg_token": True, "use_arcsinh": True}
+    return write_checkpoint(folder, _Chronos2Module, config)
+
+
+def write_checkpoint(folder, module_class, config):
+    """Random weights, as the hub would hold them."""
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        network = _Chronos2Module(**config, input_chunk_length=4, output_chunk_length=1)
+        network = module_class(**config, input_chunk_length=4, output_chunk_length=1)
     Path(folder, "config.json").write_text(json.dumps(config))
     save_file(network.state_dict(), Path(folder, "model.safetensors"))
     return str(folder)

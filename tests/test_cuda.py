@@ -123,3 +123,12 @@ def test_estimators(name, precision):
     if name != "dda":
         model.update(X[:200], y[:200])
     assert_close(outputs(pickle.loads(pickle.dumps(model)), X), outputs(model, X), rtol=0)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_context_prompts_and_a_growing_look_back(precision, tmp_path):
+    settings = {"input_chunk_length": (10, 512), "prompt_steps": None, "holidays": "US"}
+    model = tiny(models.Chronos2Model, **settings, pl_trainer_kwargs=GPU | {"precision": precision}).fit(daily(400))
+    assert "context" in model.update(daily(460)).contributions()
+    rtol = 2e-3 if precision == "32-true" else 5e-2
+    assert_close(model.predict(9), reloaded_on_the_cpu(model, tmp_path).predict(9), rtol)

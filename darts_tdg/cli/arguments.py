@@ -59,6 +59,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     test.add_argument("--metric", choices=["mse", "rmse", "mae", "mape", "smape"], default="mse", help="default: mse")
     test.add_argument("--skip", nargs="+", default=[], metavar="ROW", help="methods to leave out, such as retrained")
+    test.add_argument(
+        "--rival", nargs="+", default=[], metavar="CLASS", help="a zero-shot model to add, such as Chronos2Model"
+    )
 
     fit = command("fit", "train a model, which remembers the columns and options")
     fit.add_argument("--out", type=Path, required=True, metavar="MODEL", help="where to save the model")
@@ -95,7 +98,7 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--base",
         metavar="CLASS",
-        help="a global Darts model, such as LightGBMModel (default: TiDEModel and boosted trees)",
+        help="a global Darts model, such as LightGBMModel or Chronos2Model (default: TiDEModel and boosted trees)",
     )
     model.add_argument("--holidays", metavar="PLACE", help="public holidays, such as US or AU-VIC")
     model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
@@ -113,7 +116,9 @@ def _add_later_table(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_accelerator(parser: Any) -> None:
-    parser.add_argument("--accelerator", choices=["cpu", "gpu"], default="cpu", help="default: cpu")
+    parser.add_argument(
+        "--accelerator", choices=["cpu", "gpu"], help="default: cpu, but any GPU for a foundation model"
+    )
 
 
 def _add_group(parser: argparse.ArgumentParser, title: str, options: dict[str, dict[str, Any]]) -> None:

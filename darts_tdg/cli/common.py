@@ -10,6 +10,7 @@ from darts.utils.utils import NotImportedModule
 
 import darts_tdg.models
 from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
+from darts_tdg.evaluation.rivals import is_foundation
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.reading.reader import read_table
@@ -21,26 +22,33 @@ _EXPECTED = "Expected one of Darts' global models, such as 'TiDEModel' or 'Light
 
 def new_model(options: Namespace) -> TemporalPromptForecaster:
     """The unfitted model that the options ask for."""
-    name, base = options.base, None
-    if name not in (None, "TiDEModel"):
-        base = getattr(darts_tdg.models, name, None) or getattr(darts.models, name, None)
-        if base is darts.models.RNNModel:
-            raise ValueError("As `--base`, 'RNNModel' would forecast one step only. Use 'BlockRNNModel'.")
-        if isinstance(base, NotImportedModule):
-            raise ValueError(f"The `--base` {name!r} needs a library that is missing. {base.error_message}")
-        if not isinstance(base, type):
-            raise ValueError(f"Unknown `--base` {name!r}. {_EXPECTED} Other libraries' classes work from Python.")
-    settings = {"random_state": options.seed, "pl_trainer_kwargs": _hardware(options), "holidays": options.holidays}
+    base = None if options.base in (None, "TiDEModel") else model_class(options.base, "--base")
+    if base is darts.models.RNNModel:
+        raise ValueError("As `--base`, 'RNNModel' would forecast one step only. Use 'BlockRNNModel'.")
+    settings = {"random_state": options.seed, "holidays": options.holidays}
+    settings |= {"pl_trainer_kwargs": _hardware(options, is_foundation(base))}
     settings |= {"output_chunk_length": options.horizon} if options.horizon else {}
     try:
         return TemporalPromptForecaster(base, options.period, **settings)
     except TypeError:
-        raise ValueError(f"The `--base` {name!r} cannot take prompts. {_EXPECTED}") from None
+        raise ValueError(f"The `--base` {options.base!r} cannot take prompts. {_EXPECTED}") from None
+
+
+def model_class(name: str, flag: str) -> type:
+    """The class of Darts or of this package that the option `flag` names."""
+    found = getattr(darts_tdg.models, name, None) or getattr(darts.models, name, None)
+    if isinstance(found, NotImportedModule):
+        raise ValueError(f"The `{flag}` {name!r} needs a library that is missing. {found.error_message}")
+    if not isinstance(found, type):
+        raise ValueError(f"Unknown `{flag}` {name!r}. {_EXPECTED} Other libraries' classes work from Python.")
+    return found
 
 
 def saved_model(options: Namespace) -> TemporalPromptForecaster:
     """The model that the options name, on the device that they ask for."""
-    return TemporalPromptForecaster.load(options.model, _hardware(options))
+    model = TemporalPromptForecaster.load(options.model, _hardware(options, False))
+    model.trainer_params |= _hardware(options, is_foundation(model))
+    return model
 
 
 def first_table(options: Namespace) -> Table:
@@ -67,7 +75,8 @@ def say(options: Namespace, text: str) -> None:
         print(text, file=sys.stderr)
 
 
-def _hardware(options: Namespace) -> dict[str, Any]:
-    settings = {"accelerator": options.accelerator, "devices": 1}  # more would run the whole command once on each
+def _hardware(options: Namespace, costly: bool) -> dict[str, Any]:
+    accelerator = options.accelerator or ("auto" if costly else "cpu")
+    settings = {"accelerator": accelerator, "devices": 1}  # more would run the whole command once on each
     Hardware.of(settings)  # which raises if there is no such device
     return settings

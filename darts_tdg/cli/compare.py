@@ -5,15 +5,21 @@ from argparse import Namespace
 from darts import metrics
 
 from darts_tdg import wording
-from darts_tdg.cli.common import first_table, new_model
+from darts_tdg.cli.common import first_table, model_class, new_model
 from darts_tdg.evaluation.comparison import compare
+from darts_tdg.evaluation.rivals import is_foundation
 
 
 def run(options: Namespace) -> None:
     """Test a model on the last periods of a table, and print the verdict."""
+    rivals = [model_class(name, "--rival") for name in options.rival]
+    if trained := [rival.__name__ for rival in rivals if not is_foundation(rival)]:
+        raise ValueError(f"`--rival` takes foundation models, such as 'Chronos2Model', received {trained[0]!r}.")
     table = first_table(options)
     test = {"test_periods": options.test_periods, "stride": options.stride, "metric": getattr(metrics, options.metric)}
-    result = compare(new_model(options), **table.inputs, **test, skip=options.skip, verbose=not options.quiet)
+    result = compare(
+        new_model(options), **table.inputs, **test, models=rivals, skip=options.skip, verbose=not options.quiet
+    )
     print(result)
     if options.report:
         result.to_html(options.report, f"{options.data.name}: {wording.names(table.layout.target, 4)}", options.notes)

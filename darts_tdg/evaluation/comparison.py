@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
 
 from darts_tdg import wording
 from darts_tdg.checks import check_positive
+from darts_tdg.evaluation import rivals
 from darts_tdg.evaluation.plan import BacktestPlan, default_start, default_stride, first_origin, read_time
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.runner import ESSENTIAL, FROM_SCRATCH, OPTIONAL, ComparisonRunner
@@ -18,6 +19,9 @@ from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.pieces import SeriesInput
 from darts_tdg.forecasting.updating import check_identified
 from darts_tdg.periods import Time
+
+COSTLY_THINNING = 5
+Rivals: TypeAlias = Sequence[ForecastingModel | type] | Mapping[str, ForecastingModel | type]
 
 
 def compare(
@@ -29,7 +33,7 @@ def compare(
     future_covariates: SeriesInput | None = None,
     stride: int | None = 1,
     metric: Callable = metrics.mse,
-    models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel] = (),
+    models: Rivals = (),
     skip: Collection[str] = (),
     verbose: bool = True,
     n_jobs: int | None = None,
@@ -50,12 +54,14 @@ def compare(
     forecast_horizon
         The steps that are scored from each origin. By default, the model's `output_chunk_length`.
     stride
-        The steps from one origin to the next. None thins the origins to about 5,000, or 50 for each series.
+        The steps from one origin to the next. None thins the origins to about 5,000, or 50 for each series;
+        with a foundation model, to a fifth of that.
     metric
         Darts' `mse`, `rmse`, `mae`, `mape` or `smape`.
     models
         Other Darts models. An untrained copy of each is fitted on the data that `model` had or, if it is a
-        local model, at every origin.
+        local model, at every origin. The class of a foundation model, such as `Chronos2Model`, gives its zero-shot
+        forecasts, with the context and the speed that it has as a `base`.
     skip
         Rows to leave out. "retrained" costs a fit for every period. "base" costs one, as long as "retrained"
         or "fine_tuned" does not need it anyway.
@@ -82,10 +88,11 @@ def compare(
         names = [name for name in names if name not in FROM_SCRATCH]
     if not isinstance(model.config.spec, TorchSpec):
         names = [name for name in names if name != "fine_tuned"]
+    thinning = COSTLY_THINNING if any(map(rivals.is_foundation, (model, *others.values()))) else 1
     panel = model.panel(series, past_covariates, future_covariates)
     if not model.model_created:
         if (start := read_time("start", start, panel)) is None:
-            start = default_start(model.config, panel, test_periods, forecast_horizon, stride)
+            start = default_start(model.config, panel, test_periods, forecast_horizon, stride, thinning)
         _say(verbose, "Fitting the model on the data before the start.")
         model = model.untrained_model().fit(**panel.before(start, required=True).arguments(), verbose=verbose)
 
@@ -100,15 +107,18 @@ def compare(
             "which its rivals need too. Pass the whole history, or skip 'base', 'fine_tuned' and 'retrained'."
         )
     horizon = forecast_horizon or model.output_chunk_length
-    plan = BacktestPlan.of(state, panel, start, None, horizon, stride or default_stride(panel, start))
+    plan = BacktestPlan.of(state, panel, start, None, horizon, stride or default_stride(panel, start, thinning))
+    others = {
+        name: rivals.zero_shot(one, model, plan) if isinstance(one, type) else one for name, one in others.items()
+    }
     for name, other in others.items():
         _check_rival(name, other, plan)
         _check_pretraining(name, other, start)
-    runner = ComparisonRunner(model, plan, names, others)
+    runner = ComparisonRunner(model, plan, names, others, verbose)
     fits = runner.planned_fits()
     listed = ", ".join(f"{name} {count}" for name, count in fits.items())
     _say(verbose, f"Comparing on {len(plan.origins):,} origins takes {sum(fits.values())} fits: {listed}.")
-    return Comparison.of(plan, *runner.run(n_jobs, verbose), metric)
+    return Comparison.of(plan, *runner.run(n_jobs), metric)
 
 
 def _say(verbose: bool, text: str) -> None:
@@ -123,18 +133,24 @@ def _row_names(skip: Collection[str]) -> list[str]:
     return [name for name in (*ESSENTIAL, *OPTIONAL) if name not in skip]
 
 
-def _named(models: Sequence[ForecastingModel] | Mapping[str, ForecastingModel]) -> dict[str, ForecastingModel]:
-    if isinstance(models, ForecastingModel):
+def _named(models: Rivals) -> dict[str, Any]:
+    if isinstance(models, ForecastingModel | type):
         models = [models]
-    named = list(models.items()) if isinstance(models, Mapping) else [(type(m).__name__, m) for m in models]
+    named = list(models.items()) if isinstance(models, Mapping) else [(_class_of(m).__name__, m) for m in models]
     taken = [*ESSENTIAL, *OPTIONAL]
     for name, other in named:
-        if not isinstance(other, ForecastingModel):
-            raise TypeError(f"`models` must hold Darts model instances, received {other!r}.")
+        if not (isinstance(other, ForecastingModel) or rivals.is_foundation(other)):
+            raise TypeError(
+                f"`models` must hold Darts model instances, or classes of foundation models, received {other!r}."
+            )
         if name in taken:
             raise ValueError(f"Two rows would be called {name!r}. Pass `models` as a mapping with distinct names.")
         taken.append(name)
     return dict(named)
+
+
+def _class_of(model: Any) -> type:
+    return model if isinstance(model, type) else type(model)
 
 
 def _check_pretraining(name: str, model: Any, start: Time) -> None:

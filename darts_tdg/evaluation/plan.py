@@ -49,7 +49,9 @@ class BacktestPlan:
         for series in panel.series:
             index = series.time_index
             first, stop = int(index.searchsorted(start)), len(index) if end is None else int(index.searchsorted(end))
-            own = np.arange(max(first, shape.look_back), min(stop, len(index) - shape.shift - horizon + 1), stride)
+            own = np.arange(
+                max(first, shape.look_back - shape.padding), min(stop, len(index) - shape.shift - horizon + 1), stride
+            )
             positions.append(own)
             times.append(index.to_numpy()[own])
         numbers = np.arange(len(panel)).repeat(list(map(len, positions)))
@@ -121,7 +123,7 @@ def read_time(name: str, time: Any, panel: Panel) -> Time | None:
 
 
 def default_start(
-    config: ModelConfig, panel: Panel, periods: int | None, horizon: int | None, stride: int | None
+    config: ModelConfig, panel: Panel, periods: int | None, horizon: int | None, stride: int | None, thinning: int
 ) -> Time:
     """Where the test of an unfitted model starts: `periods` before the end, or else as late as gives a verdict.
 
@@ -132,20 +134,20 @@ def default_start(
     preferred = None
     for start, shape in zip(starts, shapes, strict=True):
         preferred, known = preferred or shape, _steps_before(panel, start)
-        shrunk = shape.horizon < preferred.horizon or shape.look_back < min(preferred.look_back, season)
-        if shrunk or known.max() < 2 * shape.length:
+        shrunk = shape.horizon < preferred.horizon or shape.min_look_back < min(preferred.min_look_back, season)
+        if shrunk or known.max() < 2 * shape.min_length:
             break
-        steps, step = horizon or shape.horizon, stride or default_stride(panel, start)
+        steps, step = horizon or shape.horizon, stride or default_stride(panel, start, thinning)
         times = max(math.ceil((max(list(map(len, panel.series)) - known) - shape.shift - steps + 1) / step), 0)
         if suffices(times, block_length(times, steps, season, step)):
             return start
     return starts[0]
 
 
-def default_stride(panel: Panel, start: Time) -> int:
+def default_stride(panel: Panel, start: Time, thinning: int) -> int:
     """One that keeps the origins few, and shares no factor with a day or a week, so that they cover both evenly."""
     steps = sum(map(len, panel.series)) - _steps_before(panel, start).sum()
-    stride = math.ceil(steps / max(MAX_ORIGINS, 50 * len(panel))) or 1
+    stride = math.ceil(thinning * steps / max(MAX_ORIGINS, 50 * len(panel))) or 1
     while math.gcd(stride, 7 * season_length(panel.series[0].freq)) > 1:
         stride += 1
     return stride

@@ -9,6 +9,7 @@ import pandas as pd
 from darts import TimeSeries
 from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
 from darts.models.forecasting.forecasting_model import GlobalForecastingModel
+from darts.models.forecasting.foundation_model import FoundationModel
 
 from darts_tdg.evaluation.plan import BacktestPlan
 from darts_tdg.forecasting.bases.torch_base import WindowSource
@@ -55,6 +56,20 @@ def fine_tuned(model: TemporalPromptForecaster, state: ModelState, panel: Panel)
         train_base(network.requires_grad_(True), samples, None, options, model.runner())
     network.requires_grad_(False).base.optimizer_kwargs = settings
     return state
+
+
+def is_foundation(model: Any) -> bool:
+    """Whether this class or model is a foundation model, or has one as its base."""
+    if isinstance(model, TemporalPromptForecaster):
+        return model.config.spec.pretrained
+    return issubclass(model if isinstance(model, type) else type(model), FoundationModel)
+
+
+def zero_shot(model_class: type, model: TemporalPromptForecaster, plan: BacktestPlan) -> TemporalPromptForecaster:
+    """An unfitted foundation model without prompts, on `model`'s device, that forecasts the steps of `plan` at once."""
+    hardware = {name: model.trainer_params[name] for name in ("accelerator", "devices") if name in model.trainer_params}
+    settings: dict[str, Any] = {"output_chunk_length": plan.shift + plan.horizon, "pl_trainer_kwargs": hardware}
+    return TemporalPromptForecaster(model_class, plan.timeline.period, method="none", **settings)
 
 
 def seasonal_naive(training: Panel, dtype: Any) -> GlobalNaiveSeasonal:

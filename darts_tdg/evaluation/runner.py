@@ -54,6 +54,7 @@ class ComparisonRunner:
     plan: BacktestPlan
     names: Sequence[str]
     others: Mapping[str, Any]
+    verbose: bool
 
     def planned_fits(self) -> dict[str, int]:
         """How many fits and updates are still to come, for each row that needs its own."""
@@ -64,7 +65,7 @@ class ComparisonRunner:
         needed = {*self.names, *self.others, *["base"] * any(name in FROM_SCRATCH for name in self.names)}
         return {name: count for name, count in counts.items() if name in needed}
 
-    def run(self, n_jobs: int | None, verbose: bool) -> tuple[dict[str, np.ndarray], pd.DataFrame, Any]:
+    def run(self, n_jobs: int | None) -> tuple[dict[str, np.ndarray], pd.DataFrame, Any]:
         """Each row's forecasts; a table of its `fits` and `fit_seconds`; and the model after its last update."""
         forecasts = {name: np.full(self.plan.actuals.shape, np.nan) for name in [*self.names, *self.others]}
         jobs: list[tuple] = [(self._follow_base,)] * any(name in FROM_SCRATCH for name in self.names)  # the longest
@@ -74,7 +75,7 @@ class ComparisonRunner:
         as_they_end = "generator" if get_active_backend()[0].supports_return_generator else "list"
         done = Parallel(n_jobs, return_as=as_they_end, pre_dispatch="n_jobs")(delayed(_run)(*job) for job in jobs)
         costs, updated = pd.DataFrame({"fits": 0, "fit_seconds": 0.0}, index=list(forecasts)), None
-        for outcome in tqdm(done, "Comparing", len(jobs), disable=not verbose):
+        for outcome in tqdm(done, "Comparing", len(jobs), disable=not self.verbose):
             updated = outcome.updated or updated
             for name, origins, values in outcome.forecasts:
                 forecasts[name][origins] = values
@@ -142,7 +143,8 @@ class ComparisonRunner:
     def _recorder(self, outcome: Outcome, model: TemporalPromptForecaster) -> Callable[[str, ModelState, Any], None]:
         """A function that adds a row's forecasts at some origins, from `model`'s state or one that follows from it."""
         plan, steps = self.plan, self.plan.shift + self.plan.horizon - model.output_chunk_shift
-        options = replace(model.forecast_options(steps, 1 if model.likelihood is None else rivals.SAMPLES), median=True)
+        samples, shown = 1 if model.likelihood is None else rivals.SAMPLES, self.verbose and rivals.is_foundation(model)
+        options = replace(model.forecast_options(steps, samples, verbose=shown), median=True)
         windows = model.state.windows(encode(model.state, plan.panel.only(model.state.schema.columns), steps), steps)
         rows = plan.rows(windows)
 

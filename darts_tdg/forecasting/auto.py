@@ -8,13 +8,24 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from darts_tdg.forecasting import learning
+from darts_tdg.forecasting import calls, learning
 from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.examples import Examples, plan_sampling, sampled, usual_errors
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
-from darts_tdg.forecasting.prompts.mixed import GENERIC, LEVEL, RECENT, SEASONAL, SERIES, TEMPORAL, MixedPrompts, first_mix
+from darts_tdg.forecasting.prompts.mixed import (
+    CODES,
+    CONTEXT,
+    GENERIC,
+    LEVEL,
+    RECENT,
+    SEASONAL,
+    SERIES,
+    TEMPORAL,
+    MixedPrompts,
+    first_mix,
+)
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.training import Runner
@@ -28,7 +39,10 @@ NAIVE_MARGIN = 1.2  # Up to this multiple of the base's error, a naive forecast 
 def check_holidays(holidays: Holidays, has_heads: bool, shape: WindowShape, freq: Any) -> None:
     """Raise if there are `holidays`, and no calendar prompts to use them."""
     if holidays and not has_heads:
-        raise ValueError(f"{option('holidays')} move a forecast, which this base's likelihood or loss does not allow.")
+        raise ValueError(
+            f"{option('holidays')} need the prompts that move a forecast. Those are switched off, or this base's "
+            "likelihood or loss does not allow them."
+        )
     if holidays and not calendar_slots(shape, freq):
         raise ValueError(
             f"{option('holidays')} need dates, steps of a day or less, and a horizon within {MAX_CALENDAR_LEAD} days. "
@@ -62,10 +76,9 @@ def with_auto_prompts(
         Trains the codes inside the network, if there is one.
     """
     method, base = config.method, state.base
-    if not (method.generic or method.temporal):
+    if not method.learns_heads:
         return state
-    limit = base.network.backbone.budget.samples if base.network else None
-    sampling = plan_sampling(windows, rows, limit, _aims_at_median(state))
+    sampling = plan_sampling(windows, rows, _aims_at_median(state))
     rows, layout = sampled(windows, rows, sampling.share), None
     if any(base.locations):
         count = len(rows) * panel.series[0].width
@@ -73,14 +86,14 @@ def with_auto_prompts(
     elif (state := with_codes(state)).prompts is None:
         return state
     unused = (GENERIC, SERIES, LEVEL) * (not method.generic) + TEMPORAL * (not method.temporal)
-    start = MixedPrompts(first_mix(None, False, True), sampling, layout, holidays=config.holidays, unused=unused)
+    start = MixedPrompts(first_mix(None, False, CODES), sampling, layout, holidays=config.holidays, unused=unused)
     if not state.forecasts_values:
         return replace(state, mixed=start)
-    with runner.step("Base errors"):
-        examples = Examples.of(state, windows, rows, runner, trained)
-        error, naive_error = usual_errors(examples, layout)
-        start = replace(start, sampling=replace(sampling, usual_error=error))
+    with runner.timed("Base errors"):
         start = learning.with_days(start, state, panel, [0] * len(panel))
+        start, examples = _with_base_errors(start, Examples.of(state, windows, rows), trained, runner)
+        error, naive_error = usual_errors(examples, layout)
+        start = replace(start, sampling=replace(start.sampling, usual_error=error))
     # After a break, a naive forecast is trusted as far as it usually keeps up with the base.
     level = min(NAIVE_MARGIN * error / naive_error, 1) ** 4
     tree_stand_ins: list = []
@@ -90,18 +103,39 @@ def with_auto_prompts(
         start = replace(start, trees=trees)
 
     def replayed(stage: str) -> MixedPrompts:
-        mix = first_mix(layout, start.trees is not None, state.prompts is not None, level)
+        prompted = CODES if state.prompts else CONTEXT if method.temporal and _takes_context(state, layout) else None
+        mixed = replace(start, mix=first_mix(layout, start.trees is not None, prompted, level))
         with runner.timed(stage):
-            own = examples.with_codes(state, runner) if state.prompts else examples
-            return learning.learn(replace(start, mix=mix), own, tree_stand_ins, partial(runner.progress, stage))
+            own = examples.with_prompted(replace(state, mixed=mixed), runner)
+            return learning.learn(mixed, own, tree_stand_ins, partial(runner.progress, stage))
 
     if layout and method.steps:
         state = with_codes(state)
     mixed = replayed("Replay")
     drifts = mixed.mix.loss(unused) < (1 - DRIFT) * mixed.mix.loss([*unused, SEASONAL, RECENT])
-    if drifts and state.prompts is None and (state := with_codes(state)).prompts is not None:
+    if drifts and not (state.prompts or state.spec.pretrained) and (state := with_codes(state)).prompts is not None:
         mixed = replayed("Replay with codes")
     return replace(state, mixed=mixed)
+
+
+def _with_base_errors(
+    mixed: MixedPrompts, examples: Examples, trained: TrainedBase, runner: Runner
+) -> tuple[MixedPrompts, Examples]:
+    """Call the base on all examples, or a foundation model on those that it can afford."""
+    importance = np.ones(len(examples.rows))
+    if mixed.layout and not mixed.layout.reads_base:
+        interests = calls.interest(mixed, examples)
+        mixed = replace(
+            mixed, sampling=replace(mixed.sampling, calls=calls.affordable(interests, examples.bare.shape[2]))
+        )
+        importance = calls.importance(mixed, examples, interests)
+    return mixed, examples.with_bare(trained, importance, runner)
+
+
+def _takes_context(state: ModelState, layout: Layout | None) -> bool:
+    """A foundation model learns a new covariate from its look-back, which on daily data holds years of events."""
+    daily = layout is not None and layout.slots == 1
+    return daily and state.spec.pretrained and state.spec.model().supports_future_covariates
 
 
 def _aims_at_median(state: ModelState) -> bool:

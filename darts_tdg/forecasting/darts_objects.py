@@ -85,8 +85,9 @@ class DartsModule(PLForecastingModule):
             padding = [(0, 0), (state.context, 0), (0, 0)]
             arrays["context"] = np.pad(arrays["past_target"], padding, constant_values=np.nan)[:, -state.context :]
             steps = max(n, state.base.shape.horizon)
-            ahead = [generate_index(time, length=steps, freq=state.schema.freq).to_numpy() for time in times]
-            arrays["times"] = np.resize(ahead, (size, steps))
+            lead, freq = state.base.shape.lead, state.schema.freq
+            whole = [generate_index(time - lead * freq, length=lead + steps, freq=freq).to_numpy() for time in times]
+            arrays["past_times"], arrays["times"] = np.hsplit(np.resize(whole, (size, lead + steps)), [lead])
         names = np.full(size, next(iter(state.names.labels)) if len(state.names.labels) == 1 else Unnamed(0), object)
         parameters = self.predict_likelihood_parameters
         options = ForecastOptions(n, Hardware(like.device), size, parameters=parameters, roll_size=roll_size)

@@ -34,9 +34,13 @@ def calendar_features(freq: Any, tz: str | None) -> dict[str, Any]:
     return {"add_encoders": encoders | ({"tz": tz} if tz else {}), "temporal_width_future": 0}
 
 
-def window_lengths(
-    freq: Any, length: int, max_look_back: int, given: dict[str, Any], min_look_back: int = 1
-) -> dict[str, int]:
+def context_length(freq: Any) -> int:
+    """The most steps that a foundation model reads: 64 days of hours, nearly three years of days, ten of weeks."""
+    step = _DAY if isinstance(freq, int) else step_length(freq)
+    return 1536 if step < _DAY else 1024 if step < 7 * _DAY else 512
+
+
+def window_lengths(freq: Any, length: int, max_look_back: int, given: dict[str, Any]) -> dict[str, int]:
     """Look-back and horizon for series of `length` steps. Lengths in `given` are kept.
 
     >>> window_lengths(pd.offsets.Hour(), length=20_000, max_look_back=336, given={})
@@ -46,7 +50,7 @@ def window_lengths(
     """
     _, look_back, horizon = _by_frequency(freq)
     wanted = {
-        "input_chunk_length": min(max(look_back, min_look_back), max_look_back, length // 4),
+        "input_chunk_length": min(look_back, max_look_back, length // 4),
         "output_chunk_length": min(horizon, length // 8),
     }
     return {name: given.get(name, max(steps, SHORTEST[name])) for name, steps in wanted.items()}

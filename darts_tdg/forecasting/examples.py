@@ -20,6 +20,7 @@ from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.training import Runner
 
 BATCH_SIZE = 512
+COSTLY_BATCH_SIZE = 64  # for a foundation model, so that its progress shows
 CHUNK_VALUES = 2**16  # labels that are read at a time
 MAX_LABELS = 1_500_000  # of a fit, unless that leaves a series fewer than `MIN_WINDOWS`
 MIN_WINDOWS = 48
@@ -28,37 +29,50 @@ MAX_REPLAYED = 72  # periods
 
 @dataclass(frozen=True)
 class Examples:
-    """The windows at `rows` with the base's point forecasts: `bare`, and `coded` with the prompts inside it."""
+    """The windows at `rows` with the base's point forecasts: `bare`, and `prompted` with codes or context prompts.
+
+    Attributes
+    ----------
+    importance
+        The weight of each window in the mix. Where it is zero, the base has not been called, and its forecasts are
+        the last known value.
+    in_sample
+        Whether the base has trained on it.
+    """
 
     state: ModelState
     windows: Windows
     rows: np.ndarray
+    importance: np.ndarray
     in_sample: np.ndarray
     bare: np.ndarray
-    coded: np.ndarray
+    prompted: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        state: ModelState,
-        windows: Windows,
-        rows: np.ndarray,
-        runner: Runner,
-        trained: TrainedBase,
-    ) -> Self:
-        """Where a row has a stand-in, that forecasts in place of the base."""
-        bare, left = np.zeros((len(rows), state.base.shape.horizon, windows.values["series"].shape[1])), rows
-        for base, own in [*trained.stand_ins, (state.base, rows)]:
+    def of(cls, state: ModelState, windows: Windows, rows: np.ndarray) -> Self:
+        """Before any call of the base."""
+        shape, no = windows.shape, np.zeros(len(rows), bool)
+        last = np.nan_to_num(windows.values["series"][rows - shape.shift - 1, None]).repeat(shape.horizon, axis=1)
+        return cls(state, windows, rows, no.astype(float), no, last, last)
+
+    def with_bare(self, trained: TrainedBase, importance: np.ndarray, runner: Runner) -> Self:
+        """With the base's own forecasts. Where a row has a stand-in, that forecasts in place of the base."""
+        bare, left = self.bare.astype(np.float64), self.rows[importance > 0]
+        for base, own in [*trained.stand_ins, (trained.base, self.rows)]:
             chosen, left = np.intersect1d(left, own), np.setdiff1d(left, own)
             if len(chosen):
-                bare[np.searchsorted(rows, chosen)] = _centres(
-                    replace(state, base=base), windows, chosen, runner, False
-                )
-        return cls(state, windows, rows, np.isin(rows, trained.in_sample), bare, bare)
+                state = replace(self.state, base=base)
+                bare[np.searchsorted(self.rows, chosen)] = _centres(state, self.windows, chosen, runner, False)
+        in_sample = np.isin(self.rows, trained.in_sample)
+        return replace(self, importance=importance, in_sample=in_sample, bare=bare, prompted=bare)
 
-    def with_codes(self, state: ModelState, runner: Runner) -> Self:
-        """With the forecasts of a state that has codes."""
-        return replace(self, coded=_centres(state, self.windows, self.rows, runner, True))
+    def with_prompted(self, state: ModelState, runner: Runner) -> Self:
+        """With the second forecasts, if `state` has prompts that go into the base."""
+        assert state.mixed is not None
+        prompted, called = self.bare.copy(), self.importance > 0
+        if state.mixed.prompts_base and called.any():
+            prompted[called] = _centres(state, self.windows, self.rows[called], runner, True)
+        return replace(self, prompted=prompted)
 
     def periods(self, step: int, sampling: Sampling) -> np.ndarray:
         """The merged period in which this step of each window lies."""
@@ -71,17 +85,25 @@ class Examples:
 
 
 class Chunk:
-    """Some examples as rows: the base's `errors`, which are zero where there is no label, and the labels' `weights`."""
+    """Some examples as rows, with the `weights` of their labels.
+
+    `errors` are those of the base, and `head_errors` those that the heads learn. Both are zero without a label.
+    """
 
     def __init__(self, examples: Examples, positions: np.ndarray, layout: Layout | None) -> None:
         self.rows, bare = examples.rows[positions], examples.bare[positions]
         batch: Any = examples.windows.batch(self.rows, context=layout.context if layout else 0)
         units, errors = batch.moments(examples.state.scaling), np.nan_to_num(batch.future_target - bare)
-        self.in_sample = examples.in_sample[positions].repeat(bare.shape[2])[:, None]
-        self.weights, self.coded = as_rows(batch.sample_weight).astype(np.float32), examples.coded[positions] - bare
+        self.in_sample, self.importance = (
+            one[positions].repeat(bare.shape[2])[:, None] for one in (examples.in_sample, examples.importance)
+        )
+        self.weights, self.prompted = (
+            as_rows(batch.sample_weight).astype(np.float32),
+            examples.prompted[positions] - bare,
+        )
         self.inputs: Any = Inputs(layout, batch, bare, units) if layout else None
         if self.inputs is None:
-            errors, self.coded = (as_rows(one / units["series"].scale) for one in (errors, self.coded))
+            errors, self.prompted = (as_rows(one / units["series"].scale) for one in (errors, self.prompted))
         else:
             errors, self.weights = self.inputs.in_rows(errors), self.weights * self.inputs.ready[:, None]
         # A row's unit in its series' deviations, also where a look-back in other units has been scaled by itself.
@@ -90,48 +112,54 @@ class Chunk:
             self.inputs.spread if self.inputs else 1
         )
         self.errors = np.where(self.weights > 0, errors, 0)
-        self.sizes = _sizes(self.errors)
+        ahead = self.inputs.base - self.inputs.start if self.inputs else 0
+        self.head_errors = np.where(self.weights > 0, errors + ahead, 0)
 
 
-def sampled(windows: Windows, rows: np.ndarray, share: float) -> np.ndarray:
+def sampled(windows: Windows, rows: np.ndarray, share: float | np.ndarray) -> np.ndarray:
     """About this share of `rows`. Each is chosen by its series and its time alone."""
-    if share >= 1:
+    if np.all(share >= 1):
         return rows
     times, names = windows.times[rows], pd.util.hash_array(windows.names.astype(str).astype(object))
     keys = (times.astype("M8[ns]") if times.dtype.kind == "M" else times).astype(np.uint64)
     return rows[pd.util.hash_array(keys + names[windows.series_of(rows)]) < share * 2.0**64]
 
 
-def plan_sampling(windows: Windows, rows: np.ndarray, limit: int | None, absolute: bool) -> Sampling:
-    """How a model that is fitted on these windows learns, if its base may be called on at most `limit` of them."""
+def plan_sampling(windows: Windows, rows: np.ndarray, absolute: bool) -> Sampling:
+    """How a model that is fitted on these windows learns."""
     series, width, horizon = len(windows.names), windows.values["series"].shape[1], windows.shape.horizon
-    share = min((limit or max(MAX_LABELS // (horizon * width), MIN_WINDOWS * series)) / len(rows), 1)
+    share = min(max(MAX_LABELS // (horizon * width), MIN_WINDOWS * series) / len(rows), 1)
     weights, merged = windows.label_weights, math.ceil((windows.periods[rows].max() + 1) / MAX_REPLAYED)
     evidence = 1 / max(horizon * share * (series * width) ** 0.5, 1)
-    return Sampling(share, merged, evidence, usual_weight=float(weights[weights > 0].mean()), absolute=absolute)
+    return Sampling(share, 1, merged, evidence, usual_weight=float(weights[weights > 0].mean()), absolute=absolute)
 
 
 def usual_errors(examples: Examples, layout: Layout | None) -> tuple[float, float]:
     """The median size of the base's error in a row; and that of the usual cycle at the present level."""
-    own, others = [], []
-    for chunk in examples.chunks(np.arange(len(examples.rows))[:: len(examples.rows) // 2048 + 1], layout):
+    own, others, called = [], [], np.flatnonzero(examples.importance)
+    for chunk in examples.chunks(called[:: len(called) // 2048 + 1], layout):
         moved = chunk.inputs.at_present_level() - chunk.inputs.base if layout else 0
-        own.append(chunk.sizes)
-        others.append(_sizes(np.where(chunk.weights > 0, chunk.errors - moved, 0)))
-    first, second = (np.concatenate(sizes) for sizes in (own, others))
+        own.append(sizes(chunk.errors))
+        others.append(sizes(np.where(chunk.weights > 0, chunk.errors - moved, 0)))
+    first, second = (np.concatenate(one) for one in (own, others))
     return _median_size(first), _median_size(second)
 
 
-def _sizes(errors: np.ndarray) -> np.ndarray:
+def sizes(errors: np.ndarray) -> np.ndarray:
+    """The root mean square of each row."""
     return np.sqrt(np.square(errors, dtype=np.float64).mean(axis=1, keepdims=True))
 
 
-def _median_size(sizes: np.ndarray) -> float:
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+def _median_size(found: np.ndarray) -> float:
+    return float(np.median(found[found > 0])) if found.any() else 1.0
 
 
-def _centres(state: ModelState, windows: Windows, rows: np.ndarray, runner: Runner, coded: bool) -> np.ndarray:
-    options = ForecastOptions(state.base.shape.horizon, Hardware.of(runner.trainer_kwargs), BATCH_SIZE)
-    batches = (windows.batch(own) for own in np.split(rows, range(BATCH_SIZE, len(rows), BATCH_SIZE)))
-    with state.base.running(options):
-        return np.concatenate([centre(state, batch, options, coded) for batch in batches])
+def _centres(state: ModelState, windows: Windows, rows: np.ndarray, runner: Runner, prompted: bool) -> np.ndarray:
+    size, found = COSTLY_BATCH_SIZE if state.spec.pretrained else BATCH_SIZE, []
+    options = ForecastOptions(state.base.shape.horizon, Hardware.of(runner.trainer_kwargs), size)
+    name, context = ("Prompted forecasts", state.context) if prompted else ("Base forecasts", 0)
+    with state.base.running(options), runner.counting(name, len(rows)) as done:
+        for own in np.split(rows, range(size, len(rows), size)):
+            found.append(centre(state, windows.batch(own, context=context), options, prompted))
+            done(len(own))
+    return np.concatenate(found)

@@ -50,7 +50,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     model, dtype = spec.model(), spec.dtype(runner.trainer_kwargs.get("precision"))
     shape = WindowShape.of(model)
     loss = loss_traits(None if model.likelihood else spec.params.get("loss_fn"), shape.horizon)
-    has_heads = config.method.name == "auto" and loss.compares_values and any(location_outputs(model.likelihood))
+    has_heads = config.method.learns_heads and loss.compares_values and any(location_outputs(model.likelihood))
     schema = _checked_schema(spec, model, given, has_heads)
     check_holidays(config.holidays, has_heads, shape, schema.freq)
     static, panel = bool(schema.static_covariates), long_enough(given.with_weights(), shape, "series")
@@ -95,7 +95,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     ends = [panel.end, validation and validation.end, spec.trained and spec.trained["cutoff"]]
     cutoff = max(end for end in ends if isinstance(end, type(panel.end)))
     periods, skipped = np.unique(data.by_period.periods).tolist(), len(candidates) - len(rows)
-    val_length = 0 if validation is None else max(map(len, validation.series)) - shape.look_back
+    val_length = 0 if validation is None else max(map(len, validation.series)) - shape.look_back + shape.padding
     state = ModelState(
         spec=spec,
         sample_shapes=sample_shapes,
@@ -107,7 +107,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         scaling=scaling,
         timeline=timeline,
         names=SeriesNames.of(given.series),
-        seen={name: real_spans(series, shape.length) for name, series in zip(panel.names, panel.series, strict=True)},
+        seen={name: real_spans(one, shape.min_length) for name, one in zip(panel.names, panel.series, strict=True)},
         lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)) if loss.compares_values else None,
         history=None,
         fit_arguments=options.arguments() | {"val_length": val_length},
@@ -132,8 +132,9 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
 
 def long_enough(panel: Panel, shape: WindowShape, role: str, required: bool = True) -> Panel:
     """The series that hold a window, with a note on the others. If there is none and one is `required`, an error."""
-    lengths, need = np.array([len(series) for series in panel.series]), shape.length
-    parts = f"{shape.look_back} to read{f', {shape.shift} to skip' * bool(shape.shift)} and {shape.horizon} to forecast"
+    lengths, need = np.array([len(series) for series in panel.series]), shape.min_length
+    skipped = f", {shape.shift} to skip" * bool(shape.shift)
+    parts = f"{shape.look_back - shape.padding} to read{skipped} and {shape.horizon} to forecast"
     if required and lengths.max() < need:
         raise ValueError(
             f"{panel.describe(int(lengths.argmax()), role)} is too short: it has "

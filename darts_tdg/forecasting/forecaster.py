@@ -65,7 +65,8 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         For the calendar prompts: a country such as "US", one with a subdivision such as "AU-VIC" or ("AU", "VIC"), a
         list of dates, or a mapping from dates to names. Dates must cover the training data and all later forecasts.
     trees
-        Whether the mix also gets boosted trees, which are trained once and frozen. By default, only without a `base`.
+        Whether the mix also gets boosted trees, which are trained once and frozen. By default, without a `base` and
+        beside a foundation model.
     **kwargs
         For a class or the default base, its constructor's arguments; those left out get defaults that suit the data.
         A model that is already built takes only `random_state` and `pl_trainer_kwargs`, which apply to every stage.
@@ -122,7 +123,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         params = (
             own | {"base": None if recommended else base, "period": period, "holidays": days_off.argument()} | keywords
         )
-        trees = recommended and method == "auto" if trees is None else trees
+        trees = (recommended or spec.pretrained) and method == "auto" if trees is None else trees
         super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees), params)
         self.table_options: dict[str, Any] | None = None
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from darts_tdg.forecasting import calls
 from darts_tdg.forecasting.bases.folds import folds
 from darts_tdg.forecasting.bases.training_set import TrainedBase
-from darts_tdg.forecasting.examples import Chunk, Examples, sampled
+from darts_tdg.forecasting.examples import Chunk, Examples, sampled, sizes
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts import days
@@ -67,8 +68,12 @@ def updated(mixed: MixedPrompts, state: ModelState, windows: Windows, rows: np.n
     rows = sampled(windows, rows, mixed.sampling.share)
     if not len(rows) or not state.forecasts_values:
         return replace(mixed, calendar=mixed.calendar and mixed.calendar.trimmed())
-    examples = Examples.of(state, windows, rows, runner, TrainedBase(state.base))
-    return learn(mixed, examples.with_codes(state, runner) if state.prompts else examples, [])
+    examples, importance = Examples.of(state, windows, rows), np.ones(len(rows))
+    if mixed.layout and not mixed.layout.reads_base:
+        importance = calls.importance(mixed, examples, calls.interest(mixed, examples))
+    return learn(
+        mixed, examples.with_bare(TrainedBase(state.base), importance, runner).with_prompted(state, runner), []
+    )
 
 
 def learn(
@@ -114,8 +119,8 @@ def _taught(mixed: MixedPrompts, chunk: Chunk, month: int, age: int) -> MixedPro
     """After the heads have learned some windows, which were forecast in `month` and completed `age` periods ago."""
     read, sampling = mixed.head_inputs(chunk.inputs), mixed.sampling
     heads = mixed.heads or Heads.empty(read, len(mixed.names) * chunk.inputs.width)
-    tempering = _tempering(chunk.sizes, HEAD_TOLERANCE * sampling.usual_error)
-    heads.add(read, chunk.errors, tempering * chunk.weights / sampling.usual_weight, month, age)
+    tempering = _tempering(sizes(chunk.head_errors), HEAD_TOLERANCE * sampling.usual_error)
+    heads.add(read, chunk.head_errors, tempering * chunk.weights / sampling.usual_weight, month, age)
     return replace(mixed, heads=heads)
 
 
@@ -124,31 +129,34 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
     sampling, inputs, issue, errors = mixed.sampling, chunk.inputs, mixed.issued[issued], chunk.errors
     weights = chunk.weights / sampling.usual_weight
 
-    def learned(mix: Mix, proposals: np.ndarray, served: np.ndarray, trust: Any, tolerance: float) -> Mix:
+    def learned(mix: Mix, errors: Any, proposals: Any, served: Any, trust: Any, tolerance: float, worth: float) -> Mix:
         tolerance = (ABSOLUTE_TOLERANCE if sampling.absolute else tolerance) * sampling.usual_error
         tempered = trust * weights * _tempering(np.abs(errors - proposals @ served), tolerance)
-        return mix.learned(proposals, errors, tempered, sampling.evidence * (trust * (weights > 0)).mean(1).sum(), age)
+        return mix.learned(proposals, errors, tempered, worth * (trust * (weights > 0)).mean(1).sum(), age)
 
     if inputs is None:
-        proposals = chunk.coded[..., None]
+        proposals = chunk.prompted[..., None]
     elif issue.heads is None:
         return mixed
     else:
         read, effects = mixed.head_inputs(inputs), mixed.calendar_effects(inputs)
-        proposals = mixed.proposals(inputs, issue.heads.corrections(read), effects, issue.calendar, trees, chunk.coded)
+        proposals = mixed.proposals(
+            inputs, issue.heads.corrections(read), effects, issue.calendar, trees, chunk.prompted
+        )
         proposals = mixed.held_back(proposals, issue.heads.familiarity(read))
         if mixed.calendar_mix is not None:  # a base learns little of the calendar, even where it has trained
-            calendar_mix = learned(mixed.calendar_mix, effects, issue.calendar, 1, CALENDAR_TOLERANCE)
-            mixed = replace(mixed, calendar_mix=calendar_mix)
-    mix = learned(mixed.mix, proposals, issue.weights, np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1), MIX_TOLERANCE)
+            seen = (chunk.head_errors, effects, issue.calendar, 1, CALENDAR_TOLERANCE, sampling.evidence)
+            mixed = replace(mixed, calendar_mix=learned(mixed.calendar_mix, *seen))
+    trust, worth = np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1) * chunk.importance, sampling.evidence / sampling.calls
+    mix = learned(mixed.mix, errors, proposals, issue.weights, trust, MIX_TOLERANCE, min(worth, 1))
 
     # The fall in squared error is the sum of these terms, one for each correction.
-    counted = weights * ~chunk.in_sample * chunk.unit**2
+    counted = weights * ~chunk.in_sample * chunk.importance * chunk.unit**2
     saved = issue.weights * np.tensordot(counted * (2 * errors - proposals @ issue.weights), proposals, 2)
     sums = np.append((counted * np.square(errors, dtype=np.float64)).sum(), np.equal.outer(KINDS, mix.kinds) @ saved)
     return replace(mixed, mix=mix, record=mixed.record | {issued: mixed.record.get(issued, 0) + sums})
 
 
-def _tempering(sizes: np.ndarray, tolerance: float) -> np.ndarray:
+def _tempering(errors: np.ndarray, tolerance: float) -> np.ndarray:
     """Huber's weights."""
-    return (1 / np.maximum(sizes / tolerance, 1)).astype(np.float32)
+    return (1 / np.maximum(errors / tolerance, 1)).astype(np.float32)

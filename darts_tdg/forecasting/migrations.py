@@ -75,4 +75,18 @@ def _from_version_3(saved: dict[str, Any]) -> dict[str, Any]:
     return saved | {"state": state}
 
 
-MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3)
+def _from_version_4(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its base runs as in Darts, and its heads read it. It has neither the new level nor context prompts."""
+    if (state := saved["state"]) is None:
+        return saved
+    state = state | {"base": state["base"] | {"exact": True}}
+    if mixed := state["mixed"]:
+        layout, record = mixed.get("layout"), mixed.get("record", {})
+        state["mixed"] = mixed | {
+            "layout": layout and layout | {"level_steps": layout["cycle"], "reads_base": True},
+            "record": {period: np.append(sums, [0, 0]) for period, sums in record.items()},
+        }
+    return saved | {"state": state}
+
+
+MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4)

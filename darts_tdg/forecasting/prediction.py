@@ -53,7 +53,7 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
     # Darts' loader draws one number first. So that a seed gives the samples that it gives there, this does too.
     torch.empty((), dtype=torch.int64).random_()
     with base.running(options):
-        for start in tqdm(starts, "Forecasting", disable=not options.verbose or len(starts) < 2):
+        for start in tqdm(starts, "Forecasting", leave=None, disable=not options.verbose or len(starts) < 2):
             own = rows[chosen := ready[start : start + options.batch_size]]
             lowest = windows.lowest[own - base.shape.shift - 1]
             values = forecast_batch(state, windows.batch(own, options.steps, state.context), lowest, options)
@@ -100,7 +100,7 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
         for position in np.flatnonzero(short & ~lacking["series"]).tolist():
             # The scaling copes with a look-back in other units, but not with one in two.
             has_units(state, panel, position, given.series[position].values(copy=False), lasting=2)
-            look_back = panel.series[position].values(copy=False)[-shape.look_back :]
+            look_back = panel.series[position].values(copy=False)[shape.padding - shape.look_back :]
             lacking["series"][position] = np.isnan(look_back).all(axis=1).mean() > 0.5
     ready = np.ones(len(panel), bool)
     for role, lacks in lacking.items():

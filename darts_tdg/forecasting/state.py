@@ -16,7 +16,7 @@ from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import Windows
-from darts_tdg.forecasting.prompts.mixed import CALENDAR, SEASONAL, TEMPORAL, MixedPrompts
+from darts_tdg.forecasting.prompts.mixed import CALENDAR, CONTEXT, SEASONAL, TEMPORAL, MixedPrompts
 from darts_tdg.periods import Period, Time, Timeline, on_wall_clock
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.methods import Method
@@ -110,7 +110,7 @@ class ModelState:
     @property
     def input_shapes(self) -> dict[str, Any]:
         """Like `sample_shapes`, with those other covariates."""
-        shapes, (look_back, _, horizon, _) = dict(self.sample_shapes), vars(self.base.shape).values()
+        shapes, look_back, horizon = dict(self.sample_shapes), self.base.shape.look_back, self.base.shape.horizon
         for role in self.schema.columns.keys() & set(ROLES) - set(self.base_roles):
             shapes[role] = (horizon if role == "future_covariates" else look_back, len(self.schema.columns[role][0]))
         if future := shapes.get("future_covariates"):
@@ -150,12 +150,12 @@ class ModelState:
         """The same model with a part of its prompts or, for None, without them."""
         if keep is None:
             return replace(self, prompts=None, mixed=None)
-        mixed = self.mixed and self.mixed.without(TEMPORAL if keep == "generic" else (SEASONAL, CALENDAR))
+        mixed = self.mixed and self.mixed.without(TEMPORAL if keep == "generic" else (SEASONAL, CALENDAR, CONTEXT))
         return replace(self, prompts=self.prompts and self.prompts.ablated(keep), mixed=mixed)
 
     def remembering(self, panel: Panel) -> Self:
         """With `panel` as its history: a lone series whole, as in Darts, and of many enough to earn a scaling."""
-        steps = max((OWN_SCALING_WINDOWS + 1) * self.base.shape.length, self.memory)
+        steps = max((OWN_SCALING_WINDOWS + 1) * self.base.shape.min_length, self.memory)
         return replace(self, history=panel.latest(len(panel.series[0]) if len(self.names.labels) == 1 else steps))
 
     def summary(self) -> str:
@@ -164,14 +164,14 @@ class ModelState:
         trained = f"trained on {report.base_steps:,} batches" if report.base_steps else "fitted on this data"
         origin = "frozen as it was given" if self.spec.is_frozen else trained
         first, cutoff = (on_wall_clock(time, tz) for time in (self.timeline.period_start(0), report.cutoff))
-        names = list(self.names.labels)
+        names, reads = list(self.names.labels), f"{'up to ' * bool(shape.padding)}{shape.look_back}"
         in_base = "" if size is None else f"{size:,} in the base, "
         saved = self.prompts.pack()["weights"].values() if self.prompts else ()
         in_prompts = sum(weights.size for weights in saved if weights.dtype != bool) + (
             self.mixed.size if self.mixed else 0
         )
         lines = {
-            "Base": f"{self.spec.name}, {shape.look_back} steps in and {shape.horizon} out, {origin}",
+            "Base": f"{self.spec.name}, {reads} steps in and {shape.horizon} out, {origin}",
             "Prompts": self.mixed.describe() if self.mixed else self.prompts.describe() if self.prompts else "none",
             "Codes": self.mixed and self.prompts and self.prompts.describe(),
             "Remark": report.remark,

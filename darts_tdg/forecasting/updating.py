@@ -103,17 +103,17 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         if not (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any():
             continue
         if not has_units(
-            state, panel, position, series.values(copy=False)[new], _lasting(series, new, shape.look_back)
+            state, panel, position, series.values(copy=False)[new], _lasting(series, new, shape.min_look_back)
         ):
             continue  # it is learned once it has a scaling of its own
         first, last = np.flatnonzero(new)[[0, -1]].tolist()
         stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
         positions.append(position)
         stretches.append(series[stretch])
-        unseen.append(outside[stretch])
+        unseen += [np.zeros(shape.padding, bool), outside[stretch]]
         longer.append(series[max(first - state.memory, 0) : last + state.memory])
         firsts.append(min(first, state.memory))
-        seen[name] = _merged(seen.get(name, []) + real_spans(stretches[-1], shape.length))
+        seen[name] = _merged(seen.get(name, []) + real_spans(stretches[-1], shape.min_length))
     if not positions:
         return state, None, np.zeros(0, np.int64)
     around = replace(panel.take(positions), series=longer)
@@ -139,7 +139,7 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
 
 def _with_new_series(state: ModelState, panel: Panel) -> Scaling:
     """A new series gets a scaling of its own once there is enough of it. Until then it borrows one."""
-    enough = OWN_SCALING_WINDOWS * state.base.shape.length
+    enough = OWN_SCALING_WINDOWS * state.base.shape.min_length
     pairs = enumerate(zip(panel.names, panel.series, strict=True))
     new = panel.take([at for at, (name, series) in pairs if name not in state.scaling and len(series) >= enough])
     if not len(new):

@@ -36,6 +36,11 @@ class Method:
         if not self.sequential and self.name == "auto":
             raise ValueError("`sequential=False` is a variant of the paper's generator, so it needs `method='paper'`.")
 
+    @property
+    def learns_heads(self) -> bool:
+        """Whether it is the default method, with some of its prompts switched on."""
+        return self.name == "auto" and (self.generic or self.temporal)
+
     def fit(
         self, network: Promptable, data: TrainingData, runner: Runner, budget: Budget
     ) -> tuple[Prompts | None, str | None]:

@@ -200,6 +200,12 @@ class Runner:
             bar.update()
 
     @contextmanager
+    def counting(self, name: str, windows: int) -> Iterator[Callable[[int], Any]]:
+        """A function that reports windows as done. If they take over a second, a bar shows the time that is left."""
+        with tqdm(desc=name, total=windows, unit=" windows", delay=1, disable=not self.verbose) as bar:
+            yield bar.update
+
+    @contextmanager
     def timed(self, name: str) -> Iterator[None]:
         """Record the seconds of the block as those of the stage `name`."""
         started = time.perf_counter()

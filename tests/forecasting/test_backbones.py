@@ -162,22 +162,6 @@ def test_chronos_encodes_each_window_once_with_the_same_result(train):
     assert sum(rows) == (40 + 1) * 4
 
 
-def test_a_budget_limits_the_windows_that_chronos_encodes():
-    rows = []
-
-    def count(module, _args, output):
-        if type(module).__name__ == "_Chronos2Encoder":
-            rows.append(len(output))
-
-    with torch.nn.modules.module.register_module_forward_hook(count):
-        tiny(Chronos2Model, prompt_steps=None, temporal_prompt=False).fit(daily(5000))
-        for_heads = sum(rows)
-        model = tiny(Chronos2Model).fit(daily(5000))
-    assert 2700 <= for_heads <= 3100
-    assert 2400 <= sum(rows) - 3 * for_heads <= 3000  # the heads' windows are forecast with and without the codes
-    assert 4000 < model.state.prompts.stats.count.sum() < 5000
-
-
 @pytest.mark.parametrize("fitted", [False, True])
 def test_a_saved_chronos_model_needs_no_checkpoint(fitted, train, tmp_path):
     (folder := tmp_path / "checkpoint").mkdir()

@@ -93,7 +93,7 @@ def test_holidays_that_cannot_be_used_are_refused():
     for series in (noise(200, 0, "W"), TimeSeries.from_values(np.arange(200.0))):
         with pytest.raises(ValueError, match="need dates, steps of a day or less"):
             tiny(holidays="US", period=30).fit(series)
-    with pytest.raises(ValueError, match="likelihood or loss does not allow"):
+    with pytest.raises(ValueError, match="likelihood or loss"):
         tiny(holidays="US", likelihood=PoissonLikelihood()).fit(daily(100))
 
 
@@ -140,6 +140,31 @@ def test_a_base_for_the_median_is_not_pulled_to_the_mean():
     sales = noise(1000, 0).map(lambda values: 10.0 * (values > 0.7))
     model = linear(likelihood="quantile", quantiles=[0.5]).fit(sales[:800], verbose=False).update(sales[:900])
     assert model.predict(7).values().max() < 0.5  # the mean is 2.4
+
+
+@pytest.mark.parametrize("share", [0.15, 4])
+def test_a_new_level_is_followed_without_an_update(share):
+    before = commuters([])
+    series = with_values_at(before, slice(800, None), share * before.values()[800:])
+    model = linear(lags=56).fit(series[:730], verbose=False)
+    actual = series[808:815]
+    own, bare = (one.predict(7, series[:808]) - actual for one in (model, model.without_prompts()))
+    assert np.abs(own.values()).mean() < 0.3 * np.abs(bare.values()).mean()
+
+
+def test_a_break_that_comes_every_year_is_no_new_level():
+    series = commuters(DAYS[(DAYS.month == 12) & (DAYS.day > 21)])
+    model = linear(lags=56).fit(series[:1096], verbose=False)
+    assert series[1089:1096].values().max() < 60
+    assert model.predict(7)[pd.Timestamp("2019-01-03")].first_value() > 85
+
+
+def test_covariates_and_holidays_are_refused_when_no_prompt_would_read_them():
+    off = {"generic_prompt": False, "temporal_prompt": False}
+    with pytest.raises(ValueError, match="need the prompts"):
+        tiny(holidays="US", **off).fit(daily(100))
+    with pytest.raises(ValueError, match="future_covariates"):
+        tiny(TransformerModel, **off).fit(daily(100), future_covariates=daily(100))
 
 
 def test_a_few_days_count_at_once():
@@ -195,6 +220,7 @@ def test_the_record_is_that_of_a_backtest_with_updates(with_trees):
         "series heads",
         "calendar",
         "trees",
+        "new level",
     ]
 
 

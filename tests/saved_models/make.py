@@ -100,13 +100,14 @@ def main():
         "scaleformer": tiny(ScaleformerModel),
         "encoder": tiny(TransformerEncoderModel, input_chunk_length=(5, 10)),
         "chronos": tiny(Chronos2Model, local_dir=write_tiny_chronos(".")),
+        "context": tiny(Chronos2Model, local_dir=".", input_chunk_length=(10, 400), prompt_steps=None, holidays="US"),
         "patchtst": tiny(PatchTST),
         "timexer": tiny(TimeXer),
         "trained_tft": tiny(CASES["the tutorial's"](), pl_trainer_kwargs=QUIET),
     }
     for name, model in models.items():
         data = table_series(model, 100) if name == "trained_tft" else {"series": shop(182)}
-        data = {"series": shop(182).prepend_values(daily(600).values())} if name == "holidays" else data
+        data = {"series": shop(182).prepend_values(daily(600).values())} if model.config.holidays else data
         model.fit(**{"series": sales(0, 182)} if name == "panel" else data).save(folder / f"{name}.pt")
         (folder / f"{name}.pt.ckpt").unlink()
     (folder / "forecasts.json").write_text(json.dumps({name: forecasts(model) for name, model in models.items()}))

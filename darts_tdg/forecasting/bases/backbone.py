@@ -1,5 +1,6 @@
 """The description of one architecture."""
 
+import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -23,8 +24,8 @@ class Backbone:
         Finds the injection sites of a built network. Without it, no prompt enters the network.
     defaults
         Constructor arguments for a bare class.
-    min_look_back, max_look_back
-        The range of the default `input_chunk_length`, on data that is long enough.
+    max_look_back
+        The longest default `input_chunk_length`.
     training_steps
         The most batches that a bare class trains on. With none, it comes pretrained and is never trained.
     budget, token_budget
@@ -35,11 +36,12 @@ class Backbone:
         Whether Darts trains it to output its whole input, shifted. Here it trains on the forecast steps alone.
     fast_path
         A context in which free-running calls give the same result sooner.
+    takes_int8
+        Whether it is a foundation model that is known to forecast as well with its wide layers in int8.
     """
 
     sites: Callable[[Any], Sites] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    min_look_back: int = 1
     max_look_back: int = 336
     training_steps: int = 3000
     budget: Budget = field(default_factory=Budget)
@@ -47,6 +49,7 @@ class Backbone:
     teacher_forced: bool = False
     shifted_training: bool = False
     fast_path: Callable[[Any], AbstractContextManager] = nullcontext
+    takes_int8: bool = False
 
     @property
     def pretrained(self) -> bool:
@@ -61,6 +64,14 @@ class Backbone:
     def completed(self, given: dict[str, Any], general: dict[str, Any]) -> dict[str, Any]:
         """The arguments of a bare class, from those `given` and the `general` ones that suit any base."""
         return general | dict(self.defaults) | given
+
+    def max_context(self, params: dict[str, Any]) -> int:
+        """The most steps that a foundation model with these arguments can read."""
+        return sys.maxsize
+
+    def accelerated(self, network: Any) -> Any:
+        """A foundation model's `network`, which is a copy, with any layers replaced that can be made faster."""
+        return network
 
     def described(self, params: dict[str, Any]) -> dict[str, Any]:
         """`params`, with whatever else `model` needs and would otherwise read from outside a saved file."""

@@ -1,11 +1,12 @@
 """Chronos-2, which comes pretrained.
 
-On a CPU its encoder takes about a tenth of a second for one window. The default method therefore prompts only the
+On a CPU its encoder takes about a tenth of a second for one window. Codes therefore prompt only the
 head, so that the encoder runs once for each window however long the prompts train.
 """
 
 import copy
 import json
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from darts_tdg.forecasting.bases.backbone import Backbone
+from darts_tdg.forecasting.bases.chronos_encoder import LeanEncoder
 from darts_tdg.forecasting.bases.darts_models import linear_site
 from darts_tdg.prompting.data import Budget
 from darts_tdg.prompting.sites import Site, Sites, stripping, with_tokens
@@ -53,6 +55,14 @@ class _Chronos2(Backbone):
         network = _Chronos2Module(**settings, **model.pl_module_params | shapes)
         if not weights_follow:
             model.hf_connector.load_model_weights(network)
+        return network
+
+    def max_context(self, params: dict[str, Any]) -> int:
+        return params["hub_config"]["chronos_config"]["context_length"]
+
+    def accelerated(self, network: Any) -> Any:
+        steps = network.output_chunk_shift + network.output_chunk_length
+        network.encoder = LeanEncoder(network.encoder, math.ceil(steps / network.chronos_config.output_patch_size))
         return network
 
     @contextmanager
@@ -113,9 +123,8 @@ BACKBONES = {
     "darts.Chronos2Model": _Chronos2(
         _sites,
         {"use_reversible_instance_norm": False},
-        min_look_back=512,
-        max_look_back=512,
         training_steps=0,
+        takes_int8=True,
         budget=Budget(steps=100, samples=3000, caution=20),
         token_budget=Budget(steps=50, batch_size=32, samples=1000),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from darts_tdg.forecasting.bases.backbone import Backbone
@@ -123,9 +124,12 @@ def small_transformer(sites: Any, defaults: dict[str, Any], kind: type[Backbone]
     return kind(sites, defaults | rate(3e-3, 32), max_look_back=168, training_steps=1500, budget=budget)
 
 
+_FOUNDATION = Backbone(None, {"use_reversible_instance_norm": False}, training_steps=0)
 _SMALL_STACKS = {"num_stacks": 3, "layer_widths": 128, "num_layers": 2, "dropout": 0.1} | rate(1e-3, 128)
 BACKBONES = {
-    "darts.FoundationModel": Backbone(None, {"use_reversible_instance_norm": False}, training_steps=0),
+    "darts.FoundationModel": _FOUNDATION,
+    "darts.TimesFM2p5Model": replace(_FOUNDATION, takes_int8=True),
+    "darts.PatchTSTFMModel": replace(_FOUNDATION, takes_int8=True),
     "darts.TransformerModel": Backbone(
         _transformer_sites,
         {

@@ -47,10 +47,14 @@ class TorchBase(Base):
     def forecast(self, batch: WindowBatch, prompt: Prompt, options: ForecastOptions) -> np.ndarray:
         like = next(self.network.parameters())
         inputs = TorchInferenceBatch(**_tensors(batch, INPUT_FIELDS, like.dtype, like.device))
-        loop = _PredictionLoop(self.network, prompt.to(like.device), options)
+        loop = _PredictionLoop(self, prompt.to(like.device), options)
         dropout = self._mc_dropout() if options.mc_dropout else nullcontext()
         with torch.inference_mode(), options.hardware.autocast(), dropout:
             return loop.predict_step(inputs, 0)[0].cpu().double().numpy()
+
+    def call(self, inputs: PLModuleInput, prompt: Prompt, options: ForecastOptions) -> PLModuleOutput:
+        """One pass through the network."""
+        return self.network(inputs, prompt)
 
     def running(self, options: ForecastOptions) -> AbstractContextManager:
         return options.hardware.holding(self.network)
@@ -71,15 +75,15 @@ class _PredictionLoop:
     _get_batch_prediction = PLForecastingModule._get_batch_prediction
     _produce_predict_output = PLForecastingModule._produce_predict_output
 
-    def __init__(self, network: PromptedNetwork, prompt: Prompt, options: ForecastOptions) -> None:
-        self.network, self.prompt, base = network, prompt, network.base
+    def __init__(self, owner: TorchBase, prompt: Prompt, options: ForecastOptions) -> None:
+        self.owner, self.prompt, self.options, base = owner, prompt, options, owner.network.base
         self.input_chunk_length, self.output_chunk_length = base.input_chunk_length, base.output_chunk_length
         self.likelihood, self.predict_likelihood_parameters = base.likelihood, options.parameters
         self.pred_n, self.pred_roll_size = options.steps, options.roll_size or base.output_chunk_length
         self.pred_num_samples, self.pred_batch_size = options.num_samples, options.batch_size
 
     def __call__(self, x_in: PLModuleInput) -> PLModuleOutput:
-        return self.network(x_in, self.prompt.tiled(len(x_in.past_target)))  # samples repeat the batch
+        return self.owner.call(x_in, self.prompt.tiled(len(x_in.past_target)), self.options)  # samples repeat the batch
 
 
 @dataclass(frozen=True)

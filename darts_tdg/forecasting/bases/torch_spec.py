@@ -12,13 +12,14 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
 
 from darts_tdg.forecasting.bases.backbone import Backbone
+from darts_tdg.forecasting.bases.foundation import FoundationBase
 from darts_tdg.forecasting.bases.network import PromptedNetwork
 from darts_tdg.forecasting.bases.spec import BaseSpec, training_record
 from darts_tdg.forecasting.bases.table import find_backbone
 from darts_tdg.forecasting.bases.torch_base import TorchBase, WindowSource
 from darts_tdg.forecasting.bases.training import FitOptions, train_base
 from darts_tdg.forecasting.bases.training_set import TrainedBase, TrainingSet
-from darts_tdg.forecasting.defaults import SHORTEST, window_lengths
+from darts_tdg.forecasting.defaults import SHORTEST, context_length, window_lengths
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import WindowShape
@@ -79,7 +80,10 @@ class TorchSpec(BaseSpec):
         if not self.takes_defaults:
             return self
         backbone = self.backbone
-        lengths = window_lengths(freq, length, backbone.max_look_back, self.params, backbone.min_look_back)
+        lengths: dict[str, Any] = window_lengths(freq, length, backbone.max_look_back, self.params)
+        if self.pretrained and "input_chunk_length" not in self.params:  # it reads more as the series grows
+            longest = min(context_length(freq), backbone.max_context(self.params))
+            lengths["input_chunk_length"] = (min(lengths["input_chunk_length"], longest), longest)
         return replace(self, params=self._completed(lengths))
 
     def model(self) -> TorchForecastingModel:
@@ -93,7 +97,7 @@ class TorchSpec(BaseSpec):
         return self.backbone.categorical(model)
 
     def scalings(self, model: Any, loss: LossTraits) -> tuple[TargetScaling, TargetScaling]:
-        if self.backbone.scales_its_inputs(self.params):
+        if self.backbone.scales_its_inputs(self.params) or (self.pretrained and not self.takes_defaults):
             return "none", "none"
         return target_scaling(model.likelihood, loss), "standardise"
 
@@ -121,19 +125,25 @@ class TorchSpec(BaseSpec):
         in_sample = data.rows if held_out is None or data.validation else np.setdiff1d(data.rows, held_out.rows)
         if self.is_frozen:
             cutoff = self.trained and self.trained["cutoff"]
-            in_sample = data.rows[: 0 if self.trained is None else None]
+            has_trained = self.trained is not None and (not self.pretrained or self.params.get("enable_finetuning"))
+            in_sample = data.rows[: None if has_trained else 0]
             in_sample = in_sample if cutoff is None else in_sample[data.windows.times[in_sample] <= cutoff]
-        base = TorchBase(data.windows.shape, network.eval().requires_grad_(False))
-        return TrainedBase(base, batches, in_sample=in_sample)
+        exact = not (self.takes_defaults and self.backbone.takes_int8 and network.dtype == torch.float32)
+        return TrainedBase(self._frozen(data.windows.shape, network, exact), batches, in_sample=in_sample)
 
     def pack(self, base: TorchBase) -> dict[str, Any]:
         weights = None if self.trained else weights_of(base.network.base)
-        return {"double": base.network.dtype == torch.float64, "weights": weights}
+        exact = not isinstance(base, FoundationBase) or base.exact
+        return {"double": base.network.dtype == torch.float64, "weights": weights, "exact": exact}
 
     def unpack(self, saved: dict[str, Any], sample_shapes: dict[str, Any], schema: Schema) -> TorchBase:
         dtype = torch.float64 if saved["double"] else torch.float32
         network = self._network(sample_shapes, schema, dtype, saved["weights"])
-        return TorchBase(WindowShape.of(self.model()), network.eval().requires_grad_(False))
+        return self._frozen(WindowShape.of(self.model()), network, saved["exact"])
+
+    def _frozen(self, shape: WindowShape, network: PromptedNetwork, exact: bool) -> TorchBase:
+        network.eval().requires_grad_(False)
+        return FoundationBase(shape, network, exact) if self.pretrained else TorchBase(shape, network)
 
     def _network(
         self, sample_shapes: dict[str, Any], schema: Schema, dtype: torch.dtype, weights: dict | None = None

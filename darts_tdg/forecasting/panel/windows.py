@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
+from darts.models.forecasting.foundation_model import FoundationModel
 from darts.utils.utils import generate_index
+from numpy.lib.stride_tricks import sliding_window_view
 
 from darts_tdg.forecasting.panel.panel import Panel, forward_fill
 from darts_tdg.forecasting.panel.scaling import Scaling, Units
@@ -27,18 +29,22 @@ _FIELDS = {
 
 @dataclass(frozen=True)
 class WindowShape:
-    """The steps that a window reads, skips and forecasts. Some bases can do with `min_look_back` steps."""
+    """The steps that a window reads, skips and forecasts. Some bases can do with `min_look_back` steps.
+
+    With `grows`, such shorter windows are learned from too. That is so for foundation models, whose look-back is long.
+    """
 
     look_back: int
     shift: int
     horizon: int
     min_look_back: int
+    grows: bool = False
 
     @classmethod
     def of(cls, model: Any) -> Self:
         """The shape that a Darts torch model has."""
         lengths = (model.input_chunk_length, model.output_chunk_shift, model.output_chunk_length)
-        return cls(*lengths, model.min_input_chunk_length)
+        return cls(*lengths, model.min_input_chunk_length, isinstance(model, FoundationModel))
 
     @property
     def lead(self) -> int:
@@ -49,6 +55,16 @@ class WindowShape:
     def length(self) -> int:
         """The steps from the first input to after the last label."""
         return self.lead + self.horizon
+
+    @property
+    def padding(self) -> int:
+        """How many steps of a training window's look-back may lie before the start of its series."""
+        return self.look_back - self.min_look_back if self.grows else 0
+
+    @property
+    def min_length(self) -> int:
+        """The steps that a series needs for one training window."""
+        return self.length - self.padding
 
     def unread(self, role: str) -> int:
         """How many steps at the end of a series no training window reads from this kind of input."""
@@ -70,9 +86,9 @@ class WindowBatch:
         With an `output_chunk_shift`, those between the look-back and the horizon.
     elapsed
         How many steps the windows have been `advanced`. Their `origin` and `period` stay as they were.
-    context, times
-        For the prompts: a longer look-back of the target, with NaN before the series starts, and the time of each step
-        that is forecast.
+    context, past_times, times
+        For the prompts: a longer look-back of the target, with NaN before the series starts; the time of each step
+        that the base reads or skips; and that of each step that is forecast.
     future_target, sample_weight
         For training, the labels and their weights, which are zero where a label was filled.
     """
@@ -91,6 +107,7 @@ class WindowBatch:
     skipped_future_covariates: np.ndarray | None = None
     elapsed: int = 0
     context: np.ndarray | None = None
+    past_times: np.ndarray | None = None
     times: np.ndarray | None = None
 
     def only(self, roles: Collection[str]) -> Self:
@@ -119,7 +136,8 @@ class WindowBatch:
         for role, (past, *_, future) in list(_FIELDS.items())[1:]:
             if getattr(self, past) is not None:
                 moved[past], moved[future] = np.split(self.joined(role)[:, steps:], [look_back], axis=1)
-        if self.context is not None and self.times is not None:
+        if self.context is not None and self.past_times is not None and self.times is not None:
+            moved["past_times"] = np.hstack([self.past_times, self.times[:, :steps]])[:, steps:]
             moved |= {"context": np.hstack([self.context, values])[:, steps:], "times": self.times[:, steps:]}
         return replace(self, **moved, elapsed=self.elapsed + steps)
 
@@ -187,7 +205,7 @@ class Windows:
             For prediction, how many steps are forecast. Rows are then added around each series, so that a window can
             end with it. For training it is 0, and the covariates must cover every window.
         """
-        head = shape.look_back - shape.min_look_back if steps else 0
+        head = shape.look_back - shape.min_look_back if steps else shape.padding
         tail = shape.shift + max(steps, shape.horizon) if steps else 0
         lengths = np.array([len(series) for series in panel.series])
         edges = np.concatenate([[0], np.cumsum(head + lengths + tail)])
@@ -239,6 +257,7 @@ class Windows:
         if context:
             read, starts = rows[:, None] - shape.shift + np.arange(-context, 0), self.spans["series"][series, :1]
             fields["context"], fields["times"] = self.values["series"].take(read, 0, mode="clip"), self.times[future]
+            fields["past_times"] = sliding_window_view(self.times, shape.lead)[rows - shape.lead]
             window, _ = before = np.nonzero(read < starts)
             earlier = np.nan if self.earlier is None else self.earlier[series[window], (read - starts)[before]]
             fields["context"][before] = earlier
@@ -253,7 +272,7 @@ class Windows:
 
     def scaled(self, scaling: Scaling, dtype: str) -> Self:
         """All values in the units of the base and this number type, for training, which reads them many times."""
-        values = {role: np.empty(array.shape, dtype) for role, array in self.values.items()}
+        values = {role: np.full(array.shape, np.nan, dtype) for role, array in self.values.items()}
         for name, (start, stop) in zip(self.names, self.spans["series"], strict=True):
             own = {role: array[None, start:stop] for role, array in self.values.items()}
             for role, units in scaling.units([name], own).items():
@@ -311,7 +330,7 @@ class Windows:
 
     def rows(self, stride: int = 1, limit: int | None = None) -> np.ndarray:
         """Every `stride`th window, and the latest `limit` of each series, as Darts counts them."""
-        lead, horizon = self.shape.lead, self.shape.horizon
+        lead, horizon = self.shape.lead - self.shape.padding, self.shape.horizon
         own = (np.arange(stop - horizon, start + lead - 1, -stride)[:limit] for start, stop in self.spans["series"])
         return np.concatenate([latest_first[::-1] for latest_first in own])
 
@@ -337,7 +356,7 @@ class Windows:
         """
         horizon, (starts, stops) = self.shape.horizon, self.spans["series"].T
         block = max(horizon + 3, min(4 * horizon, (stops - starts).max() // 50))
-        from_end = np.repeat(stops, stops - starts) - 1 - np.arange(stops[-1])
+        from_end = np.repeat(stops, np.diff(stops, prepend=0)) - 1 - np.arange(stops[-1])
         held = self.label_count(from_end // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2, rows)
         train, held_out = rows[held == 0], rows[held == horizon]
         return (rows, rows[:0]) if len(held_out) < MIN_HELD_OUT or len(train) < len(held_out) else (train, held_out)
@@ -368,9 +387,7 @@ def _placed(series: TimeSeries, target: TimeSeries, start: int, stop: int) -> tu
 def _times(series: TimeSeries, head: int, tail: int) -> np.ndarray:
     """The time of each row. Those that are added in front take the first."""
     times = series.time_index.to_numpy()
-    if not tail:
-        return times
-    ahead = generate_index(series.end_time(), length=tail + 1, freq=series.freq).to_numpy()[1:]
+    ahead = generate_index(series.end_time(), length=tail + 1, freq=series.freq).to_numpy()[1:] if tail else times[:0]
     return np.concatenate([times[:1].repeat(head), times, ahead])
 
 
@@ -398,7 +415,7 @@ def _weights(given: list[TimeSeries], panel: Panel, shape: WindowShape) -> np.nd
         # An update reaches back before the new data by up to a window, where weights need not be given.
         if rows.start > shape.length - 1 or rows.stop < len(series):
             raise _uncovered(what, weights, series, shape.length - 1, 0)
-        aligned.append(values := np.zeros((len(series), series.width)))
+        aligned += [np.zeros((shape.padding, series.width)), values := np.zeros((len(series), series.width))]
         values[rows] = np.nan_to_num(weights.values(copy=False)[own])
         if (values < 0).any():
             raise ValueError(f"{what} must not be negative, received {values.min()}.")

@@ -4,6 +4,7 @@ import numpy as np
 
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
+from darts_tdg.forecasting.prompts import context
 from darts_tdg.forecasting.prompts.clock import Clock
 from darts_tdg.forecasting.prompts.inputs import MIN_SPREAD, Inputs
 from darts_tdg.forecasting.prompts.layout import Layout
@@ -54,16 +55,31 @@ def effects(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, serie
     back = np.concatenate([0 * passed, 7 * (passed // 7 + 1), passed + 1])
     times = Clock(np.tile(clock.days, 3) - back, np.tile(clock.fractions, 3))
     found = _expected(inputs, calendar, holidays, series, times, np.tile(inputs.ahead, 3) - back * (layout.cycle // 7))
-    echoes = -(found[:, horizon:] @ _PRIOR).reshape(-1, 2, horizon)
+    echoes = -total(found[:, horizon:]).reshape(-1, 2, horizon)
     echoes[:, 1] *= ECHO_FADE**passed
     return np.concatenate([found[:, :horizon], echoes.mT], axis=2)
+
+
+def total(found: np.ndarray) -> np.ndarray:
+    """The sum of `EFFECTS` by their first weights."""
+    return found[..., : len(EFFECTS)] @ _PRIOR
 
 
 def of_late(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
     """The effects that were expected at the layout's `level_lags`, as (rows, lags)."""
     layout, first = inputs.layout, Clock(inputs.clock.days[:, :1], inputs.clock.fractions[:, :1])
     times = first.later((layout.level_lags - layout.shift) * layout.step_days)
-    return _expected(inputs, calendar, holidays, series, times, layout.level_lags) @ _PRIOR
+    return total(_expected(inputs, calendar, holidays, series, times, layout.level_lags))
+
+
+def for_context(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
+    """The context prompts, as (windows, steps, columns)."""
+    layout, batch = inputs.layout, inputs.batch
+    assert batch.past_times is not None
+    assert batch.times is not None
+    times = Clock.of(np.hstack([batch.past_times, batch.times[:, : layout.horizon]]), layout.tz)
+    steps = np.arange(times.days.shape[1]) - batch.past_target.shape[1]
+    return context.columns(inputs, total(_expected(inputs, calendar, holidays, series, times, steps)), times, holidays)
 
 
 def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, series: np.ndarray) -> np.ndarray:
@@ -71,7 +87,7 @@ def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, seri
     clock, dates = inputs.clock, inputs.clock.days.astype("M8[D]")
     earlier = calendar.earlier(series, clock.days, clock.slots(inputs.layout.slots)).reshape(*inputs.base.shape, -1)
     days = [inputs.for_rows(dates - dates.astype(unit)).astype(np.float32) for unit in ("M8[Y]", "M8[M]")]
-    return np.dstack([found, found[..., : len(EFFECTS)] @ _PRIOR, earlier, *days])
+    return np.dstack([found, total(found), earlier, *days])
 
 
 def _expected(

@@ -21,7 +21,7 @@ from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
 
-KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL = (
+KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL, CONTEXT = (
     "generic head",
     "seasonal head",
     "recent head",
@@ -30,8 +30,9 @@ KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL = (
     "trees",
     "codes",
     "new level",
+    "context",
 )
-TEMPORAL = (SEASONAL, RECENT, CALENDAR)
+TEMPORAL = (SEASONAL, RECENT, CALENDAR, CONTEXT)
 # The first weights of the corrections, in the order of `proposals`. The last two move the forecast to the usual
 # cycle and to the series' mean.
 HEAD_PRIORS = [
@@ -43,8 +44,14 @@ HEAD_PRIORS = [
     (GENERIC, 0),
     (GENERIC, 0),
 ]
+WHOLE_HEADS = np.array([1, 0, 0, 1, 0], np.float32)  # the others add to these
 CALENDAR_PRIORS = [(CALENDAR, 0.8), (CALENDAR, 0.5)]
 TREES_PRIOR = 0.65
+PROMPTED_PRIORS = {CODES: 1, CONTEXT: 0.6}
+# The share of the other first weights that is kept beside codes, and beside a foundation model.
+SHARE_BESIDE_CODES = 0.5
+LOCAL_SHARE = 0.3
+FOUNDATION_FIRMNESS = 30
 DESCRIBED_PERIODS = 12
 
 
@@ -56,6 +63,8 @@ class Sampling:
     ----------
     share
         Of all windows, those that are learned.
+    calls
+        Of those, the share of the ordinary ones on which the base is called, so that the mix can judge them.
     merged
         How many periods count as one here, so that no fit replays very many.
     evidence
@@ -67,6 +76,7 @@ class Sampling:
     """
 
     share: float = 1.0
+    calls: float = 1.0
     merged: int = 1
     evidence: float = 1.0
     usual_error: float = np.inf
@@ -130,9 +140,14 @@ class MixedPrompts:
         return self.mix.weights(self.unused)
 
     @property
-    def serves_codes(self) -> bool:
-        """Whether a forecast needs the network with its codes. Where nothing can be mixed, the better one serves."""
-        return CODES in self.mix.kinds and self.weights[-1] > (0 if self.layout else 0.5)
+    def prompts_base(self) -> bool:
+        """Whether it weighs a second forecast of the base, with codes or context prompts."""
+        return self.mix.kinds[-1] in (CODES, CONTEXT)
+
+    @property
+    def serves_prompted(self) -> bool:
+        """Whether a forecast needs that second one. Where nothing can be mixed, the better one serves."""
+        return self.prompts_base and self.weights[-1] > (0 if self.layout else 0.5)
 
     def without(self, kinds: Iterable[str]) -> Self:
         """The same prompts with these kinds switched off too, and the others weighed as if those had never been."""
@@ -142,8 +157,8 @@ class MixedPrompts:
         """The prompts as they now stand, for a period that starts in `month`."""
         return Issue(self.heads.prompt(month) if self.heads else None, self._calendar_weights, self.weights)
 
-    def correction(self, inputs: Inputs, coded: np.ndarray, timeline: Timeline) -> np.ndarray:
-        """What to add to the bare forecast, in the user's units. `coded` is what the codes would add."""
+    def correction(self, inputs: Inputs, prompted: np.ndarray, timeline: Timeline) -> np.ndarray:
+        """What to add to the bare forecast, in the user's units. `prompted` is what prompting the base adds."""
         assert self.heads is not None
         periods, read = inputs.for_rows(inputs.batch.period) // self.sampling.merged, self.head_inputs(inputs)
         heads = np.empty((*inputs.base.shape, 5), np.float32)
@@ -152,7 +167,9 @@ class MixedPrompts:
             heads[periods == period] = prompt.corrections(read.take(periods == period))
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
         trees = None if TREES in self.unused else self.trees
-        proposals = self.proposals(inputs, heads, self.calendar_effects(inputs), self._calendar_weights, trees, coded)
+        proposals = self.proposals(
+            inputs, heads, self.calendar_effects(inputs), self._calendar_weights, trees, prompted
+        )
         return inputs.in_windows(
             self.held_back(proposals, prompt.familiarity(read)) @ self.weights * inputs.ready[:, None]
         )
@@ -164,7 +181,7 @@ class MixedPrompts:
         effects: np.ndarray,
         weights: np.ndarray,
         trees: Trees | None,
-        coded: np.ndarray,
+        prompted: np.ndarray,
     ) -> np.ndarray:
         """Every correction that the mix weighs, as (rows, horizon, corrections).
 
@@ -174,9 +191,10 @@ class MixedPrompts:
             The windows, and the corrections of their head prompt.
         effects, weights
             Their `calendar_effects`, and the weights of those.
-        trees, coded
-            The trees to ask, and what the codes add in the user's units.
+        trees, prompted
+            The trees to ask, and what codes or context prompts add in the user's units.
         """
+        heads = heads + (inputs.start - inputs.base)[..., None] * WHOLE_HEADS
         parts = [heads, inputs.usual - inputs.base, inputs.mean - inputs.base]
         if CALENDAR in self.mix.kinds:
             weighted = effects * weights.astype(np.float32)  # the heads undo echoes too, so those are weighed apart
@@ -191,8 +209,8 @@ class MixedPrompts:
                 if trees
                 else 0 * inputs.base
             )
-        if CODES in self.mix.kinds:
-            parts.append(inputs.in_rows(coded))
+        if self.prompts_base:
+            parts.append(inputs.in_rows(prompted))
         return np.dstack(parts)
 
     def held_back(self, proposals: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
@@ -201,7 +219,9 @@ class MixedPrompts:
         The calendar's proposals stay whole, since a holiday is what makes many windows unfamiliar.
         """
         kinds, familiar = np.array(self.mix.kinds), familiarity[:, None, None]
-        return proposals * np.select([kinds == CALENDAR, kinds == LEVEL], [np.float32(1), 1 - familiar], familiar)
+        return proposals * np.select(
+            [np.isin(kinds, (CALENDAR, CONTEXT)), kinds == LEVEL], [np.float32(1), 1 - familiar], familiar
+        )
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
@@ -212,6 +232,11 @@ class MixedPrompts:
         if self.calendar is None:
             return np.zeros((*inputs.base.shape, 0), np.float32)
         return days.effects(inputs, self.calendar, self.holidays, self.numbers(inputs.batch.series))
+
+    def context_prompts(self, inputs: Inputs) -> np.ndarray:
+        """The future covariates that the base gets, as (windows, steps, columns)."""
+        assert self.calendar is not None
+        return days.for_context(inputs, self.calendar, self.holidays, self.numbers(inputs.batch.series))
 
     def tree_inputs(self, inputs: Inputs, effects: np.ndarray) -> np.ndarray:
         """What the trees read, given the `calendar_effects`."""
@@ -256,7 +281,9 @@ class MixedPrompts:
     def describe(self) -> str:
         """What the kinds in use have contributed of late."""
         if self.layout is None:
-            return "codes inside the network" if self.serves_codes else "none, because the base alone has done better"
+            return (
+                "codes inside the network" if self.serves_prompted else "none, because the base alone has done better"
+            )
         table = self.contributions().tail(DESCRIBED_PERIODS)
         if not table["error"].sum() > 0:
             return f"{', '.join(table.columns[1:])}; not yet tried on a later period"
@@ -285,16 +312,26 @@ class MixedPrompts:
         return cls(**fields)
 
 
-def first_mix(layout: Layout | None, trees: bool, codes: bool, level: float = 0) -> Mix:
-    """The mix before any evidence, given the first weight of the new `level`.
+def first_mix(layout: Layout | None, trees: bool, prompted: str | None, level: float = 0) -> Mix:
+    """The mix before any evidence.
 
-    Trees take some of the generic head's weight, and codes must earn theirs.
+    Parameters
+    ----------
+    layout, trees
+        What there is to weigh. Trees take some of the generic head's weight.
+    prompted
+        `CODES` or `CONTEXT`, if the base forecasts a second time with those.
+    level
+        The first weight of the new level.
     """
     if layout is None:
         return Mix.of([(CODES, 1)])
     priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    priors += [*CALENDAR_PRIORS * bool(layout.slots), (LEVEL, level)]
-    return Mix.of(priors + [(TREES, TREES_PRIOR)] * trees + [(CODES, 0)] * codes)
+    priors += [*CALENDAR_PRIORS * bool(layout.slots), (LEVEL, level), *[(TREES, TREES_PRIOR)] * trees]
+    share = LOCAL_SHARE if not layout.reads_base else SHARE_BESIDE_CODES if prompted else 1
+    priors = [(kind, prior * (1 if kind == LEVEL and layout.reads_base else share)) for kind, prior in priors]
+    priors += [(prompted, PROMPTED_PRIORS[prompted])] if prompted else []
+    return Mix.of(priors) if layout.reads_base else Mix.of(priors, FOUNDATION_FIRMNESS)
 
 
 _RECORDS: dict[str, Any] = {
