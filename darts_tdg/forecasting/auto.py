@@ -24,10 +24,11 @@ from darts_tdg.forecasting.prompts.mixed import (
     SERIES,
     TEMPORAL,
     MixedPrompts,
-    first_mix,
+    with_first_mixes,
 )
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.matching import Holidays
+from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import gives_values
 from darts_tdg.wording import option
@@ -86,7 +87,7 @@ def with_auto_prompts(
     elif (state := with_codes(state)).prompts is None:
         return state
     unused = (GENERIC, SERIES, LEVEL) * (not method.generic) + TEMPORAL * (not method.temporal)
-    start = MixedPrompts(first_mix(None, False, CODES), sampling, layout, holidays=config.holidays, unused=unused)
+    start = MixedPrompts(Mix.of([(CODES, 1)]), sampling, layout, holidays=config.holidays, unused=unused)
     if not state.forecasts_values:
         return replace(state, mixed=start)
     with runner.timed("Base errors"):
@@ -104,7 +105,7 @@ def with_auto_prompts(
 
     def replayed(stage: str) -> MixedPrompts:
         prompted = CODES if state.prompts else CONTEXT if method.temporal and _takes_context(state, layout) else None
-        mixed = replace(start, mix=first_mix(layout, start.trees is not None, prompted, level))
+        mixed = with_first_mixes(start, prompted, level) if layout else start
         with runner.timed(stage):
             own = examples.with_prompted(replace(state, mixed=mixed), runner)
             return learning.learn(mixed, own, tree_stand_ins, partial(runner.progress, stage))

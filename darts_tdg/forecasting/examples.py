@@ -87,7 +87,8 @@ class Examples:
 class Chunk:
     """Some examples as rows, with the `weights` of their labels.
 
-    `errors` are those of the base, and `head_errors` those that the heads learn. Both are zero without a label.
+    `errors` are those that the prompts correct, and `bare_errors` those of the base. They differ only beside a
+    foundation model. Both are zero without a label.
     """
 
     def __init__(self, examples: Examples, positions: np.ndarray, layout: Layout | None) -> None:
@@ -111,9 +112,8 @@ class Chunk:
         self.unit = as_rows(units["series"].scale / trained["series"].scale) * (
             self.inputs.spread if self.inputs else 1
         )
-        self.errors = np.where(self.weights > 0, errors, 0)
-        ahead = self.inputs.base - self.inputs.start if self.inputs else 0
-        self.head_errors = np.where(self.weights > 0, errors + ahead, 0)
+        ahead = self.inputs.bare - self.inputs.base if self.inputs else 0
+        self.bare_errors, self.errors = (np.where(self.weights > 0, one, 0) for one in (errors, errors + ahead))
 
 
 def sampled(windows: Windows, rows: np.ndarray, share: float | np.ndarray) -> np.ndarray:
@@ -139,7 +139,7 @@ def usual_errors(examples: Examples, layout: Layout | None) -> tuple[float, floa
     own, others, called = [], [], np.flatnonzero(examples.importance)
     for chunk in examples.chunks(called[:: len(called) // 2048 + 1], layout):
         moved = chunk.inputs.at_present_level() - chunk.inputs.base if layout else 0
-        own.append(sizes(chunk.errors))
+        own.append(sizes(chunk.bare_errors))
         others.append(sizes(np.where(chunk.weights > 0, chunk.errors - moved, 0)))
     first, second = (np.concatenate(one) for one in (own, others))
     return _median_size(first), _median_size(second)

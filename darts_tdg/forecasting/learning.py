@@ -69,7 +69,7 @@ def updated(mixed: MixedPrompts, state: ModelState, windows: Windows, rows: np.n
     if not len(rows) or not state.forecasts_values:
         return replace(mixed, calendar=mixed.calendar and mixed.calendar.trimmed())
     examples, importance = Examples.of(state, windows, rows), np.ones(len(rows))
-    if mixed.layout and not mixed.layout.reads_base:
+    if mixed.local_mix is not None:
         importance = calls.importance(mixed, examples, calls.interest(mixed, examples))
     return learn(
         mixed, examples.with_bare(TrainedBase(state.base), importance, runner).with_prompted(state, runner), []
@@ -108,25 +108,27 @@ def _advanced(mixed: MixedPrompts, examples: Examples, period: int) -> MixedProm
         issued = {earlier: one for earlier, one in issued.items() if earlier >= waiting}
         issue = issued[period] = mixed.issue(timeline.month(period * merged))
         if issue.heads is not None:
-            moving = issue.heads.window[..., 1:].mean(axis=1) @ issue.weights[1:3]
+            moving = (
+                issue.heads.window[..., 1:].mean(axis=1) @ (issue.weights if issue.local is None else issue.local)[1:3]
+            )
             mixed = replace(mixed, path=mixed.path | {period: moving})
     heads = mixed.heads and mixed.heads.aged(age, len(mixed.names) * examples.bare.shape[2])
-    mixed = replace(mixed, mix=mixed.mix.aged(age), calendar_mix=mixed.calendar_mix and mixed.calendar_mix.aged(age))
-    return replace(mixed, heads=heads, issued=issued, period=mixed.period + age)
+    mixes = {name: mix.aged(age) for name in ("mix", "calendar_mix", "local_mix") if (mix := getattr(mixed, name))}
+    return replace(mixed, **mixes, heads=heads, issued=issued, period=mixed.period + age)
 
 
 def _taught(mixed: MixedPrompts, chunk: Chunk, month: int, age: int) -> MixedPrompts:
     """After the heads have learned some windows, which were forecast in `month` and completed `age` periods ago."""
     read, sampling = mixed.head_inputs(chunk.inputs), mixed.sampling
     heads = mixed.heads or Heads.empty(read, len(mixed.names) * chunk.inputs.width)
-    tempering = _tempering(sizes(chunk.head_errors), HEAD_TOLERANCE * sampling.usual_error)
-    heads.add(read, chunk.head_errors, tempering * chunk.weights / sampling.usual_weight, month, age)
+    tempering = _tempering(sizes(chunk.errors), HEAD_TOLERANCE * sampling.usual_error)
+    heads.add(read, chunk.errors, tempering * chunk.weights / sampling.usual_weight, month, age)
     return replace(mixed, heads=heads)
 
 
 def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None, age: int) -> MixedPrompts:
     """After the mixes have seen how the prompts of the period `issued` did on some windows."""
-    sampling, inputs, issue, errors = mixed.sampling, chunk.inputs, mixed.issued[issued], chunk.errors
+    sampling, inputs, issue, errors = mixed.sampling, chunk.inputs, mixed.issued[issued], chunk.bare_errors
     weights = chunk.weights / sampling.usual_weight
 
     def learned(mix: Mix, errors: Any, proposals: Any, served: Any, trust: Any, tolerance: float, worth: float) -> Mix:
@@ -140,13 +142,15 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
         return mixed
     else:
         read, effects = mixed.head_inputs(inputs), mixed.calendar_effects(inputs)
-        proposals = mixed.proposals(
-            inputs, issue.heads.corrections(read), effects, issue.calendar, trees, chunk.prompted
-        )
-        proposals = mixed.held_back(proposals, issue.heads.familiarity(read))
+        familiarity = issue.heads.familiarity(read)
+        found = mixed.corrections(inputs, issue.heads.corrections(read), familiarity, effects, issue.calendar, trees)
+        proposals = mixed.proposals(inputs, found, familiarity, issue.local, chunk.prompted)
         if mixed.calendar_mix is not None:  # a base learns little of the calendar, even where it has trained
-            seen = (chunk.head_errors, effects, issue.calendar, 1, CALENDAR_TOLERANCE, sampling.evidence)
+            seen: tuple = (chunk.errors, effects, issue.calendar, 1, CALENDAR_TOLERANCE, sampling.evidence)
             mixed = replace(mixed, calendar_mix=learned(mixed.calendar_mix, *seen))
+        if mixed.local_mix is not None:
+            seen = (chunk.errors, found, issue.local, 1, MIX_TOLERANCE, sampling.evidence)
+            mixed = replace(mixed, local_mix=learned(mixed.local_mix, *seen))
     trust, worth = np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1) * chunk.importance, sampling.evidence / sampling.calls
     mix = learned(mixed.mix, errors, proposals, issue.weights, trust, MIX_TOLERANCE, min(worth, 1))
 

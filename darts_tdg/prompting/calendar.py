@@ -29,16 +29,19 @@ class CalendarPrompts:
         In the shape (series, components, days, slots), with NaN where it is not known. A slot is an hour, or the day.
     start, end
         The first day that it ever learned, and the day after the last in `effects`.
+    kept
+        How many of the last days `trimmed` keeps.
     """
 
     effects: np.ndarray
     start: int
     end: int
+    kept: int = KEPT_DAYS
 
     @classmethod
-    def empty(cls, values: np.ndarray, start: int) -> Self:
+    def empty(cls, values: np.ndarray, start: int, kept: int = KEPT_DAYS) -> Self:
         """Before it learns these `values`."""
-        return cls(np.full((0, values.shape[1], KEPT_DAYS, values.shape[3]), np.nan, np.float16), start, start)
+        return cls(np.full((0, values.shape[1], kept, values.shape[3]), np.nan, np.float16), start, start, kept)
 
     def learned(self, series: np.ndarray, values: np.ndarray, start: int, new: np.ndarray, floor: float) -> Self:
         """With the effects of more days, of which none is dropped yet.
@@ -70,7 +73,7 @@ class CalendarPrompts:
 
     def trimmed(self) -> Self:
         """Without the days that no later day matches."""
-        return replace(self, effects=self.effects[:, :, -KEPT_DAYS:].copy())
+        return replace(self, effects=self.effects[:, :, -self.kept :].copy())
 
     def expected(self, series: np.ndarray, days: np.ndarray, slots: np.ndarray, holidays: Holidays) -> np.ndarray:
         """What each rule of matching expects: half from the series' own years, and half from those of the panel.

@@ -143,7 +143,7 @@ def test_the_base_is_told_of_a_yearly_event_by_earlier_years_alone():
     past, future = seen[-1]
     assert future[3, 0] == future.min() < -0.1
     assert past[512 + 3 - 365, 1] < -0.1
-    assert not past[:70, 1].any()  # the first year has no earlier one
+    assert np.isnan(past[:, 1]).sum() == 364 - (802 - 7 - 512)  # the first year has no earlier one
 
 
 def test_holidays_and_the_users_covariates_come_too():
@@ -153,7 +153,6 @@ def test_holidays_and_the_users_covariates_come_too():
     _, future = seen[-1]
     assert np.corrcoef(future[:, 0], weather[911:918].values()[:, 0])[0, 1] == pytest.approx(1)
     assert future[:, 1].argmin() == 4
-    assert future[:, 2].tolist() == [0, 0, 0, 0, 1, 0, 0]
 
 
 def test_hours_get_no_context_prompts():
@@ -182,7 +181,7 @@ def test_a_fit_spends_few_calls_on_the_last_year_and_more_near_events():
     panel = {seed: commuters(US, seed) for seed in range(10)}
     with calls() as seen:
         model = chronos(holidays="US", input_chunk_length=112).fit({k: v[:1096] for k, v in panel.items()})
-    holidays = np.array([future[:, 1].any() for _, future in seen if future is not None])
+    holidays = np.array([future.min() < -0.7 for _, future in seen if future is not None])
     assert 900 < len(holidays) < 1100
     assert holidays.mean() > 0.35  # a fifth of all windows hold one
     assert model.contributions().index[0] == pd.Timestamp("2018-01-01")

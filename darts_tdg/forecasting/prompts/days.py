@@ -8,7 +8,7 @@ from darts_tdg.forecasting.prompts import context
 from darts_tdg.forecasting.prompts.clock import Clock
 from darts_tdg.forecasting.prompts.inputs import MIN_SPREAD, Inputs
 from darts_tdg.forecasting.prompts.layout import Layout
-from darts_tdg.prompting.calendar import CalendarPrompts
+from darts_tdg.prompting.calendar import KEPT_DAYS, LAGS, CalendarPrompts
 from darts_tdg.prompting.matching import NO_DAY, RULES, Holidays, weekday
 from darts_tdg.prompting.mix import Mix
 
@@ -43,9 +43,10 @@ def learned(
             column[:] = np.where(counts > 0, sums / counts.clip(1), np.nan)
     means = means.reshape(*means.shape[:2], -1, layout.slots)
     first_new = np.array([clock.days[step] for clock, step in zip(clocks, new, strict=True)])
-    return (calendar or CalendarPrompts.empty(means, int(start))).learned(
-        series, means, int(start), first_new, MIN_SPREAD
-    )
+    # Context prompts reach back another three years, over the look-back.
+    kept = KEPT_DAYS * (1 if layout.reads_base or layout.slots > 1 else 2)
+    calendar = calendar or CalendarPrompts.empty(means, int(start), kept)
+    return calendar.learned(series, means, int(start), first_new, MIN_SPREAD)
 
 
 def effects(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
@@ -73,13 +74,15 @@ def of_late(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, serie
 
 
 def for_context(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
-    """The context prompts, as (windows, steps, columns)."""
+    """The context prompt, as (windows, steps, 1)."""
     layout, batch = inputs.layout, inputs.batch
     assert batch.past_times is not None
     assert batch.times is not None
     times = Clock.of(np.hstack([batch.past_times, batch.times[:, : layout.horizon]]), layout.tz)
     steps = np.arange(times.days.shape[1]) - batch.past_target.shape[1]
-    return context.columns(inputs, total(_expected(inputs, calendar, holidays, series, times, steps)), times, holidays)
+    prompt = context.covariate(inputs, total(_expected(inputs, calendar, holidays, series, times, steps)))
+    # The first year has none. Zeros would teach the base that events come without a prompt.
+    return np.where((times.days < calendar.start + LAGS[0])[..., None], np.float32("nan"), prompt)
 
 
 def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, series: np.ndarray) -> np.ndarray:

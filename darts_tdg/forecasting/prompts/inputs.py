@@ -42,8 +42,10 @@ class Inputs:
         Whether a row has a whole cycle to read. One that has not gets no correction.
     spread
         A row's unit, as a share of its series' deviation.
-    base, mean, cycles
+    bare, mean, cycles
         The forecast, the series' mean, and the context as (rows, cycles, steps), in that unit.
+    base
+        What the prompts correct: that forecast or, beside a foundation model, the `usual` values.
     """
 
     def __init__(self, layout: Layout, batch: WindowBatch, forecast: np.ndarray, units: dict[str, Units]) -> None:
@@ -60,11 +62,12 @@ class Inputs:
         recent = cycles.reshape(len(cycles), -1)[:, -max(layout.cycle, SPREAD_STEPS) :]
         level, self.spread = recent.mean(axis=1, keepdims=True), np.maximum(recent.std(1, keepdims=True), MIN_SPREAD)
         self.cycles = _clipped((cycles - level[..., None]) / self.spread[..., None], 2 * LIMIT)
-        self.base = _clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
+        self.bare = _clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
         self.mean, self.spread = (-level / self.spread).astype(np.float32), self.spread.astype(np.float32)
         self._zero = (as_rows(target.apply(np.zeros_like(forecast[:, :1]))) - level) / self.spread
         self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
         self.ahead = layout.shift + np.arange(layout.horizon)
+        self.base = self.bare if layout.reads_base else self.usual
 
     def in_rows(self, differences: np.ndarray) -> np.ndarray:
         """From (windows, horizon, components) in the user's units."""
@@ -88,11 +91,6 @@ class Inputs:
         """The `profile` over the horizon."""
         return self.profile[:, self.ahead % self.layout.cycle]
 
-    @property
-    def start(self) -> np.ndarray:
-        """The forecast that the heads correct."""
-        return self.base if self.layout.reads_base else self.usual
-
     @cached_property
     def anchor(self) -> np.ndarray:
         """What the trees start from: the `usual` values, moved to the present level."""
@@ -112,14 +110,14 @@ class Inputs:
 
     @cached_property
     def steps(self) -> np.ndarray:
-        """The inputs of the step head, as (rows, horizon, inputs): the `start`, the target, the covariates."""
+        """The inputs of the step head, as (rows, horizon, inputs): the base's forecast, the target, the covariates."""
         columns = []
         if (past := self._covariates.get("past_covariates")) is not None:
             columns += self._over_horizon((past.past[:, -1] - past.past.mean(axis=1)).T / self.spread.T)
         if (future := self._covariates.get("future_covariates")) is not None:
             columns += list(np.moveaxis(future.changes(self.layout) / self.spread[..., None], 2, 0))
         columns = [_clipped(column, LIMIT) for column in self._target_columns] + columns
-        return _clipped(np.stack(np.broadcast_arrays(self.start, *columns), axis=2), 8 * LIMIT)
+        return _clipped(np.stack(np.broadcast_arrays(self.base, *columns), axis=2), 8 * LIMIT)
 
     @property
     def of_target(self) -> slice:
@@ -152,7 +150,7 @@ class Inputs:
     @cached_property
     def window(self) -> np.ndarray:
         """The inputs of the window head, as (rows, inputs)."""
-        layout, past, base = self.layout, self.cycles.reshape(len(self.cycles), -1), self.start
+        layout, past, base = self.layout, self.cycles.reshape(len(self.cycles), -1), self.base
         aligned = self.cycles[:, -1, self.ahead % layout.cycle]
         lags = [past[:, -MAX_LAGS:], _cosines(aligned), _cosines(self.usual), _cosines(past[:, -2 * layout.cycle :])]
         inputs, nonlinear = [0.6 * _clipped(part, LIMIT) for part in lags], [self._shapes(past)]
@@ -176,7 +174,7 @@ class Inputs:
 
     def _shapes(self, past: np.ndarray) -> np.ndarray:
         """A few numbers for the last season, the forecast, and their departures from before."""
-        season, base = self.layout.season, self.start
+        season, base = self.layout.season, self.base
         last, change = past[:, -season:], past[:, -season:] - past[:, -2 * season : -season]
         curves = [(last, 8), (base, 8), (base - self.usual, 4), (base - last[:, self.ahead % season], 4), (change, 4)]
         edges = [np.diff(past[:, -3:]), past[:, -1:] - base[:, :1], np.diff(change[:, -4:]), change[:, -1:] / 2]

@@ -44,8 +44,8 @@ class Layout:
     harmonics, random_inputs
         How many nonlinear inputs the window head has. Little data gets few.
     reads_base
-        Whether the heads correct the base's forecast. A foundation model is too costly to call on every window, so
-        beside one they correct the usual cycle, and so make a forecast of their own.
+        Whether the prompts correct the base's forecast. A foundation model is too costly to call on every window, so
+        beside one they correct the usual cycle, and so make a local forecast.
     covariates
         For each role, how many columns are the user's own. Those of the encoders follow them, and are not read.
     """

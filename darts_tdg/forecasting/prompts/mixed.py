@@ -21,7 +21,7 @@ from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
 
-KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL, CONTEXT = (
+KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL, LOCAL, CONTEXT = (
     "generic head",
     "seasonal head",
     "recent head",
@@ -30,10 +30,11 @@ KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL, CONTEX
     "trees",
     "codes",
     "new level",
+    "local forecast",
     "context",
 )
 TEMPORAL = (SEASONAL, RECENT, CALENDAR, CONTEXT)
-# The first weights of the corrections, in the order of `proposals`. The last two move the forecast to the usual
+# The first weights of the corrections, in the order of `corrections`. The last two move the forecast to the usual
 # cycle and to the series' mean.
 HEAD_PRIORS = [
     (GENERIC, 0.8),
@@ -44,13 +45,10 @@ HEAD_PRIORS = [
     (GENERIC, 0),
     (GENERIC, 0),
 ]
-WHOLE_HEADS = np.array([1, 0, 0, 1, 0], np.float32)  # the others add to these
 CALENDAR_PRIORS = [(CALENDAR, 0.8), (CALENDAR, 0.5)]
 TREES_PRIOR = 0.65
-PROMPTED_PRIORS = {CODES: 1, CONTEXT: 0.6}
-# The share of the other first weights that is kept beside codes, and beside a foundation model.
-SHARE_BESIDE_CODES = 0.5
-LOCAL_SHARE = 0.3
+SHARE_BESIDE_CODES = 0.5  # of those weights
+FOUNDATION_PRIORS = {LOCAL: 0.4, CONTEXT: 0.4, CODES: 0.4}
 FOUNDATION_FIRMNESS = 30
 DESCRIBED_PERIODS = 12
 
@@ -86,11 +84,12 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Issue:
-    """The prompts for one period: that of the heads, the weights of the calendar's effects, and those of the mix."""
+    """The prompts for one period: that of the heads, and the weights of each mix."""
 
     heads: HeadPrompt | None
     calendar: np.ndarray
     weights: np.ndarray
+    local: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +102,9 @@ class MixedPrompts:
         What corrects the base's forecast. Without a `layout` nothing does, and the mix only decides on the codes.
     calendar_mix
         Weighs the calendar's effects among themselves. Its memory is long, since each event comes once a year.
+    local_mix
+        Beside a foundation model, it weighs the corrections into one local forecast. It learns from every window, which
+        leaves `mix` two weights to learn from the few calls of the base.
     names
         The series, in the order in which those number them.
     period
@@ -125,6 +127,7 @@ class MixedPrompts:
     heads: Heads | None = None
     calendar: CalendarPrompts | None = None
     calendar_mix: Mix | None = None
+    local_mix: Mix | None = None
     trees: Trees | None = None
     holidays: Holidays = field(default_factory=Holidays)
     names: list[Name] = field(default_factory=list)
@@ -136,7 +139,7 @@ class MixedPrompts:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """The weight of each correction."""
+        """The weight of each proposal."""
         return self.mix.weights(self.unused)
 
     @property
@@ -155,7 +158,8 @@ class MixedPrompts:
 
     def issue(self, month: int) -> Issue:
         """The prompts as they now stand, for a period that starts in `month`."""
-        return Issue(self.heads.prompt(month) if self.heads else None, self._calendar_weights, self.weights)
+        heads = self.heads.prompt(month) if self.heads else None
+        return Issue(heads, self._calendar_weights, self.weights, self._local_weights)
 
     def correction(self, inputs: Inputs, prompted: np.ndarray, timeline: Timeline) -> np.ndarray:
         """What to add to the bare forecast, in the user's units. `prompted` is what prompting the base adds."""
@@ -166,62 +170,70 @@ class MixedPrompts:
             prompt = self.heads.prompt(timeline.month(period * self.sampling.merged))
             heads[periods == period] = prompt.corrections(read.take(periods == period))
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
-        trees = None if TREES in self.unused else self.trees
-        proposals = self.proposals(
-            inputs, heads, self.calendar_effects(inputs), self._calendar_weights, trees, prompted
+        trees, familiarity = None if TREES in self.unused else self.trees, prompt.familiarity(read)
+        found = self.corrections(
+            inputs, heads, familiarity, self.calendar_effects(inputs), self._calendar_weights, trees
         )
-        return inputs.in_windows(
-            self.held_back(proposals, prompt.familiarity(read)) @ self.weights * inputs.ready[:, None]
-        )
+        proposals = self.proposals(inputs, found, familiarity, self._local_weights, prompted)
+        return inputs.in_windows(proposals @ self.weights * inputs.ready[:, None])
 
-    def proposals(
+    def corrections(
         self,
         inputs: Inputs,
         heads: np.ndarray,
+        familiarity: np.ndarray,
         effects: np.ndarray,
         weights: np.ndarray,
         trees: Trees | None,
-        prompted: np.ndarray,
     ) -> np.ndarray:
-        """Every correction that the mix weighs, as (rows, horizon, corrections).
+        """Those that need no second call of the base, as (rows, horizon, corrections).
+
+        In an unfamiliar window, the new level takes over from what was learned. The calendar's corrections stay whole,
+        since a holiday is what makes many windows unfamiliar.
 
         Parameters
         ----------
-        inputs, heads
-            The windows, and the corrections of their head prompt.
+        inputs, heads, familiarity
+            The windows, and the corrections and the familiarity that their head prompt gives.
         effects, weights
             Their `calendar_effects`, and the weights of those.
-        trees, prompted
-            The trees to ask, and what codes or context prompts add in the user's units.
+        trees
+            The trees to ask.
         """
-        heads = heads + (inputs.start - inputs.base)[..., None] * WHOLE_HEADS
-        parts = [heads, inputs.usual - inputs.base, inputs.mean - inputs.base]
-        if CALENDAR in self.mix.kinds:
+        kinds, familiar, base = (self.local_mix or self.mix).kinds, familiarity[:, None], inputs.base
+        parts = [familiar[..., None] * np.dstack([heads, inputs.usual - base, inputs.mean - base])]
+        if CALENDAR in kinds:
             weighted = effects * weights.astype(np.float32)  # the heads undo echoes too, so those are weighed apart
             parts += [part.sum(axis=2) for part in np.split(weighted, [len(days.EFFECTS)], axis=2)]
-        if LEVEL in self.mix.kinds:
+        if LEVEL in kinds:
             series = self.numbers(inputs.batch.series)
             explained = days.of_late(inputs, self.calendar, self.holidays, series) if self.calendar else 0
-            parts.append(inputs.at_present_level(explained) - inputs.base)
-        if TREES in self.mix.kinds:
-            parts.append(
-                trees.predict(self.tree_inputs(inputs, effects)) + inputs.anchor - inputs.base
-                if trees
-                else 0 * inputs.base
-            )
-        if self.prompts_base:
-            parts.append(inputs.in_rows(prompted))
+            parts.append((1 - familiar) * (inputs.at_present_level(explained) - base))
+        if TREES in kinds:
+            forecast = trees.predict(self.tree_inputs(inputs, effects)) + inputs.anchor if trees else base
+            parts.append(familiar * (forecast - base))
         return np.dstack(parts)
 
-    def held_back(self, proposals: np.ndarray, familiarity: np.ndarray) -> np.ndarray:
-        """In an unfamiliar window, the new level takes over from what was learned.
+    def proposals(
+        self, inputs: Inputs, found: np.ndarray, familiarity: np.ndarray, local: np.ndarray | None, prompted: np.ndarray
+    ) -> np.ndarray:
+        """What `mix` weighs, as (rows, horizon, proposals).
 
-        The calendar's proposals stay whole, since a holiday is what makes many windows unfamiliar.
+        Parameters
+        ----------
+        inputs, found, familiarity
+            The windows, and their `corrections`.
+        local
+            The weights that make one local forecast of those, if there is a `local_mix`. It fades in an unfamiliar
+            window, since a foundation model follows a break by itself.
+        prompted
+            What codes or context prompts add, in the user's units.
         """
-        kinds, familiar = np.array(self.mix.kinds), familiarity[:, None, None]
-        return proposals * np.select(
-            [np.isin(kinds, (CALENDAR, CONTEXT)), kinds == LEVEL], [np.float32(1), 1 - familiar], familiar
-        )
+        if local is not None:
+            found = (familiarity[:, None] * (inputs.base + found @ local - inputs.bare))[..., None]
+        if not self.prompts_base:
+            return found
+        return np.dstack([found, inputs.in_rows(prompted) * (familiarity[:, None] if CODES in self.mix.kinds else 1)])
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
@@ -234,7 +246,7 @@ class MixedPrompts:
         return days.effects(inputs, self.calendar, self.holidays, self.numbers(inputs.batch.series))
 
     def context_prompts(self, inputs: Inputs) -> np.ndarray:
-        """The future covariates that the base gets, as (windows, steps, columns)."""
+        """The future covariate that the base gets, as (windows, steps, 1)."""
         assert self.calendar is not None
         return days.for_context(inputs, self.calendar, self.holidays, self.numbers(inputs.batch.series))
 
@@ -251,6 +263,10 @@ class MixedPrompts:
     @cached_property
     def _calendar_weights(self) -> np.ndarray:
         return self.calendar_mix.weights() if self.calendar_mix else np.zeros(0)
+
+    @cached_property
+    def _local_weights(self) -> np.ndarray | None:
+        return None if self.local_mix is None else self.local_mix.weights(self.unused)
 
     @cached_property
     def _numbers(self) -> dict[Name, int]:
@@ -312,31 +328,35 @@ class MixedPrompts:
         return cls(**fields)
 
 
-def first_mix(layout: Layout | None, trees: bool, prompted: str | None, level: float = 0) -> Mix:
-    """The mix before any evidence.
+def with_first_mixes(mixed: MixedPrompts, prompted: str | None, level: float) -> MixedPrompts:
+    """With mixes that have no evidence yet.
 
     Parameters
     ----------
-    layout, trees
-        What there is to weigh. Trees take some of the generic head's weight.
+    mixed
+        Has a layout, and any trees. Those take some of the generic head's weight.
     prompted
         `CODES` or `CONTEXT`, if the base forecasts a second time with those.
     level
-        The first weight of the new level.
+        The first weight of the new level, beside a base that the prompts correct.
     """
-    if layout is None:
-        return Mix.of([(CODES, 1)])
+    assert mixed.layout is not None
+    trees, reads_base = mixed.trees is not None, mixed.layout.reads_base
     priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    priors += [*CALENDAR_PRIORS * bool(layout.slots), (LEVEL, level), *[(TREES, TREES_PRIOR)] * trees]
-    share = LOCAL_SHARE if not layout.reads_base else SHARE_BESIDE_CODES if prompted else 1
-    priors = [(kind, prior * (1 if kind == LEVEL and layout.reads_base else share)) for kind, prior in priors]
-    priors += [(prompted, PROMPTED_PRIORS[prompted])] if prompted else []
-    return Mix.of(priors) if layout.reads_base else Mix.of(priors, FOUNDATION_FIRMNESS)
+    priors += [*CALENDAR_PRIORS * bool(mixed.layout.slots), (LEVEL, level if reads_base else 1)]
+    priors += [(TREES, TREES_PRIOR)] * trees
+    if not reads_base:
+        proposals = [(kind, FOUNDATION_PRIORS[kind]) for kind in (LOCAL, prompted) if kind]
+        return replace(mixed, mix=Mix.of(proposals, FOUNDATION_FIRMNESS), local_mix=Mix.of(priors))
+    if prompted:
+        priors = [(kind, prior * (1 if kind == LEVEL else SHARE_BESIDE_CODES)) for kind, prior in priors] + [(CODES, 1)]
+    return replace(mixed, mix=Mix.of(priors))
 
 
 _RECORDS: dict[str, Any] = {
     "mix": Mix,
     "calendar_mix": Mix,
+    "local_mix": Mix,
     "sampling": Sampling,
     "layout": Layout,
     "heads": Heads,
