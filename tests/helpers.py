@@ -52,7 +52,7 @@ def tiny(base=TiDEModel, **overrides):
     if base is NaiveEnsembleModel:  # what is meant for a model goes to its members
         own = inspect.signature(TemporalPromptForecaster.__init__).parameters.keys() | {"pl_trainer_kwargs"}
         params = base_params(base, **{name: overrides.pop(name) for name in overrides.keys() - own})
-    return TemporalPromptForecaster(base, **{"prompt_steps": 3} | params | overrides)
+    return TemporalPromptForecaster(base, **{"prompt_steps": 3, "trees": False} | params | overrides)
 
 
 def with_values_at(series, where, value):

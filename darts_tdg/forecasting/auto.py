@@ -98,7 +98,7 @@ def with_auto_prompts(
     # After a break, a naive forecast is trusted as far as it usually keeps up with the base.
     level = min(NAIVE_MARGIN * error / naive_error, 1) ** 4
     tree_stand_ins: list = []
-    if config.trees and layout:
+    if layout and (layout.step_days >= 1 if config.trees is None else config.trees):
         with runner.step("Trees"):
             trees, tree_stand_ins = learning.fit_trees(start, examples) or (None, [])
         start = replace(start, trees=trees)

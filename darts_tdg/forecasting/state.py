@@ -38,7 +38,7 @@ class ModelConfig:
     method: Method
     recommended: bool
     holidays: Holidays
-    trees: bool
+    trees: bool | None
 
     def period_for(self, panel: Panel) -> Period:
         """The period that was given, or else the one that suits the frequency."""

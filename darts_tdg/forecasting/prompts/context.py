@@ -26,8 +26,8 @@ def covariate(inputs: Inputs, effects: np.ndarray) -> np.ndarray:
 def added(scaled: WindowBatch, prompt: np.ndarray, horizon: int) -> WindowBatch:
     """A batch in the units of the base, with the `prompt` after its own future covariates.
 
-    The prompt has no values before the series starts. Over the horizon it keeps to the range of the look-back, since the
-    base cannot tell what a larger one means.
+    The prompt has no values before the series starts. Over the horizon it keeps to the range of the look-back, since
+    the base cannot tell what a larger one means.
     """
     look_back = scaled.past_target.shape[1]
     past = np.where(np.isnan(scaled.past_target).all(axis=2, keepdims=True), np.nan, prompt[:, :look_back])
