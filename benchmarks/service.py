@@ -20,7 +20,7 @@ from benchmarks.runs import markdown
 from benchmarks.service_tasks import TASKS, VALIDATION, Data
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting.prediction import encode, forecast
-from darts_tdg.forecasting.prompts.mixed import CALENDAR, GENERIC, LEVEL, RECENT, SEASONAL, SERIES, TREES
+from darts_tdg.forecasting.prompts.kinds import CALENDAR, GENERIC, LEVEL, RECENT, SEASONAL, SERIES, TREES
 from darts_tdg.wording import muted
 
 ABLATIONS = {

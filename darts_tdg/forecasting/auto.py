@@ -13,8 +13,7 @@ from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.examples import Examples, plan_sampling, sampled, usual_errors
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
-from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
-from darts_tdg.forecasting.prompts.mixed import (
+from darts_tdg.forecasting.prompts.kinds import (
     CODES,
     CONTEXT,
     GENERIC,
@@ -23,9 +22,10 @@ from darts_tdg.forecasting.prompts.mixed import (
     SEASONAL,
     SERIES,
     TEMPORAL,
-    MixedPrompts,
-    with_first_mixes,
+    first_mixes,
 )
+from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
+from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.mix import Mix
@@ -105,7 +105,8 @@ def with_auto_prompts(
 
     def replayed(stage: str) -> MixedPrompts:
         prompted = CODES if state.prompts else CONTEXT if method.temporal and _takes_context(state, layout) else None
-        mixed = with_first_mixes(start, prompted, level) if layout else start
+        mix, local_mix = first_mixes(layout, start.trees is not None, prompted, level)
+        mixed = replace(start, mix=mix, local_mix=local_mix)
         with runner.timed(stage):
             own = examples.with_prompted(replace(state, mixed=mixed), runner)
             return learning.learn(mixed, own, tree_stand_ins, partial(runner.progress, stage))

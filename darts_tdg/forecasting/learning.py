@@ -14,7 +14,8 @@ from darts_tdg.forecasting.examples import Chunk, Examples, sampled, sizes
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts import days
-from darts_tdg.forecasting.prompts.mixed import KINDS, MixedPrompts
+from darts_tdg.forecasting.prompts.kinds import KINDS
+from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.heads import Heads
 from darts_tdg.prompting.mix import Mix

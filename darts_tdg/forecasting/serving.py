@@ -10,7 +10,7 @@ from darts_tdg.forecasting.bases.rolling import rolled
 from darts_tdg.forecasting.panel.windows import WindowBatch
 from darts_tdg.forecasting.prompts import context
 from darts_tdg.forecasting.prompts.inputs import Inputs
-from darts_tdg.forecasting.prompts.mixed import CONTEXT
+from darts_tdg.forecasting.prompts.kinds import CONTEXT
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.units import gives_values, restore_parameters

@@ -16,7 +16,8 @@ from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import Windows
-from darts_tdg.forecasting.prompts.mixed import CALENDAR, CONTEXT, SEASONAL, TEMPORAL, MixedPrompts
+from darts_tdg.forecasting.prompts.kinds import CALENDAR, CONTEXT, SEASONAL, TEMPORAL
+from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.periods import Period, Time, Timeline, on_wall_clock
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.methods import Method

@@ -12,6 +12,7 @@ from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.prompts import days
 from darts_tdg.forecasting.prompts.inputs import Inputs
+from darts_tdg.forecasting.prompts.kinds import CALENDAR, CODES, CONTEXT, KINDS, LEVEL, TREES
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.calendar import CalendarPrompts
@@ -21,35 +22,6 @@ from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
 
-KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL, LOCAL, CONTEXT = (
-    "generic head",
-    "seasonal head",
-    "recent head",
-    "series heads",
-    "calendar",
-    "trees",
-    "codes",
-    "new level",
-    "local forecast",
-    "context",
-)
-TEMPORAL = (SEASONAL, RECENT, CALENDAR, CONTEXT)
-# The first weights of the corrections, in the order of `corrections`. The last two move the forecast to the usual
-# cycle and to the series' mean.
-HEAD_PRIORS = [
-    (GENERIC, 0.8),
-    (SEASONAL, 0.4),
-    (RECENT, 0.1),
-    (GENERIC, 0.1),
-    (SERIES, 0.3),
-    (GENERIC, 0),
-    (GENERIC, 0),
-]
-CALENDAR_PRIORS = [(CALENDAR, 0.8), (CALENDAR, 0.5)]
-TREES_PRIOR = 0.65
-SHARE_BESIDE_CODES = 0.5  # of those weights
-FOUNDATION_PRIORS = {LOCAL: 0.4, CONTEXT: 0.4, CODES: 0.4}
-FOUNDATION_FIRMNESS = 30
 DESCRIBED_PERIODS = 12
 
 
@@ -326,31 +298,6 @@ class MixedPrompts:
         }
         fields.update(holidays=Holidays.of(saved["holidays"]), issued=issued)
         return cls(**fields)
-
-
-def with_first_mixes(mixed: MixedPrompts, prompted: str | None, level: float) -> MixedPrompts:
-    """With mixes that have no evidence yet.
-
-    Parameters
-    ----------
-    mixed
-        Has a layout, and any trees. Those take some of the generic head's weight.
-    prompted
-        `CODES` or `CONTEXT`, if the base forecasts a second time with those.
-    level
-        The first weight of the new level, beside a base that the prompts correct.
-    """
-    assert mixed.layout is not None
-    trees, reads_base = mixed.trees is not None, mixed.layout.reads_base
-    priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    priors += [*CALENDAR_PRIORS * bool(mixed.layout.slots), (LEVEL, level if reads_base else 1)]
-    priors += [(TREES, TREES_PRIOR)] * trees
-    if not reads_base:
-        proposals = [(kind, FOUNDATION_PRIORS[kind]) for kind in (LOCAL, prompted) if kind]
-        return replace(mixed, mix=Mix.of(proposals, FOUNDATION_FIRMNESS), local_mix=Mix.of(priors))
-    if prompted:
-        priors = [(kind, prior * (1 if kind == LEVEL else SHARE_BESIDE_CODES)) for kind, prior in priors] + [(CODES, 1)]
-    return replace(mixed, mix=Mix.of(priors))
 
 
 _RECORDS: dict[str, Any] = {
