@@ -11,6 +11,7 @@ nav:
       - forecaster.md
       - updating.md
       - backbones.md
+      - foundation-models.md
       - method.md
       - crypto.md
   - Tables and images:

@@ -16,8 +16,8 @@ KINDS = GENERIC, SEASONAL, RECENT, SERIES, CALENDAR, TREES, CODES, LEVEL, LOCAL,
     "context",
 )
 TEMPORAL = (SEASONAL, RECENT, CALENDAR, CONTEXT)
-# The first weights of the corrections, in the order of `MixedPrompts.corrections`. The last two move the forecast to the usual
-# cycle and to the series' mean.
+# The first weights of the corrections, in the order of `MixedPrompts.corrections`. The last two move the forecast to
+# the usual cycle and to the series' mean.
 HEAD_PRIORS = [
     (GENERIC, 0.8),
     (SEASONAL, 0.4),
