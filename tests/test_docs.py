@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def examples(page):
+    # Those that need a download are in `py` and `bash` blocks, and tests/forecasting/test_foundation.py has their like.
     for language, block in re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "python":
             yield block

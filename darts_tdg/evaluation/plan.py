@@ -50,7 +50,7 @@ class BacktestPlan:
             index = series.time_index
             first, stop = int(index.searchsorted(start)), len(index) if end is None else int(index.searchsorted(end))
             own = np.arange(
-                max(first, shape.look_back - shape.padding), min(stop, len(index) - shape.shift - horizon + 1), stride
+                max(first, shape.min_training_look_back), min(stop, len(index) - shape.shift - horizon + 1), stride
             )
             positions.append(own)
             times.append(index.to_numpy()[own])

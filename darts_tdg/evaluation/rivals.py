@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,9 @@ def zero_shot(model_class: type, model: TemporalPromptForecaster, plan: Backtest
     """An unfitted foundation model without prompts, on `model`'s device, that forecasts the steps of `plan` at once."""
     hardware = {name: model.trainer_params[name] for name in ("accelerator", "devices") if name in model.trainer_params}
     settings: dict[str, Any] = {"output_chunk_length": plan.shift + plan.horizon, "pl_trainer_kwargs": hardware}
-    return TemporalPromptForecaster(model_class, plan.timeline.period, method="none", **settings)
+    rival = partial(TemporalPromptForecaster, model_class, plan.timeline.period, method="none", **settings)
+    _, longest = rival().config.spec_for(plan.panel).params["input_chunk_length"]
+    return rival(input_chunk_length=(min(model.min_input_chunk_length, longest), longest))  # so it misses no origin
 
 
 def seasonal_naive(training: Panel, dtype: Any) -> GlobalNaiveSeasonal:

@@ -92,13 +92,14 @@ def with_auto_prompts(
         return replace(state, mixed=start)
     with runner.timed("Base errors"):
         start = learning.with_days(start, state, panel, [0] * len(panel))
-        start, examples = _with_base_errors(start, Examples.of(state, windows, rows), trained, runner)
+        called, importance = calls.chosen(start, examples := Examples.of(state, windows, rows))
+        examples = examples.with_bare(trained, importance, runner)
         error, naive_error = usual_errors(examples, layout)
-        start = replace(start, sampling=replace(start.sampling, usual_error=error))
+        start = replace(start, sampling=replace(sampling, calls=called, usual_error=error))
     # After a break, a naive forecast is trusted as far as it usually keeps up with the base.
     level = min(NAIVE_MARGIN * error / naive_error, 1) ** 4
     tree_stand_ins: list = []
-    if layout and (layout.step_days >= 1 if config.trees is None else config.trees):
+    if layout and config.wants_trees(layout.step_days):
         with runner.step("Trees"):
             trees, tree_stand_ins = learning.fit_trees(start, examples) or (None, [])
         start = replace(start, trees=trees)
@@ -118,20 +119,6 @@ def with_auto_prompts(
     if drifts and not (state.prompts or state.spec.pretrained) and (state := with_codes(state)).prompts is not None:
         mixed = replayed("Replay with codes")
     return replace(state, mixed=mixed)
-
-
-def _with_base_errors(
-    mixed: MixedPrompts, examples: Examples, trained: TrainedBase, runner: Runner
-) -> tuple[MixedPrompts, Examples]:
-    """Call the base on all examples, or a foundation model on those that it can afford."""
-    importance = np.ones(len(examples.rows))
-    if mixed.layout and not mixed.layout.reads_base:
-        interests = calls.interest(mixed, examples)
-        mixed = replace(
-            mixed, sampling=replace(mixed.sampling, calls=calls.affordable(interests, examples.bare.shape[2]))
-        )
-        importance = calls.importance(mixed, examples, interests)
-    return mixed, examples.with_bare(trained, importance, runner)
 
 
 def _takes_context(state: ModelState, layout: Layout | None) -> bool:

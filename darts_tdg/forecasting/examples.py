@@ -21,7 +21,7 @@ from darts_tdg.prompting.training import Runner
 
 BATCH_SIZE = 512
 COSTLY_BATCH_SIZE = 64  # for a foundation model, so that its progress shows
-CHUNK_VALUES = 2**16  # labels that are read at a time
+CHUNK_LABELS, CHUNK_INPUTS = 2**16, 2**22  # the most that are read at a time
 MAX_LABELS = 1_500_000  # of a fit, unless that leaves a series fewer than `MIN_WINDOWS`
 MIN_WINDOWS = 48
 MAX_REPLAYED = 72  # periods
@@ -80,7 +80,8 @@ class Examples:
 
     def chunks(self, positions: np.ndarray, layout: Layout | None) -> Iterator["Chunk"]:
         """The examples at `positions`, as many at a time as fit in memory."""
-        size = max(CHUNK_VALUES // self.bare[0].size, 1)
+        read = self.windows.shape.look_back * sum(values.shape[1] for values in self.windows.values.values())
+        size = max(min(CHUNK_LABELS // self.bare[0].size, CHUNK_INPUTS // read), 1)
         return (Chunk(self, own, layout) for own in np.split(positions, range(size, len(positions), size)))
 
 
@@ -131,7 +132,9 @@ def plan_sampling(windows: Windows, rows: np.ndarray, absolute: bool) -> Samplin
     share = min(max(MAX_LABELS // (horizon * width), MIN_WINDOWS * series) / len(rows), 1)
     weights, merged = windows.label_weights, math.ceil((windows.periods[rows].max() + 1) / MAX_REPLAYED)
     evidence = 1 / max(horizon * share * (series * width) ** 0.5, 1)
-    return Sampling(share, 1, merged, evidence, usual_weight=float(weights[weights > 0].mean()), absolute=absolute)
+    return Sampling(
+        share, merged=merged, evidence=evidence, usual_weight=float(weights[weights > 0].mean()), absolute=absolute
+    )
 
 
 def usual_errors(examples: Examples, layout: Layout | None) -> tuple[float, float]:

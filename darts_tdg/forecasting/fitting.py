@@ -95,7 +95,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     ends = [panel.end, validation and validation.end, spec.trained and spec.trained["cutoff"]]
     cutoff = max(end for end in ends if isinstance(end, type(panel.end)))
     periods, skipped = np.unique(data.by_period.periods).tolist(), len(candidates) - len(rows)
-    val_length = 0 if validation is None else max(map(len, validation.series)) - shape.look_back + shape.padding
+    val_length = 0 if validation is None else max(map(len, validation.series)) - shape.min_training_look_back
     state = ModelState(
         spec=spec,
         sample_shapes=sample_shapes,
@@ -134,7 +134,7 @@ def long_enough(panel: Panel, shape: WindowShape, role: str, required: bool = Tr
     """The series that hold a window, with a note on the others. If there is none and one is `required`, an error."""
     lengths, need = np.array([len(series) for series in panel.series]), shape.min_length
     skipped = f", {shape.shift} to skip" * bool(shape.shift)
-    parts = f"{shape.look_back - shape.padding} to read{skipped} and {shape.horizon} to forecast"
+    parts = f"{shape.min_training_look_back} to read{skipped} and {shape.horizon} to forecast"
     if required and lengths.max() < need:
         raise ValueError(
             f"{panel.describe(int(lengths.argmax()), role)} is too short: it has "

@@ -65,8 +65,8 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         For the calendar prompts: a country such as "US", one with a subdivision such as "AU-VIC" or ("AU", "VIC"), a
         list of dates, or a mapping from dates to names. Dates must cover the training data and all later forecasts.
     trees
-        Whether the mix also gets boosted trees, which are trained once and frozen. By default it does, except beside
-        a `base` that is no foundation model on steps shorter than a day, where they cost much time and gain little.
+        Whether the mix also gets boosted trees, which are trained once and frozen. By default it does on daily and
+        coarser data, and on any data without a `base` or with a foundation model.
     **kwargs
         For a class or the default base, its constructor's arguments; those left out get defaults that suit the data.
         A model that is already built takes only `random_state` and `pl_trainer_kwargs`, which apply to every stage.
@@ -123,7 +123,6 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         params = (
             own | {"base": None if recommended else base, "period": period, "holidays": days_off.argument()} | keywords
         )
-        trees = True if trees is None and (recommended or spec.pretrained) and method == "auto" else trees
         super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees), params)
         self.table_options: dict[str, Any] | None = None
 

@@ -69,12 +69,9 @@ def updated(mixed: MixedPrompts, state: ModelState, windows: Windows, rows: np.n
     rows = sampled(windows, rows, mixed.sampling.share)
     if not len(rows) or not state.forecasts_values:
         return replace(mixed, calendar=mixed.calendar and mixed.calendar.trimmed())
-    examples, importance = Examples.of(state, windows, rows), np.ones(len(rows))
-    if mixed.local_mix is not None:
-        importance = calls.importance(mixed, examples, calls.interest(mixed, examples))
-    return learn(
-        mixed, examples.with_bare(TrainedBase(state.base), importance, runner).with_prompted(state, runner), []
-    )
+    _, importance = calls.chosen(mixed, examples := Examples.of(state, windows, rows))
+    examples = examples.with_bare(TrainedBase(state.base), importance, runner)
+    return learn(mixed, examples.with_prompted(state, runner), [])
 
 
 def learn(
@@ -132,10 +129,15 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
     sampling, inputs, issue, errors = mixed.sampling, chunk.inputs, mixed.issued[issued], chunk.bare_errors
     weights = chunk.weights / sampling.usual_weight
 
-    def learned(mix: Mix, errors: Any, proposals: Any, served: Any, trust: Any, tolerance: float, worth: float) -> Mix:
+    def learned(mix: Mix, proposals: np.ndarray, served: Any, of_base: bool, tolerance: float = MIX_TOLERANCE) -> Mix:
+        """The base's errors are known where it was called, and mislead where it has trained."""
+        own, trust, worth = chunk.errors, np.ones(1), sampling.evidence
+        if of_base:
+            own, worth = errors, min(worth / sampling.calls, 1)
+            trust = np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1) * chunk.importance
         tolerance = (ABSOLUTE_TOLERANCE if sampling.absolute else tolerance) * sampling.usual_error
-        tempered = trust * weights * _tempering(np.abs(errors - proposals @ served), tolerance)
-        return mix.learned(proposals, errors, tempered, worth * (trust * (weights > 0)).mean(1).sum(), age)
+        tempered = trust * weights * _tempering(np.abs(own - proposals @ served), tolerance)
+        return mix.learned(proposals, own, tempered, worth * (trust * (weights > 0)).mean(1).sum(), age)
 
     if inputs is None:
         proposals = chunk.prompted[..., None]
@@ -147,13 +149,11 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
         found = mixed.corrections(inputs, issue.heads.corrections(read), familiarity, effects, issue.calendar, trees)
         proposals = mixed.proposals(inputs, found, familiarity, issue.local, chunk.prompted)
         if mixed.calendar_mix is not None:  # a base learns little of the calendar, even where it has trained
-            seen: tuple = (chunk.errors, effects, issue.calendar, 1, CALENDAR_TOLERANCE, sampling.evidence)
-            mixed = replace(mixed, calendar_mix=learned(mixed.calendar_mix, *seen))
+            mix = learned(mixed.calendar_mix, effects, issue.calendar, of_base=False, tolerance=CALENDAR_TOLERANCE)
+            mixed = replace(mixed, calendar_mix=mix)
         if mixed.local_mix is not None:
-            seen = (chunk.errors, found, issue.local, 1, MIX_TOLERANCE, sampling.evidence)
-            mixed = replace(mixed, local_mix=learned(mixed.local_mix, *seen))
-    trust, worth = np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1) * chunk.importance, sampling.evidence / sampling.calls
-    mix = learned(mixed.mix, errors, proposals, issue.weights, trust, MIX_TOLERANCE, min(worth, 1))
+            mixed = replace(mixed, local_mix=learned(mixed.local_mix, found, issue.local, of_base=False))
+    mix = learned(mixed.mix, proposals, issue.weights, of_base=True)
 
     # The fall in squared error is the sum of these terms, one for each correction.
     counted = weights * ~chunk.in_sample * chunk.importance * chunk.unit**2

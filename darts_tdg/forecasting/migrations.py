@@ -83,7 +83,7 @@ def _from_version_4(saved: dict[str, Any]) -> dict[str, Any]:
     if mixed := state["mixed"]:
         layout, record = mixed.get("layout"), mixed.get("record", {})
         state["mixed"] = mixed | {
-            "layout": layout and layout | {"level_steps": layout["cycle"], "reads_base": True},
+            "layout": layout and layout | {"level_steps": layout["cycle"], "corrects_base": True},
             "record": {period: np.append(sums, [0, 0, 0]) for period, sums in record.items()},
         }
     return saved | {"state": state}

@@ -93,14 +93,15 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
     """
     shape, panel = state.base.shape, given.with_covariates_of(state.history)
     windows, rows, lacking = _last_rows(state, panel, steps, skip)
-    if len(incomplete := np.flatnonzero(np.any(list(lacking.values()), axis=0))) and state.history is not None:
+    incomplete = np.flatnonzero(np.any([*lacking.values(), _could_read_more(state, panel)], axis=0))
+    if len(incomplete) and state.history is not None:
         short, panel = lacking["series"], panel.continued(state.history, incomplete.tolist())
         cut = [between(a, None, b.end_time() + b.freq) for a, b in zip(panel.series, given.series, strict=True)]
         windows, rows, lacking = _last_rows(state, panel := replace(panel, series=cut), steps, skip)
         for position in np.flatnonzero(short & ~lacking["series"]).tolist():
             # The scaling copes with a look-back in other units, but not with one in two.
             has_units(state, panel, position, given.series[position].values(copy=False), lasting=2)
-            look_back = panel.series[position].values(copy=False)[shape.padding - shape.look_back :]
+            look_back = panel.series[position].values(copy=False)[-shape.min_training_look_back :]
             lacking["series"][position] = np.isnan(look_back).all(axis=1).mean() > 0.5
     ready = np.ones(len(panel), bool)
     for role, lacks in lacking.items():
@@ -140,6 +141,15 @@ def note_ends(state: ModelState, panel: Panel, ragged: bool) -> None:
         )
     if ragged and (behind := [name for name, end in ends.items() if end < latest]):
         wording.note(f"Forecast from their own last value, which is before {shown(latest)}: {wording.names(behind)}.")
+
+
+def _could_read_more(state: ModelState, panel: Panel) -> np.ndarray:
+    """Which series continue the history, and are shorter than what a foundation model's class reads."""
+    shape, history = state.base.shape, state.history
+    if history is None or not (shape.padding and state.spec.takes_defaults):
+        return np.zeros(len(panel), bool)
+    short = np.array([len(series) < shape.look_back for series in panel.series])
+    return short & ~np.isnan(history.leading_to(panel, 1)).all(axis=(1, 2))
 
 
 def _last_rows(state: ModelState, panel: Panel, steps: int, strict: bool) -> tuple[Windows, np.ndarray, dict]:

@@ -45,6 +45,10 @@ class ModelConfig:
         """The period that was given, or else the one that suits the frequency."""
         return self.period or default_period(panel.series[0].freq)
 
+    def wants_trees(self, step_days: float) -> bool:
+        """Whether the mix gets trees. On steps shorter than a day, they cost much time and gain little."""
+        return (self.recommended or self.spec.pretrained or step_days >= 1) if self.trees is None else self.trees
+
     def spec_for(self, panel: Panel) -> BaseSpec:
         """The base with every default filled in, to suit the frequency and length of the training data."""
         freq, spec = panel.series[0].freq, self.spec

@@ -125,6 +125,16 @@ def test_the_context_grows_with_the_series_up_to_the_checkpoints_limit():
         model.update(series)
 
 
+@pytest.mark.parametrize("given", [20, 56, 70])
+def test_the_last_steps_of_a_known_series_are_completed_from_the_history(given):
+    series = daily(410)
+    model = chronos().fit(series[:400])
+    assert model.predict(3, series[-given:]) == model.predict(3, series)
+    with calls() as seen:
+        model.predict(3, daily(410, seed=1)[-70:])  # another series on the same dates
+    assert np.isfinite(seen[0][0]).sum() == 70
+
+
 def test_weights_and_gaps_in_short_series():
     series = with_values_at(daily(200), slice(120, 125), np.nan)
     weights = with_values_at(series.with_values(np.ones((200, 1))), slice(190, None), 0)
@@ -188,6 +198,13 @@ def test_a_fit_spends_few_calls_on_the_last_year_and_more_near_events():
     with calls() as seen:
         model.update({name: series[:1127] for name, series in panel.items()})
     assert 0 < len(seen) < 2 * 300
+
+
+def test_an_update_with_many_new_series_costs_no_more_than_a_fit():
+    model = chronos(temporal_prompt=False, input_chunk_length=14).fit({"first": daily(150)})
+    with calls() as seen:
+        model.update({f"new {seed}": daily(150, seed) for seed in range(1, 30)})
+    assert 900 < len(seen) < 1100
 
 
 def test_no_window_is_called_twice(prompted):
@@ -277,6 +294,13 @@ def test_a_zero_shot_rival_for_any_model(downloads):
     stock = Chronos2Model((4, 512), 4, pl_trainer_kwargs=QUIET).fit(series)
     errors = [(stock.predict(4, series[:at]) - series[at : at + 4]).values() for at in range(200, 257, 11)]
     assert found == pytest.approx(np.square(errors).mean(), rel=1e-3)
+
+
+def test_a_zero_shot_rival_forecasts_young_series_too(downloads):
+    series = {"old": daily(300), "young": daily(300, 1)[-65:]}
+    model = TemporalPromptForecaster(LinearRegressionModel, lags=7, output_chunk_length=4)
+    options = {"start": 0.85, "stride": 3, "skip": ["base", "retrained", "linear"], "verbose": False}
+    assert (compare(model, series, models=[Chronos2Model], **options).overall["coverage"] == 1).all()
 
 
 def test_the_commands(downloads, tmp_path, monkeypatch, capsys):

@@ -14,7 +14,7 @@ from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.bases.torch_base import TorchBase
 from darts_tdg.prompting.sites import Prompt
 
-KEPT_VALUES = 2_000_000  # of the latest forecasts
+KEPT_WINDOWS, KEPT_VALUES = 50_000, 2_000_000  # the most that are kept, of the latest forecasts
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FoundationBase(TorchBase):
             outputs = (self._accelerated(chosen) if fast else super().call(chosen, prompt, options)).prediction
             found |= zip(new, outputs.cpu(), strict=True)
             kept.update(found)
-            for _ in range(len(kept) - KEPT_VALUES // outputs[0].numel()):
+            for _ in range(len(kept) - min(KEPT_WINDOWS, KEPT_VALUES // outputs[0].numel())):
                 kept.popitem(last=False)
         return PLModuleOutput(torch.stack([found[key] for key in keys]).to(inputs.past_target.device))
 

@@ -57,9 +57,14 @@ class WindowShape:
         return self.lead + self.horizon
 
     @property
+    def min_training_look_back(self) -> int:
+        """The fewest steps that a window reads, if it is to be learned from."""
+        return self.min_look_back if self.grows else self.look_back
+
+    @property
     def padding(self) -> int:
         """How many steps of a training window's look-back may lie before the start of its series."""
-        return self.look_back - self.min_look_back if self.grows else 0
+        return self.look_back - self.min_training_look_back
 
     @property
     def min_length(self) -> int:

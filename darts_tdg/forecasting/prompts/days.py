@@ -44,7 +44,7 @@ def learned(
     means = means.reshape(*means.shape[:2], -1, layout.slots)
     first_new = np.array([clock.days[step] for clock, step in zip(clocks, new, strict=True)])
     # Context prompts reach back another three years, over the look-back.
-    kept = KEPT_DAYS * (1 if layout.reads_base or layout.slots > 1 else 2)
+    kept = KEPT_DAYS * (1 if layout.corrects_base or layout.slots > 1 else 2)
     calendar = calendar or CalendarPrompts.empty(means, int(start), kept)
     return calendar.learned(series, means, int(start), first_new, MIN_SPREAD)
 

@@ -67,7 +67,7 @@ class Inputs:
         self._zero = (as_rows(target.apply(np.zeros_like(forecast[:, :1]))) - level) / self.spread
         self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
         self.ahead = layout.shift + np.arange(layout.horizon)
-        self.base = self.bare if layout.reads_base else self.usual
+        self.base = self.bare if layout.corrects_base else self.usual
 
     def in_rows(self, differences: np.ndarray) -> np.ndarray:
         """From (windows, horizon, components) in the user's units."""

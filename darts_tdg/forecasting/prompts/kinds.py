@@ -49,9 +49,9 @@ def first_mixes(layout: Layout | None, trees: bool, prompted: str | None, level:
     if layout is None:
         return Mix.of([(CODES, 1)]), None
     priors = [(kind, prior * (0.75 if trees and kind == GENERIC else 1)) for kind, prior in HEAD_PRIORS]
-    priors += [*CALENDAR_PRIORS * bool(layout.slots), (LEVEL, level if layout.reads_base else 1)]
+    priors += [*CALENDAR_PRIORS * bool(layout.slots), (LEVEL, level if layout.corrects_base else 1)]
     priors += [(TREES, TREES_PRIOR)] * trees
-    if not layout.reads_base:
+    if not layout.corrects_base:
         proposals = [(kind, FOUNDATION_PRIOR) for kind in (LOCAL, prompted) if kind]
         return Mix.of(proposals, FOUNDATION_FIRMNESS), Mix.of(priors)
     if prompted:

@@ -43,7 +43,7 @@ class Layout:
         The parts of a day that have a calendar prompt each. Without calendar prompts, it is 0.
     harmonics, random_inputs
         How many nonlinear inputs the window head has. Little data gets few.
-    reads_base
+    corrects_base
         Whether the prompts correct the base's forecast. A foundation model is too costly to call on every window, so
         beside one they correct the usual cycle, and so make a local forecast.
     covariates
@@ -60,7 +60,7 @@ class Layout:
     slots: int
     harmonics: int
     random_inputs: int
-    reads_base: bool
+    corrects_base: bool
     covariates: dict[str, int]
     tz: str | None
 
@@ -71,7 +71,7 @@ class Layout:
         days = _step_days(freq)
         week = season * (1 if days >= 1 else 5 if isinstance(freq, pd.offsets.BusinessHour) else 7)
         cycles = [steps for steps in (season, week) if 1 < steps <= min(MAX_CYCLE, length / MIN_CYCLES)]
-        cycles = cycles or [min(max(math.ceil((shape.look_back - shape.padding) / 4), 2), MAX_CYCLE)]
+        cycles = cycles or [min(max(math.ceil(shape.min_training_look_back / 4), 2), MAX_CYCLE)]
         return cls(
             shape.shift,
             shape.horizon,
@@ -83,7 +83,7 @@ class Layout:
             slots=calendar_slots(shape, freq),
             harmonics=min(windows // WINDOWS_PER_HARMONIC, 3) if days else 0,
             random_inputs=min(windows // WINDOWS_PER_RANDOM_INPUT, MAX_RANDOM_INPUTS),
-            reads_base=not shape.grows,
+            corrects_base=not shape.grows,
             covariates={role: len(schema.columns[role][0]) for role in ROLES[1:] if role in schema.columns},
             tz=tz,
         )
