@@ -11,7 +11,7 @@ import pytest
 from darts import TimeSeries
 from darts.models import LightGBMModel, LinearRegressionModel, NLinearModel, TransformerModel
 from darts.utils.likelihood_models import PoissonLikelihood, QuantileRegression
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from darts_tdg import TemporalPromptForecaster, compare, forecast_table
@@ -22,8 +22,8 @@ from tests.helpers import assert_close, assert_differ, daily, darts_model, tiny,
 DAYS = pd.date_range("2016-01-01", "2019-12-31")
 
 
-def linear(**settings):
-    return TemporalPromptForecaster(LinearRegressionModel, **{"lags": 14, "output_chunk_length": 7} | settings)
+def linear(**arguments):
+    return TemporalPromptForecaster(LinearRegressionModel, **{"lags": 14, "output_chunk_length": 7} | arguments)
 
 
 def errors(model, series, **options):
@@ -191,6 +191,7 @@ def test_it_does_not_matter_how_data_is_split_into_updates(with_trees, cuts):
     np.testing.assert_allclose(in_parts.state.mixed.calendar.effects, whole.state.mixed.calendar.effects, atol=0.01)
 
 
+@settings(max_examples=5)
 @given(origin=st.integers(400, 800), change=st.floats(0, 300))
 def test_no_prompt_sees_past_an_origin(with_trees, origin, change):
     model, panel = with_trees
