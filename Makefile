@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/darts-tdg demo
 
 test: install
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -26,7 +26,7 @@ def with_sites(base):
 @pytest.fixture(scope="session")
 def one_of_each_kind(base):
     if base.__name__ not in ("TransformerModel", "TiDEModel", "Chronos2Model", "LightGBMModel", "NaiveEnsembleModel"):
-        pytest.skip("It fits many times, and is about what happens outside the base.")
+        pytest.skip("It is slow, and is about what happens outside the base.")
 
 
 @pytest.fixture(scope="session")

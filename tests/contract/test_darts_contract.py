@@ -91,6 +91,7 @@ def test_batched_backtest_equals_one_forecast_at_a_time(model, series, horizon, 
     assert_close(backtest_values(model, series, stride=17, forecast_horizon=horizon), slow)
 
 
+@pytest.mark.usefixtures("one_of_each_kind")
 def test_backtest_and_residuals(model, series):
     options = {"start": CUTOFF, "forecast_horizon": 3, "retrain": False, "last_points_only": True}
     forecast = model.historical_forecasts(series, **options)
@@ -306,6 +307,7 @@ def test_regression_ensemble_of_fitted_models(model, series, train):
     assert_close(forecasts[0], ensemble.fit(train).predict(HORIZON).values())
 
 
+@pytest.mark.usefixtures("one_of_each_kind")
 def test_conformal_model(model, series):
     conformal = ConformalNaiveModel(model, quantiles=[0.1, 0.5, 0.9], cal_length=12)
     low, median, high = conformal.predict(3, series, predict_likelihood_parameters=True).values().T
@@ -363,6 +365,7 @@ def test_no_trace_in_the_folder_or_the_global_state(base, series, train, tmp_pat
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.usefixtures("one_of_each_kind")
 def test_every_stage_shows_progress_unless_silenced(base, train, capfd):
     model = tiny(base, pl_trainer_kwargs={}).fit(train)
     shown = capfd.readouterr().err

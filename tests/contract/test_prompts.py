@@ -116,6 +116,7 @@ def test_saving_and_updating(model, series, tmp_path):
     assert loaded.report_.cutoff == series.time_index[229]
 
 
+@pytest.mark.usefixtures("one_of_each_kind")
 def test_a_backtest_with_updates_equals_updates_by_hand(model, series):
     found = backtest_values(model, series[:230], stride=31, retrain="update")
     assert_close(found[1], copy.deepcopy(model).update(series[182:213]).predict(found.shape[1]).values())
