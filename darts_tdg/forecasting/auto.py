@@ -90,7 +90,7 @@ def with_auto_prompts(
     start = MixedPrompts(Mix.of([(CODES, 1)]), sampling, layout, holidays=config.holidays, unused=unused)
     if not state.forecasts_values:
         return replace(state, mixed=start)
-    with runner.timed("Base errors"):
+    with runner.step("Base errors"):
         start = learning.with_days(start, state, panel, [0] * len(panel))
         called, importance = calls.chosen(start, examples := Examples.of(state, windows, rows))
         examples = examples.with_bare(trained, importance, runner)

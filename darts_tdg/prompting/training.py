@@ -202,7 +202,7 @@ class Runner:
     @contextmanager
     def counting(self, name: str, windows: int) -> Iterator[Callable[[int], Any]]:
         """A function that reports windows as done. If they take over a second, a bar shows the time that is left."""
-        with tqdm(desc=name, total=windows, unit=" windows", delay=1, disable=not self.verbose) as bar:
+        with tqdm(desc=name, total=windows, unit=" windows", delay=1, leave=None, disable=not self.verbose) as bar:
             yield bar.update
 
     @contextmanager
