@@ -90,7 +90,7 @@ def report(data: dict[str, Data], runs: Path) -> str:
 
 
 def speeds(base: type, data: Data) -> dict[str, float]:
-    """The seconds of a fit with all prompts, and the windows a second of a backtest, on all cores."""
+    """The seconds of a fit with all prompts, and the windows a second of a backtest."""
     started, name = time.perf_counter(), str(data.table.columns[0])
     model = cpu_model(base, holidays=data.task.place).fit(data.series(data.origins[0]), verbose=False)
     found = {"fit, seconds": time.perf_counter() - started}
