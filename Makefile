@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs install
+.PHONY: demo test test-all lint docs install
 
 demo: install
 	$(BIN)/darts-tdg demo
 
 test: install
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-all:
+	DARTS_TDG_ALL_BASES=1 $(MAKE) test
 
 lint: install
 	$(BIN)/ruff check .

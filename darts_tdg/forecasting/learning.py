@@ -30,6 +30,7 @@ HEAD_TOLERANCE = 2
 MIX_TOLERANCE = 4
 CALENDAR_TOLERANCE = 10
 ABSOLUTE_TOLERANCE = 0.2
+GLITCH = 50  # Beyond this multiple an error counts ever less, or it would pass for noise that hides all evidence.
 IN_SAMPLE_TRUST = 0.1  # what the mix makes of a window on which the base has trained
 
 
@@ -136,7 +137,8 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
             own, worth = errors, min(worth / sampling.calls, 1)
             trust = np.where(chunk.in_sample, IN_SAMPLE_TRUST, 1) * chunk.importance
         tolerance = (ABSOLUTE_TOLERANCE if sampling.absolute else tolerance) * sampling.usual_error
-        tempered = trust * weights * _tempering(np.abs(own - proposals @ served), tolerance)
+        left = np.abs(own - proposals @ served)
+        tempered = trust * weights * _tempering(left, tolerance) * _tempering(left, GLITCH * sampling.usual_error) ** 2
         return mix.learned(proposals, own, tempered, worth * (trust * (weights > 0)).mean(1).sum(), age)
 
     if inputs is None:

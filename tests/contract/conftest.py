@@ -1,9 +1,22 @@
-"""The tests in this folder run on every base."""
+"""The tests in this folder run on every base. To save time, only `make test-all` runs some of them on `ALIKE`."""
+
+import os
 
 import pytest
 
 from tests.bases import BASES, NETWORKS, SIZES
 from tests.helpers import tiny
+
+# Each is called in the same way as another base.
+ALIKE = {"NBEATSModel", "NHiTSModel", "NLinearModel", "TSMixerModel", "BlockRNNModel", "NHITS", "Informer", "TimeXer"}
+ALIKE |= {"ScaleformerModel", "InformerModel", "XGBModel", "CatBoostModel", "RandomForestModel", "SKLearnModel"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in () if os.environ.get("DARTS_TDG_ALL_BASES") else items:
+        base = getattr(item, "callspec", None) and item.callspec.params.get("base")
+        if item.path.name == "test_darts_contract.py" and getattr(base, "__name__", None) in ALIKE:
+            item.add_marker(pytest.mark.skip("`make test-all` runs it."))
 
 
 @pytest.fixture(scope="session", params=BASES, ids=lambda base: base.__name__)

@@ -253,7 +253,7 @@ def test_mc_dropout(base, train):
 
 def test_sample_weights(base, model, train):
     ones = train.with_values(np.ones((len(train), 1)))
-    assert tiny(base).fit(train, sample_weight=ones).predict(3) == model.predict(3)
+    assert tiny(base).fit(train, sample_weight=ones).predict(3) == copy.deepcopy(model).predict(3)
     weighted = tiny(base).fit(train, sample_weight="exponential")
     if base is not GlobalNaiveSeasonal:  # which learns nothing
         assert_differ(weighted.predict(3), model.predict(3))

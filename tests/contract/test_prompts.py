@@ -111,7 +111,8 @@ def test_the_prompts_lower_the_error_of_a_base_that_misses_the_week(base, train,
 def test_saving_and_updating(model, series, tmp_path):
     model.save(tmp_path / "model.pt")
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
-    assert loaded.predict(6) == model.predict(6)
+    assert loaded.predict(6) == copy.deepcopy(model).predict(6)
+    loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")  # anew, since a foundation model reuses its outputs
     assert loaded.update(series[182:230]).predict(6) == copy.deepcopy(model).update(series[182:230]).predict(6)
     assert loaded.report_.cutoff == series.time_index[229]
 
@@ -134,5 +135,5 @@ def test_a_bare_class_needs_no_other_argument(base, train):
     needed |= {"n_epochs": 1} if base in NETWORKS else {}
     model = TemporalPromptForecaster(base, prompt_steps=1, **needed).fit(train[:100], verbose=False)
     forecast = model.predict(3, verbose=False, random_state=0)
-    assert model.input_chunk_length == (LOOK_BACK if "forecasting_models" in needed else 25)
+    assert model.min_input_chunk_length == (LOOK_BACK if "forecasting_models" in needed else 25)
     assert np.abs(forecast.values() - 50).max() < 6 * train.values().std()
