@@ -21,8 +21,10 @@ def run(options: Namespace) -> None:
         model.table_options = model.table_options or asdict(layout)
         new = model.report_.windows - before.report.windows
         # Repeating a faulty update must not put it beyond `undo`.
-        repeated = not new and model.state.history == before.history and out.resolve() == options.model.resolve()
+        repeated = not new and model.state.needed == before.needed and out.resolve() == options.model.resolve()
         with nullcontext() if repeated else keeping_previous(out):
             saving.write(model, out, like=options.model)
-    learned = f"Learned from {wording.count(new, 'new window')}" if new else "Nothing new to learn"
+    learned = f"Learned from {wording.count(new, 'new window')}" if new > 0 else "Nothing new to learn"
+    if revised := model.report_.revised - before.report.revised:
+        learned = f"{f'{learned}. ' * (new > 0)}Learned again with {wording.count(revised, 'corrected value')}"
     print(f"{learned}. {out} has seen data up to {layout.shown(model.report_.cutoff)}.")

@@ -19,7 +19,7 @@ from darts_tdg.forecasting.defaults import season_length, window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.panel import ROLES, Panel, forward_fill
 from darts_tdg.forecasting.state import ModelState
-from darts_tdg.forecasting.updating import take_in
+from darts_tdg.forecasting.updating import recorded, take_in
 from darts_tdg.prompting.training import seeded
 
 SAMPLES = 100  # whose median is the point forecast of a model with a likelihood
@@ -46,7 +46,9 @@ def base_from_scratch(model: TemporalPromptForecaster, panel: Panel) -> Temporal
 
 def fine_tuned(model: TemporalPromptForecaster, state: ModelState, panel: Panel) -> ModelState:
     """`state`, with all weights of its base trained further on the new windows of `panel`, by `model`'s settings."""
-    state, windows, rows = take_in(replace(state, base=copy.deepcopy(state.base)), panel.only(state.schema.columns))
+    state, windows, rows = take_in(
+        *recorded(replace(state, base=copy.deepcopy(state.base)), panel.only(state.schema.columns))
+    )
     if windows is None or (network := state.base.network) is None or len(rows) == 0:
         return state
     samples = WindowSource.of(windows.only(state.base_roles), state.scaling, network.dtype).samples(rows)

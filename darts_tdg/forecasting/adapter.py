@@ -207,7 +207,11 @@ class DartsAdapter(TorchForecastingModel):
         """The series, covariates and weights of a call, named as this model knows them. See `Panel.gather`."""
         if self.model is None:
             return Panel.gather(*inputs, period=self.config.period, pieces=pieces)
-        known: dict[str, Any] = {"known": self.state.names, "history": self.state.history}
+        known: dict[str, Any] = {
+            "known": self.state.names,
+            "history": self.state.history,
+            "freq": self.state.schema.freq,
+        }
         return Panel.gather(*inputs, period=self.state.timeline.period, pieces=pieces, **known)
 
     def runner(self, verbose: bool | None = False, loader_kwargs: dict[str, Any] | None = None) -> Runner:

@@ -20,6 +20,11 @@ def season_length(freq: Any) -> int:
     return _by_frequency(freq)[0]
 
 
+def is_intraday(freq: Any) -> bool:
+    """Whether the steps are shorter than a day."""
+    return not isinstance(freq, int) and step_length(freq) < _DAY
+
+
 def default_period(freq: Any) -> str:
     """A month; a quarter for weekly data; and a year for coarser data."""
     step = _DAY if isinstance(freq, int) else step_length(freq)

@@ -25,6 +25,8 @@ class FitReport:
         Why there are fewer prompts than were asked for, if so.
     seconds
         The time that each stage took.
+    revised
+        How many values have been corrected or filled in after their time was learned, and learned again.
     """
 
     cutoff: Time
@@ -35,6 +37,7 @@ class FitReport:
     base_steps: int = 0
     remark: str | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+    revised: int = 0
 
     @property
     def periods(self) -> int:

@@ -16,9 +16,11 @@ from darts_tdg.forecasting.bases.training import FitOptions
 from darts_tdg.forecasting.bases.training_set import TrainingSet
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.panel.names import SeriesNames
+from darts_tdg.forecasting.panel.notes import note_glitches
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.screening import Screen
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans
 from darts_tdg.losses import LossTraits, loss_traits
@@ -53,12 +55,14 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     has_heads = config.method.learns_heads and loss.compares_values and any(location_outputs(model.likelihood))
     schema = _checked_schema(spec, model, given, has_heads)
     check_holidays(config.holidays, has_heads, shape, schema.freq)
-    static, panel = bool(schema.static_covariates), long_enough(given.with_weights(), shape, "series")
+    screen, clean = Screen.of(schema.freq, shape).cleaned(given.with_weights())
+    static, panel = bool(schema.static_covariates), long_enough(clean, shape, "series")
 
     # Cut it into windows, and scale those.
     encoders = copy.deepcopy(spec.trained["encoders"]) if spec.trained else model.initialize_encoders()
     encoded = panel.encoded(encoders)
     timeline = Timeline(config.period_for(panel), panel.start, schema.freq, panel.start, panel.time_zone)
+    note_glitches(given, clean, timeline)
     windows = Windows.of(encoded, shape, timeline, static)
     roles = [role for role in windows.values if role == "series" or not has_heads or _reads(spec, model, role)]
     scaling, missing = _fit_scaling(spec, model, loss, encoded, windows)
@@ -72,7 +76,9 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     checks = None
     if validation is not None:
         schema.check(validation)
-        validation = long_enough(validation.with_weights(), shape, "val_series")
+        _, checked_clean = screen.cleaned(validation.with_weights())
+        note_glitches(validation, checked_clean, timeline)
+        validation = long_enough(checked_clean, shape, "val_series")
         checked = Windows.of(validation.encoded(encoders), shape, timeline, static)
         held_out = _usable_rows("val_series", checked, checked.rows(options.stride))
         checks = WindowSource.of(checked.only(roles), scaling, dtype).windows, held_out
@@ -104,11 +110,12 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         mixed=None,
         schema=schema,
         encoders=encoders,
+        screen=screen,
         scaling=scaling,
         timeline=timeline,
         names=SeriesNames.of(given.series),
         seen={name: real_spans(one, shape.min_length) for name, one in zip(panel.names, panel.series, strict=True)},
-        lowest=dict(zip(given.names, map(_lowest, given.series), strict=True)) if loss.compares_values else None,
+        lowest=dict(zip(given.names, map(_lowest, clean.series), strict=True)) if loss.compares_values else None,
         history=None,
         fit_arguments=options.arguments() | {"val_length": val_length},
         report=FitReport(cutoff, periods, len(rows), skipped, missing, trained.batches, None, runner.seconds),
@@ -212,7 +219,9 @@ def _fit_scaling(
         table = panel.series[0].static_covariates
         categorical = np.tile(table.columns.isin(spec.categorical(model)), len(table))
         scaling = scaling.with_static(windows.static, categorical)
-    return scaling.with_series(values), missing
+    scaling = scaling.with_series(values, panel.series[0].freq)
+    # A foundation model learns each covariate from the look-back, whatever its range.
+    return scaling if spec.pretrained else scaling.with_bounds(values, windows.widths), missing
 
 
 def _lowest(series: TimeSeries) -> np.ndarray:

@@ -157,7 +157,9 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             Decide on early stopping, in place of the blocks that are held out of `series` by default.
         trainer, epochs, load_best
             As in Darts, for the training of a torch base. `load_best` needs no checkpoints.
-        verbose, max_samples_per_ts, dataloader_kwargs, stride
+        max_samples_per_ts
+            The most windows of each series, for every stage. Unlike in Darts, they are spread over all periods.
+        verbose, dataloader_kwargs, stride
             As in Darts, for every stage.
 
         Returns
@@ -171,7 +173,8 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         panel = Panel.gather(series, past_covariates, future_covariates, sample_weight, period=config.period)
         if val_series is not None:
             others = (val_past_covariates, val_future_covariates, val_sample_weight)
-            validation = Panel.gather(val_series, *others, period=config.period, known=SeriesNames.of(panel.series))
+            known, freq = SeriesNames.of(panel.series), panel.series[0].freq
+            validation = Panel.gather(val_series, *others, period=config.period, known=known, freq=freq)
         loader_kwargs = {name: value for name, value in (dataloader_kwargs or {}).items() if name != "shuffle"}
         own_epochs = config.spec.has_own_epochs or epochs or trainer
         passes = (epochs or getattr(trainer, "max_epochs", None) or self.n_epochs) if own_epochs else None
@@ -223,9 +226,10 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             One with `method="none"`. For a base that came trained, it gives exactly that base's forecasts.
         """
         state = self.state.ablated(None)
-        lowest, report = None if state.spec.trained else state.lowest, replace(state.report, remark=None)
+        if state.spec.trained:
+            state = replace(state, lowest=None, screen=None, scaling=replace(state.scaling, bounds={}))
         plain = {"method": "none", "sequential": True, "holidays": None, "trees": None}
-        return self.with_state(replace(state, lowest=lowest, report=report), **plain)
+        return self.with_state(replace(state, report=replace(state.report, remark=None)), **plain)
 
     def with_state(self, state: ModelState, **params: Any) -> Self:
         """Another model with this one's settings, and its own copy of `state`.
@@ -353,7 +357,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             self._model_params["base"] = replace(self.config.spec, trained=saved.config.spec.trained)
             self.config = replace(self.config, spec=self._model_params["base"])
         self.table_options = None
-        self._adopt(replace(saved.state, history=None))
+        self._adopt(replace(saved.state, history=None, checkpoint=None))
 
     def _settings(self, state: ModelState) -> dict[str, Any]:
         """Those that shape what is learned, as they would be for the data of `state`."""
@@ -378,7 +382,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         base = base.with_params({"pl_trainer_kwargs": {}}) if isinstance(base, BaseSpec) else base
         model = self._with_params(base=base, pl_trainer_kwargs={})
         model.table_options = None
-        return model if model.model is None else model._adopt(replace(model.state, history=None))
+        return model if model.model is None else model._adopt(replace(model.state, history=None, checkpoint=None))
 
     def _pack(self) -> dict[str, Any]:
         params = dict(self.model_params)

@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from darts.models.forecasting.foundation_model import FoundationModel
 
+from darts_tdg.forecasting.defaults import is_intraday, season_length
 from darts_tdg.forecasting.panel.names import SeriesNames, label_digest
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.saving import unpack_series
@@ -89,4 +91,29 @@ def _from_version_4(saved: dict[str, Any]) -> dict[str, Any]:
     return saved | {"state": state}
 
 
-MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4)
+def _from_version_5(saved: dict[str, Any]) -> dict[str, Any]:
+    """It has no checkpoint, and knows of its series only their extremes, from which wide limits follow.
+
+    Its screen starts empty, and judges each series by the data of the next forecast or update.
+    """
+    if (state := saved["state"]) is None:
+        return saved
+    stats, columns, freq = state["scaling"]["stats"], state["schema"]["columns"], state["schema"]["freq"]
+    _, _, low, high = np.moveaxis(stats["series"], 1, 0)
+    levels = np.stack([np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)], axis=1)
+    bounds = {}
+    base = saved["params"]["base"]
+    pretrained = base and issubclass(base["model_class"] if isinstance(base, dict) else base, FoundationModel)
+    for role in () if pretrained else columns.keys() & set(ROLES[1:]):
+        mean, spread, low, high = np.moveaxis(stats[role][..., : len(columns[role][0])], 1, 0)
+        bounds[role] = np.array([((2 * low - high - mean) / spread).min(0), ((2 * high - low - mean) / spread).max(0)])
+    look_back = state["sample_shapes"]["past_target"][0]
+    screen = {"smooth": is_intraday(freq), "span": look_back, "season": season_length(freq), "usual": {}}
+    scaling = state["scaling"] | {
+        "stats": stats | {"levels": np.where(levels[:, 1:] > 0, levels, np.nan)},
+        "bounds": bounds,
+    }
+    return saved | {"state": state | {"scaling": scaling, "screen": screen, "checkpoint": None}}
+
+
+MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4, _from_version_5)

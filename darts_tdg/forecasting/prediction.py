@@ -10,12 +10,12 @@ from tqdm.auto import tqdm
 
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.panel import levels
+from darts_tdg.forecasting.panel.notes import GLITCHES, OUT_OF_RANGE, note_changes, note_units
 from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
 from darts_tdg.forecasting.serving import served
 from darts_tdg.forecasting.state import ModelState
-from darts_tdg.forecasting.updating import has_units
-from darts_tdg.units import gives_values
 
 
 def encode(state: ModelState, panel: Panel, steps: int, every_origin: bool = True) -> Panel:
@@ -44,7 +44,7 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
     np.ndarray
         In the shape (windows, steps, outputs, samples) and the user's units. NaN where a window lacks some input.
     """
-    base, targets = state.base, windows.values["series"]
+    base, targets, windows = state.base, windows.values["series"], state.screened(windows, rows)
     outputs = targets.shape[1] * (base.likelihood.num_parameters if options.parameters else 1)
     shape = (len(rows), options.steps, outputs, 1 if options.median else options.num_samples)
     forecasts = np.full(shape, np.nan, targets.dtype)
@@ -64,15 +64,18 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
 def forecast_batch(state: ModelState, batch: WindowBatch, lowest: np.ndarray, options: ForecastOptions) -> np.ndarray:
     """The forecasts for one batch in the user's units, as (samples, windows, steps, outputs).
 
-    `lowest` holds each window's lowest target values before its origin. A component that has touched zero and never
-    crossed it, there or in any data that the model has seen, is not forecast below zero.
+    `lowest` holds each window's lowest target values before its origin. A component that has never been negative,
+    there or in any data that the model has seen, is not forecast so.
     """
-    base = state.base
-    values = served(state, batch, options)
-    if state.lowest is None or (options.parameters and not gives_values(base.likelihood)):
+    values = served(state, batch.held(state.scaling), options)
+    if state.lowest is None:
         return values
     seen = np.array([state.lowest.get(name, own) for name, own in zip(batch.series, lowest, strict=True)])
-    floored = (np.fmin(lowest, seen) == 0).repeat(values.shape[-1] // lowest.shape[-1], axis=1)
+    floored = np.fmin(np.fmin(lowest, seen), np.fmin.reduce(batch.past_target, axis=1)) >= 0
+    if options.parameters:  # of which only those count that are values of the target
+        floored = (floored[..., None] & np.resize(state.base.locations, values.shape[-1] // floored.shape[1])).reshape(
+            len(floored), -1
+        )
     return np.where(floored[:, None] & (values < 0), 0, values)
 
 
@@ -99,8 +102,6 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
         cut = [between(a, None, b.end_time() + b.freq) for a, b in zip(panel.series, given.series, strict=True)]
         windows, rows, lacking = _last_rows(state, panel := replace(panel, series=cut), steps, skip)
         for position in np.flatnonzero(short & ~lacking["series"]).tolist():
-            # The scaling copes with a look-back in other units, but not with one in two.
-            has_units(state, panel, position, given.series[position].values(copy=False), lasting=2)
             look_back = panel.series[position].values(copy=False)[-shape.min_training_look_back :]
             lacking["series"][position] = np.isnan(look_back).all(axis=1).mean() > 0.5
     ready = np.ones(len(panel), bool)
@@ -120,6 +121,13 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
     counts = {role: windows.count_missing(role, flagged) for role, flagged in read.items()}
     if found := [f"{count:,} in {wording.option(role)}" for role, count in counts.items() if count]:
         wording.note(f"The forecasts read missing values ({', '.join(found)}), which are filled from the past.")
+    screened, shown = state.screened(windows, rows), (state.schema, state.timeline)
+    first = np.maximum(rows - windows.shape.shift - state.context, windows.spans["series"][windows.series_of(rows), 0])
+    read["series"] |= cover(first, rows - windows.shape.shift, len(windows.times))
+    note_changes(GLITCHES, windows, screened, read, *shown)
+    note_changes(
+        OUT_OF_RANGE, screened, screened.held(state.scaling), {k: read[k] for k in state.scaling.bounds}, *shown
+    )
     unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]
     if unknown and len(state.names.labels) > 1:
         wording.note(f"Without a scaling of their own, and given that of the nearest series: {wording.names(unknown)}.")
@@ -131,9 +139,15 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
 
 
 def note_ends(state: ModelState, panel: Panel, ragged: bool) -> None:
-    """Tell the user of series whose next steps the model has already seen and, if `ragged`, of those that end early."""
+    """Tell the user of series that end in other units, or before what the model has seen or, if `ragged`, early."""
     ends = {name: series.end_time() for name, series in zip(panel.names, panel.series, strict=True)}
     latest, shown = panel.end, state.timeline.shown
+    steps, ratios = levels.level_steps(state.schema.freq), {}
+    for name, series in zip(panel.names, panel.series, strict=True):
+        last = series.values(copy=False)[-steps:]
+        if name in state.scaling and (ratio := levels.change(last, steps, state.scaling.level_range(name, last))):
+            ratios[name] = ratio
+    note_units(ratios, many=len(state.names.labels) > 1)
     if early := [name for name, end in ends.items() if state.seen.get(name) and end < state.seen[name][-1][1]]:
         wording.note(
             f"The model has seen what follows {shown(ends[early[0]])} in {panel.describe(panel.positions[early[0]])}"

@@ -4,7 +4,6 @@ import io
 import os
 import pickle
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +15,38 @@ from darts.utils.serialization.torch import load_wrapper_safely
 from darts.utils.utils import generate_index
 
 from darts_tdg.files import holds_a_model, locked, replacing
+from darts_tdg.forecasting.bases.base import Base
 from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.panel.names import SeriesNames
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.screening import Screen
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
+from darts_tdg.forecasting.revisions import Checkpoint
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.methods import unpack_prompts
 from darts_tdg.serialization import fields_of
 
-_AS_THEY_ARE = ("sample_shapes", "encoders", "seen", "lowest", "fit_arguments")
-_RECORDS = {"schema": Schema, "scaling": Scaling, "timeline": Timeline, "names": SeriesNames}
+_AS_THEY_ARE = ("sample_shapes", "encoders", "fit_arguments")
+_RECORDS = {"schema": Schema, "timeline": Timeline, "names": SeriesNames}
+_LEARNED_RECORDS = {"scaling": Scaling, "screen": Screen, "report": FitReport}
 
 
 def pack_state(state: ModelState) -> dict[str, Any]:
-    """A model's state as plain values and arrays."""
-    history = state.history
+    """A model's state as plain values and arrays. Of its history, that is only what it needs."""
+    history, checkpoint = state.needed, state.checkpoint
     return {
         # With the defaults of its day filled in, so that later releases can change theirs.
         "base_params": {name: value for name, value in state.spec.params.items() if name != "pl_trainer_kwargs"},
         "base": state.spec.pack(state.base),
-        "prompts": state.prompts and state.prompts.pack(),
-        "mixed": state.mixed and state.mixed.pack(),
         "history": history and {"names": history.names} | {k: list(map(_pack_series, v)) for k, v in history.roles()},
-        "report": asdict(state.report),
+        "checkpoint": checkpoint
+        and _pack_learned(checkpoint.learned)
+        | {"weights": {k: _pack_series(v) for k, v in checkpoint.weights.items()}},
+        **_pack_learned(vars(state)),
         **{name: getattr(state, name) for name in _AS_THEY_ARE},
         **{name: fields_of(getattr(state, name)) for name in _RECORDS},
     }
@@ -50,20 +54,37 @@ def pack_state(state: ModelState) -> dict[str, Any]:
 
 def unpack_state(saved: dict[str, Any], spec: BaseSpec) -> ModelState:
     """The state that `pack_state` described, for the base that the constructor was given."""
-    spec, history = spec.with_params(saved["base_params"]), saved["history"]
+    spec, history, earlier = spec.with_params(saved["base_params"]), saved["history"], saved["checkpoint"]
     records = {name: record(**saved[name]) for name, record in _RECORDS.items()}
     base = spec.unpack(saved["base"], saved["sample_shapes"], records["schema"])
     groups: dict[str, Any] = {k: list(map(unpack_series, v)) for k, v in (history or {}).items() if k in ROLES}
+    weights = earlier and {name: unpack_series(one) for name, one in earlier["weights"].items()}
     return ModelState(
         spec=spec,
         base=base,
-        prompts=None if base.network is None else unpack_prompts(saved["prompts"], base.network.dtype),
-        mixed=saved["mixed"] and MixedPrompts.unpack(saved["mixed"]),
         history=history and Panel(history["names"], **groups),
-        report=FitReport(**saved["report"]),
+        checkpoint=earlier and Checkpoint(_unpack_learned(earlier, base), weights),
+        **_unpack_learned(saved, base),
         **{name: saved[name] for name in _AS_THEY_ARE},
         **records,
     )
+
+
+def _pack_learned(learned: dict[str, Any]) -> dict[str, Any]:
+    return (
+        {name: learned[name] for name in ("seen", "lowest")}
+        | {name: learned[name] and learned[name].pack() for name in ("prompts", "mixed")}
+        | {name: learned[name] and fields_of(learned[name]) for name in _LEARNED_RECORDS}
+    )
+
+
+def _unpack_learned(saved: dict[str, Any], base: Base) -> dict[str, Any]:
+    return {
+        "prompts": None if base.network is None else unpack_prompts(saved["prompts"], base.network.dtype),
+        "mixed": saved["mixed"] and MixedPrompts.unpack(saved["mixed"]),
+        **{name: saved[name] for name in ("seen", "lowest")},
+        **{name: saved[name] and record(**saved[name]) for name, record in _LEARNED_RECORDS.items()},
+    }
 
 
 def write(model: object, path: str | os.PathLike, like: Path | None = None) -> None:

@@ -15,9 +15,11 @@ from darts_tdg.forecasting.panel.names import Name, SeriesNames
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.screening import Screen
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts.kinds import CALENDAR, CONTEXT, SEASONAL, TEMPORAL
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
+from darts_tdg.forecasting.revisions import Checkpoint
 from darts_tdg.periods import Period, Time, Timeline, on_wall_clock
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.methods import Method
@@ -70,8 +72,8 @@ class ModelState:
         The frozen model, and the prompts inside its network if it has any.
     mixed
         For the default method, the other prompts and the mix that weighs them all.
-    schema, encoders, scaling, timeline
-        What the data must look like, and how it becomes windows.
+    schema, encoders, screen, scaling, timeline
+        What the data must look like, and how it becomes windows. Without a `screen`, glitches are read as they are.
     names
         The series that the model knows.
     seen
@@ -84,6 +86,8 @@ class ModelState:
         Those that shaped the training of the base, so that `compare` can repeat it.
     report
         The figures behind `summary()`.
+    checkpoint
+        From where corrected values are learned again. Before the first update, that is this state itself.
     """
 
     spec: BaseSpec
@@ -93,6 +97,7 @@ class ModelState:
     mixed: MixedPrompts | None
     schema: Schema
     encoders: Any
+    screen: Screen | None
     scaling: Scaling
     timeline: Timeline
     names: SeriesNames
@@ -101,6 +106,7 @@ class ModelState:
     history: Panel | None
     fit_arguments: dict[str, Any]
     report: FitReport
+    checkpoint: Checkpoint | None = None
 
     @property
     def next_time(self) -> Time:
@@ -154,14 +160,35 @@ class ModelState:
     def ablated(self, keep: Ablation | None) -> Self:
         """The same model with a part of its prompts or, for None, without them."""
         if keep is None:
-            return replace(self, prompts=None, mixed=None)
+            return replace(self, prompts=None, mixed=None, checkpoint=None)
         mixed = self.mixed and self.mixed.without(TEMPORAL if keep == "generic" else (SEASONAL, CALENDAR, CONTEXT))
-        return replace(self, prompts=self.prompts and self.prompts.ablated(keep), mixed=mixed)
+        return replace(self, prompts=self.prompts and self.prompts.ablated(keep), mixed=mixed, checkpoint=None)
+
+    def screened(self, windows: Windows, rows: np.ndarray) -> Windows:
+        """`windows` as forecasts from `rows` read them: with estimates in place of glitches."""
+        return windows if self.screen is None or not len(rows) else self.screen.applied(windows, rows)
 
     def remembering(self, panel: Panel) -> Self:
-        """With `panel` as its history: a lone series whole, as in Darts, and of many enough to earn a scaling."""
-        steps = max((OWN_SCALING_WINDOWS + 1) * self.base.shape.min_length, self.memory)
-        return replace(self, history=panel.latest(len(panel.series[0]) if len(self.names.labels) == 1 else steps))
+        """With `panel` as its history: a lone series whole, as in Darts, and of many what is `needed`."""
+        lone = len(self.names.labels) == 1
+        return replace(self, history=panel.since([panel.start]) if lone else replace(self, history=panel).needed)
+
+    @property
+    def needed(self) -> Panel | None:
+        """The last steps of each series: those since the checkpoint, and before them what an update reads.
+
+        A series without a scaling of its own keeps enough to earn one.
+        """
+        if (panel := self.history) is None:
+            return None
+        checkpoint, starts = self.checkpoint or Checkpoint.of(self), []
+        for name, series in zip(panel.names, panel.series, strict=True):
+            end, times = checkpoint.end_of(name), series.time_index
+            first = 0 if end is None else int(times.searchsorted(end, "right")) - self.memory
+            if name not in self.scaling:
+                first = min(first, len(times) - (OWN_SCALING_WINDOWS + 1) * self.base.shape.min_length)
+            starts.append(times[max(first, 0)])
+        return panel.since(starts)
 
     def summary(self) -> str:
         """The model in words, one line for each part."""

@@ -1,28 +1,28 @@
 """`update`: from a model's state and new data to the next state. The base stays as it is."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg import wording
 from darts_tdg.forecasting import learning
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.fitting import check_period_count, long_enough, note_gaps, real_spans
+from darts_tdg.forecasting.panel import levels
 from darts_tdg.forecasting.panel.names import Name, Unnamed
+from darts_tdg.forecasting.panel.notes import OUT_OF_RANGE, note_changes, note_glitches, note_units
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.windows import Windows
+from darts_tdg.forecasting.revisions import OPEN_PERIODS, Checkpoint
 from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans
 from darts_tdg.prompting.training import Runner, seeded
 
-# Tiny values are no outage once they fill a look-back, or are this many and span this long.
-LASTING_VALUES, LASTING_TIME = 12, pd.Timedelta(weeks=3)
 
-
-def update(state: ModelState, given: Panel, runner: Runner) -> ModelState:
-    """Learn the prompts of whatever is new in a panel.
+def update(state: ModelState, given: Panel, runner: Runner, revisable: bool = True) -> ModelState:
+    """Learn the prompts of whatever is new or corrected in a panel.
 
     Parameters
     ----------
@@ -32,46 +32,59 @@ def update(state: ModelState, given: Panel, runner: Runner) -> ModelState:
         The new data. It may also hold what the model has seen.
     runner
         Chooses the device, and shows progress.
+    revisable
+        Whether to keep a checkpoint, so that a later update can correct these values. A backtest needs none.
     """
-    state, windows, rows = take_in(state, given)
-    if windows is None:
-        return state
-    with runner.timed("Last update"), seeded(0):
-        if state.prompts is not None and (network := state.base.network) is not None:
-            samples = WindowSource.of(windows.only(state.base_roles), state.scaling, network.dtype).by_period(rows)
-            state = replace(
-                state, prompts=state.prompts.updated(network, network.backbone.budget.for_update(samples), runner)
-            )
-        if state.mixed is not None:
-            state = replace(state, mixed=learning.updated(state.mixed, state, windows, rows, runner))
-    seconds = state.report.seconds | {"Last update": runner.seconds["Last update"]}
-    return replace(state, report=replace(state.report, seconds=seconds))
+    old, checkpoint = state, state.checkpoint or Checkpoint.of(state)
+    state, panel = recorded(state, given)
+    assert state.history is not None
+    everything, checkpoint = state.history, checkpoint.with_weights(panel)
+    recent, older = (0, 0) if old.history is None else checkpoint.count_revisions(old.history, panel)
+    if older:
+        wording.note(
+            f"Took in {wording.count(older, 'late or revised value')} from the training data or from over "
+            f"{OPEN_PERIODS} periods ago. Forecasts read them, and only a new fit learns from them."
+        )
+    with runner.timed("Last update"):
+        if recent:
+            wording.note(f"Learning again with {wording.count(recent, 'late or revised value')}.")
+            state, panel = replace(state, **checkpoint.learned), checkpoint.weighted(everything)
+        state = _learned(state, panel, runner, required=old.history is None)
+        kept = _moved_on(checkpoint, state, runner) if revisable else None
+    changed = recent or state.report.windows > old.report.windows
+    seconds = old.report.seconds | ({"Last update": runner.seconds["Last update"]} if changed else {})
+    report = replace(state.report, seconds=seconds, revised=old.report.revised + recent)
+    return replace(state, report=report, checkpoint=kept).remembering(everything)
 
 
-def take_in(state: ModelState, given: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
-    """Check new data and record it, without learning from its windows yet.
-
-    Returns
-    -------
-    tuple
-        The state with the data remembered and counted as seen; its windows, if it has a new label; and the rows of
-        those that hold one.
-    """
+def recorded(state: ModelState, given: Panel) -> tuple[ModelState, Panel]:
+    """Check new data and lay it over the history. Returns the state with that, and the series that were given."""
     check_identified(state, given)
     given = given.with_weights().with_covariates_of(state.history, lend=False)
     state.schema.check(given)
     _check_dates(state, given)
-    names, shape, history = state.names.with_series(given.names, given.series), state.base.shape, state.history
+    names, history = state.names.with_series(given.names, given.series), state.history
     if added := [name for name in names.labels if name not in state.names.labels]:
         wording.note(f"New series: {wording.names(added)}.")
     # In the model's own order, so that the caller's makes no difference.
     panel = given.take([given.positions[name] for name in names.labels if name in given.positions]).continued(history)
-    if history is not None and (revised := _count_revisions(history, panel)):
-        wording.note(f"Took in {wording.count(revised, 'late or revised value')}, which the next forecast may read.")
-    lowest = state.lowest and state.lowest | _lowest(state.lowest, panel)
-    everything = panel if history is None else history.replacing(panel)
-    state = replace(state, names=names, lowest=lowest).remembering(everything)
-    panel = long_enough(panel, shape, "series", required=history is None)
+    return replace(state, names=names, history=(history or panel).replacing(panel)), panel
+
+
+def take_in(state: ModelState, panel: Panel, required: bool = False) -> tuple[ModelState, Windows | None, np.ndarray]:
+    """Count what is new in a `recorded` panel as seen, without learning from its windows yet.
+
+    Returns
+    -------
+    tuple
+        The state; the windows, if there is a new label to learn; and the rows of those that hold one.
+    """
+    if state.screen is not None:
+        given, (screen, panel) = panel, state.screen.cleaned(panel)
+        note_glitches(given, panel, state.timeline, {name: spans[-1][1] for name, spans in state.seen.items() if spans})
+        state = replace(state, screen=screen)
+    state = replace(state, lowest=state.lowest and state.lowest | _lowest(state.lowest, panel))
+    panel = long_enough(panel, state.base.shape, "series", required)
     return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel)
 
 
@@ -84,50 +97,70 @@ def check_identified(state: ModelState, panel: Panel) -> None:
         )
 
 
-def has_units(state: ModelState, panel: Panel, position: int, values: np.ndarray, lasting: int) -> bool:
-    """Whether new `values` suit the scaling that a series borrows. If they do not suit its own, that is an error."""
-    foreign = state.scaling.is_foreign(name := panel.names[position], values, lasting)
-    if foreign and name in state.scaling:
-        raise ValueError(
-            f"The new values of {panel.describe(position)} are far outside anything in the training data. Check their "
-            "units, or fit again if they are right."
-        )
-    return not foreign
+def _learned(state: ModelState, panel: Panel, runner: Runner, required: bool = False) -> ModelState:
+    state, windows, rows = take_in(state, panel, required)
+    if windows is None:
+        return state
+    with seeded(0):
+        if state.prompts is not None and (network := state.base.network) is not None:
+            samples = WindowSource.of(windows.only(state.base_roles), state.scaling, network.dtype).by_period(rows)
+            prompts = state.prompts.updated(network, network.backbone.budget.for_update(samples), runner)
+            state = replace(state, prompts=prompts)
+        return replace(state, mixed=state.mixed and learning.updated(state.mixed, state, windows, rows, runner))
+
+
+def _moved_on(checkpoint: Checkpoint, state: ModelState, runner: Runner) -> Checkpoint:
+    """Once it has grown old, the checkpoint learns all but the open periods, so that the history stays short."""
+    assert state.history is not None
+    then, now = (state.timeline.period_at(one.cutoff) for one in (checkpoint.learned["report"], state.report))
+    if now - then <= 2 * OPEN_PERIODS:
+        return checkpoint
+    settled = checkpoint.weighted(state.history).before(state.timeline.period_start(now - OPEN_PERIODS))
+    with wording.muted():
+        earlier = replace(state, **checkpoint.learned)
+        return Checkpoint.of(_learned(earlier, settled, replace(runner, verbose=False)), checkpoint.weights)
 
 
 def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
     shape, seen, report = state.base.shape, dict(state.seen), state.report
+    outsides = [_outside(series, seen.get(name, [])) for name, series in zip(panel.names, panel.series, strict=True)]
+    news = {
+        position: np.flatnonzero(new)[[0, -1]].tolist()
+        for position, (series, outside) in enumerate(zip(panel.series, outsides, strict=True))
+        if (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any()
+    }
+    suspects = _suspects(state, panel, news)
     positions, stretches, unseen, longer, firsts = [], [], [], [], []
-    for position, (name, series) in enumerate(zip(panel.names, panel.series, strict=True)):
-        outside = _outside(series, seen.get(name, []))
-        if not (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any():
-            continue
-        if not has_units(
-            state, panel, position, series.values(copy=False)[new], _lasting(series, new, shape.min_look_back)
-        ):
+    for position, (first, last) in news.items():
+        name, series = panel.names[position], panel.series[position]
+        if position in suspects and name not in state.scaling:
             continue  # it is learned once it has a scaling of its own
-        first, last = np.flatnonzero(new)[[0, -1]].tolist()
         stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
-        positions.append(position)
-        stretches.append(series[stretch])
-        unseen += [np.zeros(shape.padding, bool), outside[stretch]]
-        longer.append(series[max(first - state.memory, 0) : last + state.memory])
-        firsts.append(min(first, state.memory))
-        seen[name] = _merged(seen.get(name, []) + real_spans(stretches[-1], shape.min_length))
+        seen[name] = _merged(seen.get(name, []) + real_spans(series[stretch], shape.min_length))
+        report = replace(report, cutoff=max(report.cutoff, seen[name][-1][1]))
+        if position not in suspects:
+            positions.append(position)
+            stretches.append(series[stretch])
+            unseen += [np.zeros(shape.padding, bool), outsides[position][stretch]]
+            longer.append(series[max(first - state.memory, 0) : last + state.memory])
+            firsts.append(min(first, state.memory))
     if not positions:
-        return state, None, np.zeros(0, np.int64)
+        return replace(state, seen=seen, report=report), None, np.zeros(0, np.int64)
     around = replace(panel.take(positions), series=longer)
-    windows = state.windows(replace(around, series=stretches).encoded(state.encoders), earlier=around)
+    given = state.windows(replace(around, series=stretches).encoded(state.encoders), earlier=around)
+    windows = given.held(state.scaling)
     outside, candidates = np.concatenate(unseen), windows.rows()
     candidates = candidates[windows.label_count(outside & windows.observed["series"].any(axis=1), candidates) > 0]
     rows = candidates[windows.usable(candidates) & (windows.periods[candidates] >= 0)]
     periods = np.union1d(report.periods_with_data, windows.periods[windows.within_period(rows)])
     check_period_count(int(periods[-1]) + 1)
     missing = {role: windows.count_missing(role, outside) for role in windows.values}
+    note_changes(
+        OUT_OF_RANGE, given, windows, dict.fromkeys(state.scaling.bounds, outside), state.schema, state.timeline
+    )
     note_gaps(missing, len(candidates) - len(rows), len(candidates))
     report = replace(
         report,
-        cutoff=max(report.cutoff, *(seen[name][-1][1] for name in windows.names)),
         periods_with_data=periods.tolist(),
         windows=report.windows + len(rows),
         skipped_windows=report.skipped_windows + len(candidates) - len(rows),
@@ -135,6 +168,27 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
     )
     mixed = state.mixed and learning.with_days(state.mixed, state, around, firsts)
     return replace(state, seen=seen, report=report, mixed=mixed), windows, rows
+
+
+def _suspects(state: ModelState, panel: Panel, news: dict[int, list[int]]) -> set[int]:
+    """The series that may have changed units, and so must not teach the prompts that the others share.
+
+    `news` holds the first and the last new step of each. A change in most of the model's series is learned.
+    """
+    steps, ratios, launched = levels.level_steps(state.schema.freq), {}, set()
+    for position, (first, last) in news.items():
+        values = panel.series[position].values(copy=False)[: last + 1]
+        values = values[-math.ceil((last + 1 - first) / steps) * steps :]
+        known = state.scaling.level_range(name := panel.names[position], values)
+        if ratio := levels.change(values, steps, known):
+            ratios[position] = ratio
+        elif name in state.scaling and state.scaling.was_zero(name) and np.nan_to_num(values).any():
+            launched.add(position)  # so its scaling says nothing
+    own = {panel.names[position]: ratio for position, ratio in ratios.items() if panel.names[position] in state.scaling}
+    note_units(own, many=len(state.names.labels) > 1)
+    if 2 * (len(own) + len(launched)) > len(state.scaling.names):
+        return {position for position in ratios if panel.names[position] not in own}
+    return {*ratios, *launched}
 
 
 def _with_new_series(state: ModelState, panel: Panel) -> Scaling:
@@ -147,7 +201,9 @@ def _with_new_series(state: ModelState, panel: Panel) -> Scaling:
     windows = state.windows(replace(new, sample_weight=None).encoded(state.encoders))
     values = {name: windows.raw(position) for position, name in enumerate(new.names)}
     counts = {name: min((~np.isnan(array)).sum(axis=0).min() for array in own.values()) for name, own in values.items()}
-    return state.scaling.with_series({name: own for name, own in values.items() if counts[name] >= enough})
+    return state.scaling.with_series(
+        {name: own for name, own in values.items() if counts[name] >= enough}, state.schema.freq
+    )
 
 
 def _check_dates(state: ModelState, panel: Panel) -> None:
@@ -164,24 +220,9 @@ def _check_dates(state: ModelState, panel: Panel) -> None:
         end = max(end, series.end_time())
 
 
-def _lasting(series: TimeSeries, new: np.ndarray, look_back: int) -> int:
-    first, last = series.time_index[np.flatnonzero(new)[[0, -1]]]
-    return min(look_back, LASTING_VALUES) if series.has_datetime_index and last - first >= LASTING_TIME else look_back
-
-
 def _lowest(so_far: dict[Name, np.ndarray], panel: Panel) -> dict[Name, np.ndarray]:
     pairs = zip(panel.names, panel.series, strict=True)
     return {name: np.fmin(so_far.get(name, np.nan), np.fmin.reduce(one.values(copy=False))) for name, one in pairs}
-
-
-def _count_revisions(history: Panel, continued: Panel) -> int:
-    count = 0
-    for name, series in zip(continued.names, continued.series, strict=True):
-        if name in history.positions:
-            old = history.series[history.positions[name]]
-            now = series.values(copy=False)[series.time_index.searchsorted(old.start_time()) :][: len(old)]
-            count += int((~np.isclose(old.values(copy=False), now, equal_nan=True)).sum())
-    return count
 
 
 def _outside(series: TimeSeries, spans: Spans) -> np.ndarray:

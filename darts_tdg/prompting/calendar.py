@@ -118,14 +118,16 @@ class CalendarPrompts:
     def _noise(self) -> list[np.ndarray]:
         """The size of an effect that is mere noise, in the panel's mean and in each series."""
         sizes = (np.abs(one, dtype=np.float32).reshape(*one.shape[:2], -1) for one in (self._panel, self.effects))
-        return [NOISE * np.nan_to_num(_median(one)) for one in sizes]
+        return [NOISE * np.nan_to_num(nan_median(one)) for one in sizes]
 
 
 def _effects(values: np.ndarray, floor: float) -> np.ndarray:
     """Each value less the median of its weekday in the weeks around it, over the spread of the days before."""
     length, slots = values.shape[2:]
     padded = np.pad(values, [(0, 0), (0, 0), (REACH, REACH), (0, 0)], constant_values=np.nan)
-    usual = _median(np.stack([padded[:, :, shift : shift + length] for shift in range(0, 2 * REACH + 1, 7)], axis=-1))
+    usual = nan_median(
+        np.stack([padded[:, :, shift : shift + length] for shift in range(0, 2 * REACH + 1, 7)], axis=-1)
+    )
     steps = pd.DataFrame(values.reshape(-1, length * slots).T)
     spread = steps.rolling(max(SPREAD_DAYS, 7 * slots), min_periods=2).std().bfill().to_numpy().T.reshape(values.shape)
     return ((values - usual) / np.fmax(spread, floor)).clip(-MAX_EFFECT, MAX_EFFECT)
@@ -140,7 +142,7 @@ def _shrunk(years: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return np.where(count > 1, 1, LONE_YEAR) * mean**3 / (mean**2 + np.maximum(doubt, 1e-6))
 
 
-def _median(values: np.ndarray) -> np.ndarray:
+def nan_median(values: np.ndarray) -> np.ndarray:
     """Along the last axis, passing over NaN. NumPy's own is slow on many short rows, and warns of empty ones."""
     ordered, count = np.sort(values), (~np.isnan(values)).sum(axis=-1, keepdims=True)
     return np.take_along_axis(ordered, np.concatenate([(count - 1) // 2, count // 2], axis=-1), -1).mean(axis=-1)

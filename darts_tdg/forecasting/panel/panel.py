@@ -12,7 +12,7 @@ from darts.utils.data.utils import _process_sample_weight
 
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name, SeriesNames, Unnamed, as_name, with_name
-from darts_tdg.forecasting.panel.pieces import SeriesInput, overlay, whole_series
+from darts_tdg.forecasting.panel.pieces import SeriesInput, on_grid, overlay, whole_series
 from darts_tdg.periods import Period, Time, time_zone
 
 ROLES = ("series", "past_covariates", "future_covariates")
@@ -43,6 +43,7 @@ class Panel:
         known: SeriesNames | None = None,
         history: "Panel | None" = None,
         pieces: bool = True,
+        freq: Any = None,
     ) -> Self:
         """Join pieces, name the series, and pair them with their covariates.
 
@@ -59,6 +60,8 @@ class Panel:
             gives as None or leaves without covariates.
         pieces
             Whether a flat list may be the pieces of one series. In Darts' prediction methods it never is.
+        freq
+            The model's frequency, by default that of the first series. Inputs with the same steps take its name.
         """
         if series is None and history is not None:
             names, whole, keys = history.names, history.series, None
@@ -73,7 +76,9 @@ class Panel:
             if given is not None and not isinstance(given, str):
                 paired = _by_name(role, given, panel, keys, history) if isinstance(given, Mapping) else given
                 panel = replace(panel, **{role: whole_series(role, paired, period, len(whole))})  # type: ignore[arg-type]
-        return panel
+        groups = {role: group for role in (*ROLES, "sample_weight") if isinstance(group := getattr(panel, role), list)}
+        regridded: dict[str, Any] = {k: [on_grid(one, freq or whole[0].freq) for one in v] for k, v in groups.items()}
+        return replace(panel, **regridded)
 
     def __len__(self) -> int:
         return len(self.series)
@@ -141,9 +146,8 @@ class Panel:
         past = self.past_covariates and [between(series, None, time) for series in self.past_covariates]
         return replace(self, series=targets, past_covariates=past).take([at for at, s in enumerate(targets) if len(s)])
 
-    def latest(self, steps: int) -> Self:
-        """The last `steps` of each series and its covariates from then on, without weights."""
-        starts = [series.time_index[max(len(series) - steps, 0)] for series in self.series]
+    def since(self, starts: Sequence[Time]) -> Self:
+        """Each series and its covariates from its own one of `starts` on, without weights."""
         groups: dict[str, Any] = {role: list(map(between, group, starts)) for role, group in self.roles()}
         return type(self)(self.names, **groups)
 

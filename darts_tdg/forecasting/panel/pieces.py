@@ -9,6 +9,7 @@ from darts import TimeSeries
 from darts.utils.utils import generate_index, n_steps_between
 
 from darts_tdg.forecasting.defaults import default_period
+from darts_tdg.forecasting.panel import levels
 from darts_tdg.periods import Period, make_calendar, time_zone
 
 Pieces: TypeAlias = Sequence[TimeSeries] | Mapping[Any, TimeSeries]
@@ -45,6 +46,21 @@ def whole_series(role: str, given: SeriesInput, period: Period | None, count: in
     if len(whole) > 1:
         raise ValueError(f"`{role}` holds {len(whole)} series, expected one for each of the {count} targets.")
     return whole * count
+
+
+def on_grid(series: TimeSeries, freq: Any) -> TimeSeries:
+    """`series` with `freq`, if that is another name for its own steps, as "7D" is for "W-SUN". Else it is unchanged."""
+    if series.freq == freq or not len(series) or not series.has_datetime_index or isinstance(freq, int):
+        return series
+    start, length = series.start_time(), max(len(series), 14)  # a few steps could agree by chance
+    times, own = (
+        generate_index(start, length=length, freq=one, name=series.time_index.name) for one in (freq, series.freq)
+    )
+    return (
+        series.with_times_and_values(times[: len(series)], series.all_values(copy=False))
+        if times.equals(own)
+        else series
+    )
 
 
 def overlay(what: str, layers: Sequence[TimeSeries]) -> TimeSeries:
@@ -89,26 +105,39 @@ def _items(role: str, given: Any) -> list[Any]:
     items = list(given.values() if isinstance(given, Mapping) else given)
     if not items:
         raise ValueError(f"`{role}` is empty.")
-    return items
+    return [on_grid(item, items[0].freq) for item in items] if all(isinstance(i, TimeSeries) for i in items) else items
 
 
 def _are_pieces(items: list[TimeSeries], period: Period | None) -> bool:
-    """Pieces share their labels and never overlap, and any gap between them looks like a cut by the calendar."""
+    """Pieces share their labels and never overlap.
+
+    Either each lies within one period, or their levels are alike and any gap looks like a cut by the calendar.
+    """
     items = [item for item in items if len(item)]
     if not items or _mismatch(items) or _overlap(items) or not all(_same_labels(items[0], item) for item in items):
         return not items
     first, *_ = items = sorted(items, key=TimeSeries.start_time)
     gaps = [(a.end_time(), b.start_time()) for a, b in pairwise(items) if a.end_time() + a.freq != b.start_time()]
-    if not gaps:
-        return True
+    alike = not any(_plainly_differ(*pair) for pair in pairwise(items))
+    if (alike and not gaps) or (period is None and not first.has_datetime_index):
+        return alike and not gaps
     period = period or default_period(first.freq)
     for unit in [period, "month"] if first.has_datetime_index else [period]:
         number = make_calendar(unit, first.start_time(), first.freq, time_zone(first)).number_at
         within = all(number(item.start_time()) == number(item.end_time()) for item in items)
         edges = [edge for end, start in gaps for edge in (end + first.freq, start)]
-        if within or all(number(edge - first.freq) != number(edge) for edge in edges):
+        if within or (alike and all(number(edge - first.freq) != number(edge) for edge in edges)):
             return True
     return False
+
+
+def _plainly_differ(earlier: TimeSeries, later: TimeSeries) -> bool:
+    """Whether every level of one is over four times every level of the other."""
+    steps = levels.level_steps(earlier.freq)
+    (low, high), (later_low, later_high) = (
+        levels.level_range(one.values(copy=False), steps) for one in (earlier, later)
+    )
+    return bool(((later_low > levels.FACTOR * high) | (low > levels.FACTOR * later_high)).any())
 
 
 def _same_labels(one: TimeSeries, other: TimeSeries) -> bool:

@@ -1,18 +1,20 @@
 """Scaling for each series, fitted on training data only."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from darts_tdg.forecasting.panel.levels import level_range, level_steps
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.units import TargetScaling
 
 # A look-back this many standard deviations from its training series, or outside their range and this many times
 # flatter, is in other units.
 FOREIGN = 50
+MARGIN = 0.1  # of the range of a covariate
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,31 @@ class Units:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """The range of covariates that a base knows, with their mean and spread, as (windows, 1, the user's columns)."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+
+    def clip(self, values: np.ndarray) -> np.ndarray:
+        """`values`, cut off a little outside the range."""
+        margin, width = MARGIN * (self.high - self.low) + 1e-6 * self.spread, self.low.shape[2]
+        own = values[..., :width].clip(self.low - margin, self.high + margin).astype(values.dtype)
+        return np.concatenate([own, values[..., width:]], axis=2)
+
+    def hold(self, values: np.ndarray, look_backs: np.ndarray) -> np.ndarray:
+        """Like `clip`. A column whose look-back lies outside the range on average is first moved to the usual mean."""
+        width, values = self.low.shape[2], values.copy()
+        level, deviation = (moment[:, None] for moment in _moments(look_backs[..., :width]))
+        if (foreign := (level < self.low - 1e-6 * self.spread) | (level > self.high + 1e-6 * self.spread)).any():
+            moved = self.mean + (values[..., :width] - level) * self.spread / np.maximum(deviation, self.spread)
+            values[..., :width] = np.where(foreign, moved, values[..., :width])
+        return self.clip(values)
+
+
+@dataclass(frozen=True)
 class Scaling:
     """The statistics of every series that has enough data for its own.
 
@@ -42,29 +69,65 @@ class Scaling:
         Those series.
     stats
         For the target and each kind of covariate: mean, spread, minimum and maximum, in the shape
-        (series, 4, components). Static covariates have one entry, taken across the series.
+        (series, 4, components). Static covariates have one entry, taken across the series. Under "levels" is
+        the `level_range` of each target.
     target, covariates
         What is done to the values. A base that came trained keeps the units it knows.
+    bounds
+        For each kind of covariate: the lowest and highest standardised value that the base can take, over all series,
+        in the shape (2, the user's columns).
     """
 
     names: list[Name]
     stats: dict[str, np.ndarray]
     target: TargetScaling
     covariates: TargetScaling
+    bounds: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def with_series(self, values: Mapping[Name, Mapping[str, np.ndarray]]) -> Self:
+    def with_series(self, values: Mapping[Name, Mapping[str, np.ndarray]], freq: Any) -> Self:
         """This scaling and that of more series, given as each one's values by role, with NaN where missing."""
-        stats = dict(self.stats)
-        for role in next(iter(values.values()), ()):
-            added = np.stack([_statistics(own[role]) for own in values.values()])
-            stats[role] = np.concatenate([stats[role], added]) if role in stats else added
+        if not values:
+            return self
+        stats, steps = dict(self.stats), level_steps(freq)
+        added = {role: [_statistics(own[role]) for own in values.values()] for role in next(iter(values.values()))}
+        added["levels"] = [level_range(own["series"], steps) for own in values.values()]
+        for key, rows in added.items():
+            stats[key] = np.concatenate([stats[key], rows]) if key in stats else np.stack(rows)
         return replace(self, names=[*self.names, *values], stats=stats)
 
     def with_static(self, values: np.ndarray, kept: np.ndarray) -> Self:
         """This scaling and that of the static covariates of all series. Those marked in `kept` stay as they are."""
         stats = _statistics(values.reshape(len(values), -1))
-        stats[0, kept], stats[1, kept] = 0, 1
+        stats[:, kept] = np.array([0, 1, -np.inf, np.inf])[:, None]
         return replace(self, stats=self.stats | {"static_covariates": stats[None]})
+
+    def with_bounds(self, values: Mapping[Name, Mapping[str, np.ndarray]], widths: Mapping[str, int]) -> Self:
+        """With the `bounds` of the training `values`, of which each role has so many of the user's columns."""
+        bounds = {}
+        for role, width in widths.items():
+            if role != "series" and width:
+                ranges = np.array([_reach(values[name][role][:, :width]) for name in self.names])
+                ranges = (ranges - self.stats[role][:, :1, :width]) / self.stats[role][:, 1:2, :width]
+                bounds[role] = np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
+        return replace(self, bounds=bounds)
+
+    def limits(self, names: Sequence[Name], values: Mapping[str, np.ndarray]) -> dict[str, Limits]:
+        """The `bounds` in the units of some windows, which are given as for `units`."""
+        roles = [role for role in values if role in self.bounds]
+        rows, limits = self._rows_for(names, values) if roles else None, {}
+        for role in roles:
+            low, high = self.bounds[role]
+            mean, spread = (self.stats[role][rows, at, None, : len(low)] for at in (0, 1))
+            limits[role] = Limits(mean + low * spread, mean + high * spread, mean, spread)
+        return limits
+
+    def level_range(self, name: Name, values: np.ndarray) -> np.ndarray:
+        """That of a series in training or, if it has none, of the one that its target `values` fit best."""
+        return self.stats["levels"][self._rows_for([name], {"series": values[None]})[0]]
+
+    def was_zero(self, name: Name) -> bool:
+        """Whether a series had no other value in training."""
+        return not self.stats["series"][self._rows[name], 2:].any()
 
     def __contains__(self, name: Name) -> bool:
         return name in self._rows
@@ -99,23 +162,15 @@ class Scaling:
 
     def scale_static(self, values: np.ndarray) -> np.ndarray:
         """Static covariates, in the shape (windows, rows, columns), in the units of the base."""
-        mean, spread = self.stats["static_covariates"][0, :2]
+        mean, spread, low, high = self.stats["static_covariates"][0]
         if values[0].size != mean.size:
             raise ValueError(
                 f"The model was trained on {mean.size} static covariate values, received {values[0].size}."
             )
-        return _units(self.covariates, mean, spread).apply(values.reshape(len(values), -1)).reshape(values.shape)
-
-    def is_foreign(self, name: Name, values: np.ndarray, lasting: int) -> bool:
-        """Whether new target `values` are too far from a series to be in its units, or `lasting` many are too small."""
-        mean, spread, low, high = self.stats["series"][self._rows_for([name], {"series": values[None]})[0]]
-        if np.nanmedian(np.abs(values - mean) / spread) > FOREIGN:
-            return True
-        # Smaller units put them all near zero. So does an outage, but that is short or exactly constant.
-        level, deviation = (moment[0] for moment in _moments(values[None]))
-        flat = ((level < low) | (level > high)) & (1e-9 * np.abs(level) < deviation) & (deviation < spread / FOREIGN)
-        shrunk = flat & (np.abs(level) < np.abs(mean) / FOREIGN) & ((~np.isnan(values)).sum(axis=0) >= lasting)
-        return bool(shrunk.any())
+        flat, margin = values.reshape(len(values), -1), MARGIN * (high - low)
+        if self.covariates == "standardise":
+            flat = flat.clip(low - margin, high + margin)
+        return _units(self.covariates, mean, spread).apply(flat).reshape(values.shape)
 
     @cached_property
     def _rows(self) -> dict[Name, int]:
@@ -144,6 +199,14 @@ def _statistics(values: np.ndarray) -> np.ndarray:
     mean = np.nanmean(values, axis=0)
     spread = _positive(np.nanstd(values, axis=0), mean)
     return np.stack([mean, spread, np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
+
+
+def _reach(values: np.ndarray) -> np.ndarray:
+    """The range of each column. With a trend, it reaches about as far again."""
+    third = len(values) // 3 + 1
+    first, late = values[:third], _moments(values[None, -third:])[0][0]
+    below, above = (2 * np.fmax(beyond, 0) for beyond in (np.fmin.reduce(first) - late, late - np.fmax.reduce(first)))
+    return np.array([np.fmin.reduce(values) - below, np.fmax.reduce(values) + above])
 
 
 def _positive(deviation: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -72,10 +72,15 @@ def check_values(what: str, series: TimeSeries, freq: Any) -> None:
         )
 
 
+def own_columns(series: TimeSeries) -> list[str]:
+    """Those that no encoder has added."""
+    return [name for name in series.components.tolist() if not name.startswith(ENCODED_PREFIX)]
+
+
 def _column_names(panel: Panel, static: bool) -> Iterator[tuple[str, int, list[str]]]:
     for role, group in panel.roles():
         for position, series in enumerate(group):
-            if names := [name for name in series.components.tolist() if not name.startswith(ENCODED_PREFIX)]:
+            if names := own_columns(series):
                 yield role, position, names
     for position, series in enumerate(panel.series if static else ()):
         frame = series.static_covariates

@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from darts_tdg.forecasting.panel.panel import Panel, forward_fill
 from darts_tdg.forecasting.panel.scaling import Scaling, Units
-from darts_tdg.forecasting.panel.schema import ENCODED_PREFIX, check_values
+from darts_tdg.forecasting.panel.schema import check_values, own_columns
+from darts_tdg.forecasting.panel.views import EarlierViews
 from darts_tdg.periods import Timeline
 
 HELD_OUT_EVERY = 10
@@ -146,6 +147,14 @@ class WindowBatch:
             moved |= {"context": np.hstack([self.context, values])[:, steps:], "times": self.times[:, steps:]}
         return replace(self, **moved, elapsed=self.elapsed + steps)
 
+    def held(self, scaling: Scaling) -> Self:
+        """With the covariates in the range that the base has been trained on."""
+        held: dict[str, Any] = {}
+        for role, limits in scaling.limits(list(self.series), self._look_backs()).items():
+            past = getattr(self, _FIELDS[role][0])
+            held |= {f: limits.hold(part, past) for f in _FIELDS[role] if (part := getattr(self, f)) is not None}
+        return replace(self, **held)
+
     def scaled(self, scaling: Scaling, keep_padding: bool) -> tuple[Self, Units]:
         """The inputs in the units of the base, and the target's units. `keep_padding` leaves leading NaNs."""
         present = {role: [f for f in fields if getattr(self, f) is not None] for role, fields in _FIELDS.items()}
@@ -176,10 +185,12 @@ class Windows:
         For each role and series, its first row and the row after its last.
     weights
         The user's weights, if there are any.
-    known_ahead
-        Which past covariates are calendar encodings, and so known after an origin too.
+    widths
+        For each role, how many columns are the user's own. Those of the encoders follow, and are known ahead.
     earlier
         The target's steps before each series starts, as (series, steps, components), as far as the prompts read them.
+    views
+        Where glitches have been replaced in `values`: what the windows of earlier origins read there.
     """
 
     shape: WindowShape
@@ -191,8 +202,9 @@ class Windows:
     static: np.ndarray | None
     times: np.ndarray
     periods: np.ndarray
-    known_ahead: np.ndarray
+    widths: dict[str, int]
     earlier: np.ndarray | None = None
+    views: EarlierViews | None = None
 
     @classmethod
     def of(cls, panel: Panel, shape: WindowShape, timeline: Timeline, static: bool, steps: int = 0) -> Self:
@@ -226,7 +238,6 @@ class Windows:
         if not steps:
             _check_covered(panel, shape, spans)
         times = np.concatenate([_times(series, head, tail) for series in panel.series])
-        past_columns = panel.past_covariates[0].components.tolist() if panel.past_covariates else []
         return cls(
             shape,
             np.array(panel.names, dtype=object),
@@ -237,7 +248,7 @@ class Windows:
             np.array([s.static_covariates_values(copy=False) for s in panel.series], np.float64) if static else None,
             times,
             timeline.periods(pd.Index(times)),
-            np.array([name.startswith(ENCODED_PREFIX) for name in past_columns]),
+            {role: len(own_columns(group[0])) for role, group in panel.roles()},
         )
 
     def batch(self, rows: np.ndarray, steps: int = 0, context: int = 0) -> WindowBatch:
@@ -256,7 +267,8 @@ class Windows:
                 fields["skipped_future_covariates"] = self.values["future_covariates"].take(skipped, axis=0)
         if "past_covariates" in self.values and steps > shape.horizon:
             ahead = self.values["past_covariates"].take(future[:, : steps - shape.horizon], axis=0)
-            fields["future_past_covariates"] = np.where(self.known_ahead, ahead, fields["past_covariates"][:, -1:])
+            known = np.arange(ahead.shape[2]) >= self.widths["past_covariates"]
+            fields["future_past_covariates"] = np.where(known, ahead, fields["past_covariates"][:, -1:])
         if self.static is not None:
             fields["static_covariates"] = self.static[series]
         if context:
@@ -266,6 +278,9 @@ class Windows:
             window, _ = before = np.nonzero(read < starts)
             earlier = np.nan if self.earlier is None else self.earlier[series[window], (read - starts)[before]]
             fields["context"][before] = earlier
+        for name in fields.keys() & {"past_target", "context"}:
+            if self.views:
+                self.views.restore(fields[name], rows - shape.shift - 1)
         if not steps:
             fields["future_target"] = self.values["series"].take(future, axis=0)
             fields["sample_weight"] = self.label_weights.take(future, axis=0)
@@ -288,8 +303,23 @@ class Windows:
 
     def raw(self, position: int) -> dict[str, np.ndarray]:
         """One series' values by role, on the times of its target and with NaN where they are missing."""
-        rows = slice(*self.spans["series"][position])
-        return {role: np.where(self.observed[role][rows], array[rows], np.nan) for role, array in self.values.items()}
+        return {role: self.given(role, *self.spans["series"][position]) for role in self.values}
+
+    def given(self, role: str, start: int, stop: int) -> np.ndarray:
+        """Some rows of one role, with NaN where they are missing."""
+        return np.where(self.observed[role][start:stop], self.values[role][start:stop], np.nan)
+
+    def held(self, scaling: Scaling) -> Self:
+        """With the covariates cut off at the range that the base has been trained on."""
+        values = self.values | {role: self.values[role].copy() for role in scaling.bounds.keys() & self.values}
+        stops = [*self.spans["series"][1:, 0], len(self.times)]
+        for name, start, stop in (
+            zip(self.names, self.spans["series"][:, 0], stops, strict=True) if scaling.bounds else ()
+        ):
+            own = {role: array[None, start:stop] for role, array in values.items()}
+            for role, limits in scaling.limits([name], own).items():
+                own[role][:] = limits.clip(own[role])
+        return replace(self, values=values)
 
     def series_of(self, rows: np.ndarray) -> np.ndarray:
         """The position of each window's series."""
@@ -322,8 +352,12 @@ class Windows:
 
     @cached_property
     def lowest(self) -> np.ndarray:
-        """For each row, the lowest target value of its series so far."""
-        pieces = np.split(self.values["series"], self.spans["series"][1:, 0])
+        """For each row, the lowest target value of its series so far, of those that were never in doubt."""
+        values = self.values["series"]
+        if self.views:
+            values = values.copy()
+            values[self.views.rows, self.views.columns] = np.nan
+        pieces = np.split(values, self.spans["series"][1:, 0])
         return np.concatenate([np.fmin.accumulate(piece) for piece in pieces])
 
     # Training
@@ -334,9 +368,10 @@ class Windows:
         return self.observed["series"] if self.weights is None else self.observed["series"] * self.weights
 
     def rows(self, stride: int = 1, limit: int | None = None) -> np.ndarray:
-        """Every `stride`th window, and the latest `limit` of each series, as Darts counts them."""
+        """Every `stride`th window back from the last, and of each series at most `limit`, spread evenly."""
         lead, horizon = self.shape.lead - self.shape.padding, self.shape.horizon
-        own = (np.arange(stop - horizon, start + lead - 1, -stride)[:limit] for start, stop in self.spans["series"])
+        own = [np.arange(stop - horizon, start + lead - 1, -stride) for start, stop in self.spans["series"]]
+        own = [one[np.arange(limit) * len(one) // limit] if limit and limit < len(one) else one for one in own]
         return np.concatenate([latest_first[::-1] for latest_first in own])
 
     def usable(self, rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,172 @@
+"""Finding faulty readings, such as -9999 or a value a thousand times too large, in one column of values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MIN_VALUES = 8  # that say what is usual
+SPIKE = 5  # times the usual jump
+IMPOSSIBLE = 20  # times the usual size
+BRIEF = 3  # values. A longer run is a change of level.
+NEVER = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Glitches:
+    """The values at `positions` count as real only while the last known position is in `[since, until)`.
+
+    Whether a run of odd values is a fault or a new level shows only later, so the answer depends on the origin.
+    """
+
+    positions: np.ndarray
+    since: np.ndarray
+    until: np.ndarray
+
+    @property
+    def faulty(self) -> np.ndarray:
+        """Which of them are glitches once all values are known."""
+        return (self.since == NEVER) | (self.until < NEVER)
+
+    @property
+    def confirmed(self) -> np.ndarray:
+        """The positions of those."""
+        return self.positions[self.faulty]
+
+
+@dataclass(frozen=True)
+class GlitchRule:
+    """A glitch lies far outside the usual values of its series, and neither lasts nor recurs.
+
+    What is usual is given as three numbers: the lowest value, the highest, and the largest jump between two steps.
+
+    Attributes
+    ----------
+    smooth
+        Whether steps are shorter than a day. From one day to the next, a real series may jump by its whole size.
+    span
+        An impossible run that ends within so many values is a glitch as a whole.
+    spikes
+        Whether a brief jump counts too, if its values are not impossible. In covariates it is often planned.
+    """
+
+    smooth: bool
+    span: int
+    spikes: bool = True
+
+    def usual(self, values: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+        """What is usual in `values`, which may hold glitches and NaN. It is NaN for too few values.
+
+        It grows from what is `known`, or else from the central values, until it has taken in all that is no glitch.
+        """
+        values = values[~np.isnan(values)].astype(np.float64)
+        if known is None or np.isnan(known[0]):
+            if len(values) < MIN_VALUES:
+                return np.full(3, np.nan)
+            known = _summary(values, _central(values))
+        while len(values):
+            real = np.ones(len(values), bool)
+            real[self.find(values, known).confirmed] = False
+            grown = np.fmax(known * [-1, 1, 1], _summary(values, real) * [-1, 1, 1]) * [-1, 1, 1]
+            if real.all() or (grown == known).all():
+                return grown
+            known = grown
+        return known
+
+    def find(self, values: np.ndarray, usual: np.ndarray) -> Glitches:
+        """The values that are in doubt at some time. A NaN that follows one shares its fate."""
+        observed = np.flatnonzero(~np.isnan(values))
+        since, until = self._believed(values[observed].astype(np.float64), usual)
+        if not since.any():
+            return Glitches(*np.zeros((3, 0), np.int64))
+        latest = np.searchsorted(observed, np.arange(observed[0], len(values)), side="right") - 1
+        doubted, places = np.flatnonzero(since[latest]), np.append(observed, NEVER)
+        return Glitches(
+            doubted + observed[0], *(places[one[latest[doubted]].clip(max=len(observed))] for one in (since, until))
+        )
+
+    def _believed(self, values: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each value, the positions from and until which it counts as real."""
+        since, until = np.zeros(len(values), np.int64), np.full(len(values), NEVER)
+        outside = np.flatnonzero((values < usual[0]) | (values > usual[1]))
+        if not len(outside) or not usual[:2].any():
+            return since, until
+        # A zero, as on a closed day, neither shows the level nor ends a run.
+        previous = _latest(values != 0)[outside - 1]
+        before = np.where((outside > 0) & (previous >= 0), values[previous], values[outside].clip(*usual[:2]))
+        changed = np.append(True, values[1:] != values[:-1])
+        starts = (self._oddity(values[outside], before, usual) > 0) & changed[outside]
+        peaks: list[float] = []
+        level = 0.0
+        for start, last in zip(outside[starts], before[starts], strict=True):
+            level = level if start and since[start - 1] >= start else last  # a doubted value is no level
+            ahead = values[start : start + max(self.span, BRIEF) + 1]
+            oddity = self._oddity(ahead, level, usual) * ((ahead > level) == (ahead[0] > level))
+            if not oddity[0] or (since[start] and since[start - 1] >= start) or self._recurs(ahead[0], peaks, usual):
+                continue
+            length = np.append((oddity == 0) & (ahead != 0), True).argmax()
+            run, impossible = start + np.flatnonzero(oddity[:length]), oddity[0] > 1
+            # An impossible value that merely repeats is a code for a missing one.
+            evidence = run[np.append(True, np.diff(values[run]) != 0)] if impossible else run
+            lasts = evidence[BRIEF] if len(evidence) > BRIEF else NEVER
+            if impossible and length < len(ahead):
+                until[run] = np.minimum(until[run], start + length)
+            else:
+                run = run[run < lasts]
+            since[run] = np.maximum(since[run], lasts)
+            peaks += [ahead[0]] * bool(since[start] == NEVER or until[start] < NEVER)
+        first = _latest(changed)
+        return since[first], until[first]
+
+    def _oddity(self, values: np.ndarray, before: np.ndarray | float, usual: np.ndarray) -> np.ndarray:
+        """For values that follow `before`: 1 for a spike, 2 for an impossible value, and else 0."""
+        (low, high, jump), step = usual, np.abs(values - before)
+        size = np.maximum(max(-low, high), np.abs(before))
+        jump = jump * size / max(-low, high)  # which grows with the level
+        impossible = (np.abs(values) > IMPOSSIBLE * size) | (
+            (values < 0) & (np.minimum(low, before) >= 0) & (step > jump)
+        )
+        spike = ((values < low) | (values > high)) & (step > SPIKE * (jump if self.smooth and usual[2] else size))
+        return np.where(impossible, 2, spike & self.spikes)
+
+    def _recurs(self, value: float, peaks: list[float], usual: np.ndarray) -> bool:
+        """Whether enough glitches like this one have come to make them real. The larger they are, the more it takes."""
+        if value < 0 <= usual[0] or set(f"{value:.7g}") - set("-.") == {"9"}:
+            return False
+        similar = sum(min(value / 3, value * 3) <= peak <= max(value / 3, value * 3) for peak in peaks)
+        return similar + 1 >= max(12 if self.smooth else 2, abs(value) / max(-usual[0], usual[1]) / 10)
+
+
+def are_impossible(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Which values are so by themselves, whatever came before. `usual` has the shape (3, columns)."""
+    low, high, jump = usual
+    size = np.maximum(-low, high)
+    return ((np.abs(values) > IMPOSSIBLE * size) | ((low >= 0) & (values < -jump))) & (size > 0)
+
+
+def estimate(values: np.ndarray, positions: np.ndarray, season: int, lowest: float) -> np.ndarray:
+    """A copy in which each of `positions` holds the value before it, moved as it moved a season earlier."""
+    values = values.copy()
+    for at in positions.tolist():
+        before = values[at - 1] if at else np.nan
+        change = values[at - season] - values[at - season - 1] if at > season > 1 else 0
+        values[at] = np.maximum(before + np.nan_to_num(change), np.minimum(lowest, before))
+    return values
+
+
+def _central(values: np.ndarray) -> np.ndarray:
+    """Which values are among the three quarters of the distinct ones that lie nearest to the median."""
+    sample = values[:: len(values) // 10_000 + 1]
+    median = np.median(sample)
+    distances = np.sort(np.abs(np.unique(sample) - median))
+    return np.abs(values - median) <= distances[min(max(3 * len(distances) // 4, 2), len(distances)) - 1]
+
+
+def _summary(values: np.ndarray, real: np.ndarray) -> np.ndarray:
+    if not real.any():
+        return np.full(3, np.nan)
+    return np.array([values[real].min(), values[real].max(), np.abs(np.diff(values[real])).max(initial=0)])
+
+
+def _latest(flags: np.ndarray) -> np.ndarray:
+    """For each position, the latest flagged one up to it, or -1."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))

@@ -1,0 +1,42 @@
+"""The one rule on units: a level over four times above or below every level in training may be in other units."""
+
+from typing import Any
+
+import numpy as np
+
+from darts_tdg.forecasting.defaults import is_intraday, season_length
+from darts_tdg.prompting.calendar import nan_median
+
+FACTOR = 4
+
+
+def level_steps(freq: Any) -> int:
+    """The steps that show a level: a day if they are shorter, else seven, or three of weeks and longer."""
+    season = season_length(freq)
+    return max(season, 7) if is_intraday(freq) or season in (5, 7) or isinstance(freq, int) else 3
+
+
+def levels(values: np.ndarray, steps: int) -> np.ndarray:
+    """The median size of the nonzero values in each block of `steps`, counted back from the end.
+
+    It is NaN for a block with fewer than three, which may be one sale in a closed week.
+    """
+    blocks = np.abs(values[len(values) % steps :], dtype=np.float64).T.reshape(
+        values.shape[1], len(values) // steps, steps
+    )
+    nonzero = blocks > 0
+    return np.where(nonzero.sum(axis=2) >= 3, nan_median(np.where(nonzero, blocks, np.nan)), np.nan).T
+
+
+def level_range(values: np.ndarray, steps: int) -> np.ndarray:
+    """The lowest and the highest level of each column, as (2, columns). NaN where it has none."""
+    found = levels(values, steps)
+    return np.array([one.reduce(found, initial=np.nan) for one in (np.fmin, np.fmax)])
+
+
+def change(values: np.ndarray, steps: int, known: np.ndarray) -> float | None:
+    """If a level of `values` breaks the rule, its ratio to the nearest in the `known` range."""
+    found = levels(values, steps)
+    ratios = np.nan_to_num(found / found.clip(*known), nan=1).ravel()
+    odd = ratios[(ratios > FACTOR) | (ratios < 1 / FACTOR)]
+    return float(odd[-1]) if len(odd) else None
