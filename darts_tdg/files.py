@@ -8,12 +8,30 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, Self
 
 from filelock import FileLock
 
 PARQUET_ENDINGS = (".parquet", ".pq")
 WORKBOOK_ENDINGS = (".xls", ".xlsx", ".xlsm", ".xlsb", ".ods")
+
+
+class FileVersion(NamedTuple):
+    """Which file stood at `path` at some time. `replacing` always gives a new one."""
+
+    path: Path
+    identity: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, path: str | os.PathLike) -> Self:
+        """As it is now."""
+        found = os.stat(path) if os.path.isfile(path) else None
+        return cls(Path(path).resolve(), found and (found.st_ino, found.st_mtime_ns, found.st_size))
+
+    def was_replaced(self, path: str | os.PathLike) -> bool:
+        """Whether `path` is this one's, and now holds another file."""
+        now = self.of(path)
+        return now.path == self.path and now.identity not in (None, self.identity)
 
 
 def is_workbook(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from darts import metrics
@@ -16,6 +17,7 @@ from darts_tdg.evaluation.runner import ESSENTIAL, FROM_SCRATCH, OPTIONAL, Compa
 from darts_tdg.evaluation.scores import check_metric
 from darts_tdg.forecasting.bases.torch_spec import TorchSpec
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
+from darts_tdg.forecasting.panel.notes import note_glitches
 from darts_tdg.forecasting.panel.pieces import SeriesInput
 from darts_tdg.forecasting.updating import check_identified
 from darts_tdg.periods import Time
@@ -108,6 +110,9 @@ def compare(
         )
     horizon = forecast_horizon or model.output_chunk_length
     plan = BacktestPlan.of(state, panel, start, None, horizon, stride or default_stride(panel, start, thinning))
+    if state.screen is not None:
+        plan = replace(plan, clean=state.screen.cleaned(panel)[1])
+        note_glitches(panel, plan.clean or panel, state.timeline, dict.fromkeys(panel.names, state.report.cutoff))
     others = {
         name: rivals.zero_shot(one, model, plan) if isinstance(one, type) else one for name, one in others.items()
     }

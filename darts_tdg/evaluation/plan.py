@@ -33,6 +33,8 @@ class BacktestPlan:
         A row for each forecast: the position of its `series`, its own `position` there, its `time` and its `period`.
     horizon, shift, stride
         The steps that are scored, those before them that are skipped, and those from one origin to the next.
+    clean
+        If glitches are not to be scored, the panel with NaN in their place.
     """
 
     panel: Panel
@@ -41,6 +43,7 @@ class BacktestPlan:
     horizon: int
     shift: int
     stride: int
+    clean: Panel | None = None
 
     @classmethod
     def of(cls, state: ModelState, panel: Panel, start: Time, end: Time | None, horizon: int, stride: int) -> Self:
@@ -77,7 +80,7 @@ class BacktestPlan:
     @cached_property
     def actuals(self) -> np.ndarray:
         """The real values, in the shape (origins, horizon, components), as are all forecasts."""
-        return np.concatenate([series.values(copy=False) for series in self.panel.series])[self.steps]
+        return np.concatenate([series.values(copy=False) for series in (self.clean or self.panel).series])[self.steps]
 
     @cached_property
     def times(self) -> np.ndarray:

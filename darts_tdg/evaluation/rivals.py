@@ -110,9 +110,12 @@ def fit_stock(model: Any, training: Panel, **arguments: Any) -> Any:
 
 
 def stock_forecasts(model: Any, plan: BacktestPlan) -> np.ndarray:
-    """A stock Darts model's point forecasts at the origins of `plan`, with NaN where it gives none."""
+    """A stock Darts model's point forecasts at the origins of `plan`, with NaN where it gives none.
+
+    Like our own, they are not negative while a series has never been.
+    """
     forecasts, steps = np.full(plan.actuals.shape, np.nan), plan.shift + plan.horizon
-    panel = inputs_for(model, filled(plan.panel))
+    panel = inputs_for(model, filled(plan.clean or plan.panel))
     for number, own in plan.origins.groupby("series"):
         inputs, positions = {role: group[number] for role, group in panel.roles()}, own["position"].to_numpy()
         series, future = inputs.pop("series"), inputs.get("future_covariates")
@@ -140,6 +143,8 @@ def stock_forecasts(model: Any, plan: BacktestPlan) -> np.ndarray:
         rows = pd.Index(positions + steps - 1).get_indexer(ends)
         values = np.median([forecast.all_values(copy=False)[-plan.horizon :] for forecast in found], axis=-1)
         forecasts[own.index[rows[rows >= 0]]] = values[rows >= 0]
+        never_negative = np.fmin.accumulate(series.values(copy=False))[positions - 1, None] >= 0
+        forecasts[own.index] = forecasts[own.index].clip(np.where(never_negative, 0, -np.inf))
     return forecasts
 
 

@@ -137,7 +137,8 @@ class ComparisonRunner:
             outcome.fits.append((name, len(plan.origins), np.nan))
         elif name != "seasonal_naive":
             with outcome.timing(name):
-                rivals.fit_stock(model, training, **arguments)
+                screen = self.model.state.screen
+                rivals.fit_stock(model, screen.cleaned(training)[1] if screen else training, **arguments)
         outcome.forecasts.append((name, slice(None), rivals.stock_forecasts(model, plan)))
 
     def _recorder(self, outcome: Outcome, model: TemporalPromptForecaster) -> Callable[[str, ModelState, Any], None]:

@@ -20,9 +20,9 @@ def season_length(freq: Any) -> int:
     return _by_frequency(freq)[0]
 
 
-def is_intraday(freq: Any) -> bool:
-    """Whether the steps are shorter than a day."""
-    return not isinstance(freq, int) and step_length(freq) < _DAY
+def steps_in_a_day(freq: Any) -> int:
+    """How many there are, or 1 if they are a day or longer, or have no length."""
+    return 1 if isinstance(freq, int) or step_length(freq) >= _DAY else season_length(freq)
 
 
 def default_period(freq: Any) -> str:

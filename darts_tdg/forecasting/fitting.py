@@ -17,7 +17,7 @@ from darts_tdg.forecasting.bases.training_set import TrainingSet
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.panel.names import SeriesNames
 from darts_tdg.forecasting.panel.notes import note_glitches
-from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.screening import Screen
@@ -48,6 +48,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         Runs the stages of training.
     """
     # Settle the defaults, and check the data.
+    given = _from_covariates(given)
     spec = config.spec_for(given)
     model, dtype = spec.model(), spec.dtype(runner.trainer_kwargs.get("precision"))
     shape = WindowShape.of(model)
@@ -175,6 +176,20 @@ def note_gaps(missing: dict[str, int], skipped: int, total: int) -> None:
             f"Missing values ({', '.join(counts)}) are filled from the past and never used as targets. "
             f"Skipped {skipped:,} of {total:,} training windows."
         )
+
+
+def _from_covariates(panel: Panel) -> Panel:
+    """Each series from where its covariates start. Any other mismatch is left for the checks to name."""
+    targets = list(panel.series)
+    for _, group in panel.roles():
+        for at, (target, other) in enumerate(zip(targets, group, strict=True)):
+            if other.freq == target.freq and target.start_time() < other.start_time() < target.end_time():
+                targets[at] = between(target, other.start_time())
+    if cut := [name for name, old, new in zip(panel.labels, panel.series, targets, strict=True) if new is not old]:
+        wording.note(
+            f"The steps before the covariates start are not used{f': {wording.names(cut)}' * (len(panel) > 1)}."
+        )
+    return replace(panel, series=targets)
 
 
 def _checked_schema(spec: BaseSpec, model: Any, panel: Panel, has_heads: bool) -> Schema:

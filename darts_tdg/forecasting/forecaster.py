@@ -4,6 +4,7 @@ import copy
 import datetime
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -16,6 +17,7 @@ from sklearn.utils import check_random_state
 
 from darts_tdg import plotting
 from darts_tdg.checks import check_positive
+from darts_tdg.files import FileVersion, locked
 from darts_tdg.forecasting import fitting, saving, updating
 from darts_tdg.forecasting.adapter import DartsAdapter
 from darts_tdg.forecasting.bases.kinds import kind_of, spec_of
@@ -125,6 +127,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         )
         super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees), params)
         self.table_options: dict[str, Any] | None = None
+        self._source: FileVersion | None = None  # that it was loaded from
 
     def fit(
         self,
@@ -183,7 +186,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         random = check_random_state(copy.deepcopy(config.spec.params.get("random_state")))
         with seeded(random.randint(2**31)):
             state = fitting.fit(config, panel, validation, options, self.runner(verbose, loader_kwargs))
-        self.table_options = None
+        self.table_options = self._source = None
         self._random_instance = check_random_state(random.randint(2**31))  # for sampled forecasts
         return self._adopt(state)
 
@@ -307,6 +310,8 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
     def save(self, path: str | os.PathLike | None = None, clean: bool = False) -> None:
         """Save the whole model in one file. An interrupted call leaves an earlier file intact.
 
+        A loaded model is not saved over its file if something else has replaced that since, unless it was fitted anew.
+
         Parameters
         ----------
         path
@@ -314,7 +319,16 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         clean
             Whether to leave out the values of the series, and the Lightning settings.
         """
-        saving.write(self._clean() if clean else self, path or f"{self._default_save_path()}.pt")
+        path = path or f"{self._default_save_path()}.pt"
+        with locked(path):
+            if self._source is not None and self._source.was_replaced(path):
+                raise FileExistsError(
+                    f"{path} has changed since this model was loaded from it, and saving would lose that change. Load "
+                    "it again and repeat the update, or save under another name."
+                )
+            saving.write(self._clean() if clean else self, path)
+            if self._source is not None and self._source.path == Path(path).resolve():
+                self._source = FileVersion.of(path)
 
     @staticmethod
     def load(
@@ -336,10 +350,12 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         map_location
             Accepted for Darts' sake. Weights always load on the CPU.
         """
-        model = saving.read(path, trusted)
+        source, model = FileVersion.of(path), saving.read(path, trusted)
         if not isinstance(model, TemporalPromptForecaster):
             raise ValueError(f"{path} holds a {type(model).__name__}, expected a TemporalPromptForecaster.")
-        return model if pl_trainer_kwargs is None else model._with_params(pl_trainer_kwargs=pl_trainer_kwargs)
+        model = model if pl_trainer_kwargs is None else model._with_params(pl_trainer_kwargs=pl_trainer_kwargs)
+        model._source = source
+        return model
 
     def load_weights(self, path: str | os.PathLike, trusted: bool = False, map_location: Any = None) -> None:
         """Take what a saved model has learned, without its series. The settings must be the same.

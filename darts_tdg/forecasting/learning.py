@@ -14,6 +14,7 @@ from darts_tdg.forecasting.examples import Chunk, Examples, sampled, sizes
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts import days
+from darts_tdg.forecasting.prompts.flags import Flags
 from darts_tdg.forecasting.prompts.kinds import KINDS
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.state import ModelState
@@ -35,9 +36,11 @@ IN_SAMPLE_TRUST = 0.1  # what the mix makes of a window on which the base has tr
 
 
 def with_days(mixed: MixedPrompts, state: ModelState, panel: Panel, new: list[int]) -> MixedPrompts:
-    """With the series of `panel` numbered, and their days in the calendar. `new` holds each one's first new step."""
+    """With the series of `panel` numbered, and their days and flags learned. `new` holds each one's first new step."""
     mixed = replace(mixed, names=list(dict.fromkeys([*mixed.names, *panel.names])))
-    if (layout := mixed.layout) is None or not layout.slots:
+    if (layout := mixed.layout) and "future_covariates" in layout.covariates:
+        mixed = replace(mixed, flags=Flags.learned(mixed.flags, panel, mixed.numbers(panel.names), new, layout.cycle))
+    if layout is None or not layout.slots:
         return mixed
     calendar = days.learned(mixed.calendar, layout, state.scaling, panel, mixed.numbers(panel.names), new)
     return replace(mixed, calendar=calendar, calendar_mix=mixed.calendar_mix or days.first_mix())

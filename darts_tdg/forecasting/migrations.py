@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from darts.models.forecasting.foundation_model import FoundationModel
 
-from darts_tdg.forecasting.defaults import is_intraday, season_length
+from darts_tdg.forecasting.defaults import season_length, steps_in_a_day
 from darts_tdg.forecasting.panel.names import SeriesNames, label_digest
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.saving import unpack_series
@@ -108,7 +108,7 @@ def _from_version_5(saved: dict[str, Any]) -> dict[str, Any]:
         mean, spread, low, high = np.moveaxis(stats[role][..., : len(columns[role][0])], 1, 0)
         bounds[role] = np.array([((2 * low - high - mean) / spread).min(0), ((2 * high - low - mean) / spread).max(0)])
     look_back = state["sample_shapes"]["past_target"][0]
-    screen = {"smooth": is_intraday(freq), "span": look_back, "season": season_length(freq), "usual": {}}
+    screen = {"day": steps_in_a_day(freq), "span": look_back, "season": season_length(freq), "usual": {}}
     scaling = state["scaling"] | {
         "stats": stats | {"levels": np.where(levels[:, 1:] > 0, levels, np.nan)},
         "bounds": bounds,

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.panel import levels
-from darts_tdg.forecasting.panel.notes import GLITCHES, OUT_OF_RANGE, note_changes, note_units
+from darts_tdg.forecasting.panel.notes import GLITCHES, OUT_OF_RANGE, note_changes, note_empty_steps, note_units
 from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
 from darts_tdg.forecasting.serving import served
@@ -128,6 +128,7 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
     note_changes(
         OUT_OF_RANGE, screened, screened.held(state.scaling), {k: read[k] for k in state.scaling.bounds}, *shown
     )
+    note_empty_steps(windows, rows, steps, state.timeline)
     unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]
     if unknown and len(state.names.labels) > 1:
         wording.note(f"Without a scaling of their own, and given that of the nearest series: {wording.names(unknown)}.")

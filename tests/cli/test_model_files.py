@@ -1,20 +1,28 @@
 """No command loses a model, or what another has learned."""
 
 import resource
+import shutil
 import signal
 import stat
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from darts_tdg import TemporalPromptForecaster, read_series
+from darts_tdg.cli.main import main
 from darts_tdg.files import locked
 from tests.cli.test_commands import load, save
 from tests.helpers import tiny
+
+EVENTS = {}  # how many of each kind a whole update has
+KINDS_OF_EVENT = {"call": lambda _, event: event == "call", "file": lambda file, _: file.endswith("files.py")}
 
 
 @pytest.fixture
@@ -73,10 +81,41 @@ def test_a_revised_value_is_undone_and_a_failed_update_is_no_change(run, model, 
     run("update model.pt a.csv")
     before = model.read_bytes()
     save("revised.csv", load(244, shop="a")[-1:].eval("mw = mw + 5"))
-    assert "Nothing new" in run("update model.pt revised.csv").out
+    assert "Learned again with 1 corrected value" in run("update model.pt revised.csv").out
     monkeypatch.setattr(torch, "save", interrupted)
     run("update model.pt b.csv", code=130), run("undo model.pt")
     assert model.read_bytes() == before
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
+@given(share=st.floats(0, 1))
+def test_an_update_that_is_interrupted_anywhere_leaves_a_model_that_opens(model, share):
+    """Once at any call in the package, and once at any line that handles files."""
+
+    def update(counts, stop=None):
+        events = []
+
+        def trace(frame, event, _):
+            if "darts_tdg" not in (file := frame.f_code.co_filename):
+                return None
+            events.extend([event] * counts(file, event))
+            if len(events) == stop:
+                raise KeyboardInterrupt
+            return trace if file.endswith("files.py") else None
+
+        copy = shutil.copy(model, f"{uuid.uuid4()}.pt")
+        sys.settrace(trace)
+        try:
+            code = main(["update", copy, "a.csv", "-q"])
+        finally:
+            sys.settrace(None)
+        assert last_days(copy) in [["2020-08-31", "2020-06-30"], *[["2020-06-30"] * 2] * bool(code)]
+        return len(events)
+
+    for kind, counts in KINDS_OF_EVENT.items():
+        if kind not in EVENTS:
+            EVENTS[kind] = update(counts)
+        update(counts, 1 + int(share * (EVENTS[kind] - 1)))
 
 
 def test_a_fit_is_undone_but_not_to_a_model_that_was_deleted(run, model):
@@ -119,7 +158,8 @@ def test_a_disk_without_room_gives_one_line(run, model, options):
 
 
 def test_the_next_save_clears_what_a_killed_one_left(model):
-    script = "import os; from darts_tdg.files import replacing\nwith replacing('model.pt'): os.kill(os.getpid(), 9)"
+    script = "import os; from darts_tdg.cli.main import main
+from darts_tdg.files import replacing\nwith replacing('model.pt'): os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
     Path(".model.pt.notes.tmp").touch()
     assert len(list(Path().glob("*.tmp"))) == 2

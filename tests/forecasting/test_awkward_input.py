@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from darts import TimeSeries
+from darts.models import LinearRegressionModel
 
 from darts_tdg import split_by_period
 from darts_tdg.forecasting.bases.network import PromptedNetwork
@@ -119,3 +120,32 @@ def test_prediction_needs_a_fit_and_a_look_back(two_columns):
         tiny().predict(3, daily(50))
     with pytest.raises(ValueError, match="too short"):
         two_columns.predict(3, daily(5, columns=("a", "b")))
+
+
+@pytest.mark.parametrize(
+    ("start", "one", "other"),
+    [("2020-01-01", "QS-JAN", "QS-OCT"), ("2020-01-05", "7D", "W-SUN"), ("2020-01-01", "D", "24h")],
+)
+def test_equal_steps_under_two_names_are_one_frequency(start, one, other):
+    first, second = (
+        TimeSeries.from_times_and_values(pd.date_range(start, periods=70, freq=freq), daily(70).values())
+        for freq in (one, other)
+    )
+    expected = tiny(LinearRegressionModel).fit(first[:50], future_covariates=first).update(first[50:60]).predict(3)
+    model = tiny(LinearRegressionModel).fit([first[:20], second[20:50]], future_covariates=second)
+    assert model.update(second[50:60]).predict(3) == expected
+    assert_close(model.predict(3, second[:60]), expected)
+    assert np.isfinite(model.backtest(second, start=60, retrain=False))
+
+
+def test_few_samples_are_spread_over_all_periods(series):
+    report = tiny(LinearRegressionModel).fit(series, future_covariates=series[20:], max_samples_per_ts=40).report_
+    assert (report.windows, report.periods, report.empty_periods) == (40, 9, 0)
+
+
+def test_a_weekday_that_never_had_a_value_is_named(train, caplog):
+    model = tiny(LinearRegressionModel).fit(with_values_at(train, train.time_index.dayofweek == 6, np.nan))
+    model.predict(4)
+    assert "guess" not in caplog.text
+    model.predict(5)
+    assert "2020-07-05 00:00:00, a Sunday, is a guess" in caplog.text

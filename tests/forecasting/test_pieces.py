@@ -5,7 +5,7 @@ import pytest
 from darts_tdg import split_by_period
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.pieces import whole_series
-from tests.helpers import daily, tiny
+from tests.helpers import daily, tiny, with_values_at
 
 
 @pytest.mark.parametrize(
@@ -37,13 +37,20 @@ def test_a_missing_month_keeps_its_place(train):
     [
         [daily(60), daily(60, seed=1)],
         [daily(60), daily(60, start="2021-01-10")],
+        [daily(91), daily(91, start="2020-04-01") * 1000],
         [daily(31), daily(29, start="2020-02-01", columns=("other",))],
         [daily(9, start=f"2020-0{shop}-01").with_static_covariates(pd.Series({"shop": shop})) for shop in (1, 2)],
     ],
-    ids=["overlapping", "long and apart", "other columns", "other static covariates"],
+    ids=["overlapping", "long and apart", "other levels", "other columns", "other static covariates"],
 )
 def test_many_series_stay_apart(many):
     assert whole_series("series", many, "month") == many
+
+
+def test_a_closed_month_or_a_glitch_splits_no_series():
+    months = split_by_period(daily(182))
+    assert len(whole_series("series", [*months[:3], months[3] / 100], "month")) == 1
+    assert len(whole_series("series", [daily(91), with_values_at(daily(91, start="2020-04-01"), 0, 5e4)], "month")) == 1
 
 
 def test_many_series_can_share_covariates_and_come_in_pieces(train):

@@ -148,25 +148,3 @@ def test_each_series_keeps_its_own_record():
 def test_some_of_many_unlabelled_series_are_refused(series, train):
     with pytest.raises(ValueError, match="Cannot tell which"):
         tiny().fit([train, daily(182, seed=1)]).update(series[160:])
-
-
-def test_new_data_in_other_units_is_refused(model, series):
-    with pytest.raises(ValueError, match="Check their units"):
-        model.update(series[182:] * 1000)
-
-
-def test_a_month_in_smaller_units_is_refused_and_an_outage_is_not(series, train):
-    model = tiny(input_chunk_length=56).fit(train)
-    with pytest.raises(ValueError, match="Check their units"):
-        model.update(series[182:210] / 1000)
-    assert model.update(series[182:196] / 1000).report_.cutoff == series.time_index[195]
-    assert model.update(series[196:230] * 0).report_.cutoff == series.time_index[229]
-
-
-def test_one_faulty_reading_does_no_lasting_harm():
-    long = daily(640)
-    clean, faulty = (tiny(prompt_steps=40, n_epochs=3).fit(long[:400]) for _ in range(2))
-    clean.update(long[:600])
-    faulty.update(with_values_at(long[:600], 420, 999.0))
-    errors = [model.backtest(long, start=600, forecast_horizon=4, retrain=False) for model in (faulty, clean)]
-    assert errors[0] < 1.2 * errors[1]

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 MIN_VALUES = 8  # that say what is usual
-SPIKE = 5  # times the usual jump
-IMPOSSIBLE = 20  # times the usual size
+# A spike is so many times the largest jump so far or, from one day to the next, the largest value.
+SMOOTH_SPIKE, SPIKE = 3, 5
+IMPOSSIBLE = 20  # times the largest value
 BRIEF = 3  # values. A longer run is a change of level.
+DROPOUTS = 12  # Fewer brief spikes of one size in smooth data are no pattern.
 NEVER = np.iinfo(np.int64).max
 
 
@@ -41,15 +43,16 @@ class GlitchRule:
 
     Attributes
     ----------
-    smooth
-        Whether steps are shorter than a day. From one day to the next, a real series may jump by its whole size.
+    day
+        The steps in a day, or 1 if they are longer. Shorter steps are smooth, while a day may sell thrice as much as
+        the one before, or nothing. An impossible run must last a day to become a new level.
     span
         An impossible run that ends within so many values is a glitch as a whole.
     spikes
         Whether a brief jump counts too, if its values are not impossible. In covariates it is often planned.
     """
 
-    smooth: bool
+    day: int
     span: int
     spikes: bool = True
 
@@ -95,7 +98,7 @@ class GlitchRule:
         before = np.where((outside > 0) & (previous >= 0), values[previous], values[outside].clip(*usual[:2]))
         changed = np.append(True, values[1:] != values[:-1])
         starts = (self._oddity(values[outside], before, usual) > 0) & changed[outside]
-        peaks: list[float] = []
+        peaks: list[tuple[float, int]] = []  # the first value and the length of each glitch so far
         level = 0.0
         for start, last in zip(outside[starts], before[starts], strict=True):
             level = level if start and since[start - 1] >= start else last  # a doubted value is no level
@@ -107,13 +110,14 @@ class GlitchRule:
             run, impossible = start + np.flatnonzero(oddity[:length]), oddity[0] > 1
             # An impossible value that merely repeats is a code for a missing one.
             evidence = run[np.append(True, np.diff(values[run]) != 0)] if impossible else run
-            lasts = evidence[BRIEF] if len(evidence) > BRIEF else NEVER
+            patience = max(min(self.day, self.span) * impossible, BRIEF)
+            lasts = evidence[patience] if len(evidence) > patience else NEVER
             if impossible and length < len(ahead):
                 until[run] = np.minimum(until[run], start + length)
             else:
                 run = run[run < lasts]
             since[run] = np.maximum(since[run], lasts)
-            peaks += [ahead[0]] * bool(since[start] == NEVER or until[start] < NEVER)
+            peaks += [(ahead[0], len(run))] * bool(since[start] == NEVER or until[start] < NEVER)
         first = _latest(changed)
         return since[first], until[first]
 
@@ -125,15 +129,21 @@ class GlitchRule:
         impossible = (np.abs(values) > IMPOSSIBLE * size) | (
             (values < 0) & (np.minimum(low, before) >= 0) & (step > jump)
         )
-        spike = ((values < low) | (values > high)) & (step > SPIKE * (jump if self.smooth and usual[2] else size))
-        return np.where(impossible, 2, spike & self.spikes)
+        spike = ((values < low) | (values > high)) & self.spikes
+        if self.day == 1 or not usual[2]:
+            spike &= step > SPIKE * size
+        else:
+            spike &= step > SMOOTH_SPIKE * jump
+            impossible |= spike & (step > np.maximum(size, SPIKE * np.abs(before)))
+        return np.where(impossible | (spike & _are_codes(values)), 2, spike)
 
-    def _recurs(self, value: float, peaks: list[float], usual: np.ndarray) -> bool:
-        """Whether enough glitches like this one have come to make them real. The larger they are, the more it takes."""
-        if value < 0 <= usual[0] or set(f"{value:.7g}") - set("-.") == {"9"}:
+    def _recurs(self, value: float, peaks: list[tuple[float, int]], usual: np.ndarray) -> bool:
+        """Whether glitches like this have come often enough to be real. The larger they are, the more it takes."""
+        if value < 0 <= usual[0] or _are_codes(value):
             return False
-        similar = sum(min(value / 3, value * 3) <= peak <= max(value / 3, value * 3) for peak in peaks)
-        return similar + 1 >= max(12 if self.smooth else 2, abs(value) / max(-usual[0], usual[1]) / 10)
+        similar = [steps for peak, steps in peaks if min(value / 3, value * 3) <= peak <= max(value / 3, value * 3)]
+        needed = DROPOUTS if self.day > 1 and max(similar, default=0) <= BRIEF else 2
+        return len(similar) + 1 >= max(needed, abs(value) / max(-usual[0], usual[1]) / 10)
 
 
 def are_impossible(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -153,12 +163,19 @@ def estimate(values: np.ndarray, positions: np.ndarray, season: int, lowest: flo
     return values
 
 
+def _are_codes(values: np.ndarray | float) -> np.ndarray:
+    """Which are spelled with nines, as 999, -9999 and 999.9 are."""
+    digits = np.log10(np.abs(values)[..., None] * [1, 10, 100] + 1)
+    return ((np.abs(digits - digits.round()) < 1e-7) & (digits > 1.5)).any(axis=-1)
+
+
 def _central(values: np.ndarray) -> np.ndarray:
     """Which values are among the three quarters of the distinct ones that lie nearest to the median."""
     sample = values[:: len(values) // 10_000 + 1]
     median = np.median(sample)
     distances = np.sort(np.abs(np.unique(sample) - median))
-    return np.abs(values - median) <= distances[min(max(3 * len(distances) // 4, 2), len(distances)) - 1]
+    central = np.abs(values - median) <= distances[min(max(3 * len(distances) // 4, 2), len(distances)) - 1]
+    return central & ((values == median) | ~_are_codes(values)) if len(distances) < 3 else central
 
 
 def _summary(values: np.ndarray, real: np.ndarray) -> np.ndarray:

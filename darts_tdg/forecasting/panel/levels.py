@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from darts_tdg.forecasting.defaults import is_intraday, season_length
+from darts_tdg.forecasting.defaults import default_period, steps_in_a_day
 from darts_tdg.prompting.calendar import nan_median
 
 FACTOR = 4
@@ -12,8 +12,7 @@ FACTOR = 4
 
 def level_steps(freq: Any) -> int:
     """The steps that show a level: a day if they are shorter, else seven, or three of weeks and longer."""
-    season = season_length(freq)
-    return max(season, 7) if is_intraday(freq) or season in (5, 7) or isinstance(freq, int) else 3
+    return max(steps_in_a_day(freq), 7) if default_period(freq) == "month" else 3
 
 
 def levels(values: np.ndarray, steps: int) -> np.ndarray:

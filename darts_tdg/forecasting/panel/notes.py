@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from darts_tdg import wording
+from darts_tdg.forecasting.defaults import season_length, steps_in_a_day
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.periods import Timeline
 
+EMPTY_CYCLES = 4
 NAMED = 3  # values in a note
 GLITCHES = "Treated as missing, since far outside the other values"
 OUT_OF_RANGE = "Covariates beyond those of the training data are held to that range, until the model is fitted again"
@@ -58,11 +60,33 @@ def note_changes(
 def note_units(ratios: Mapping[Name, float], many: bool) -> None:
     """Tell the user of the series whose level is so many times the nearest in training."""
     if ratios:
-        listed = [f"{f'{name!r} ' * many}{ratio:.2g} times" for name, ratio in islice(ratios.items(), NAMED)]
+        listed = [
+            f"{f'{name!r} ' * many}{float(f'{ratio:.2g}'):g} times" for name, ratio in islice(ratios.items(), NAMED)
+        ]
         wording.note(
             f"Check the units. Against the nearest level in the training data, the new values are: {', '.join(listed)}"
             f"{f' and {len(ratios) - NAMED:,} more' * (len(ratios) > NAMED)}. They are taken as they are. If they are "
             "wrong, update with the right ones, and if the change lasts, fit again."
+        )
+
+
+def note_empty_steps(windows: Windows, rows: np.ndarray, steps: int, timeline: Timeline) -> None:
+    """Tell the user of forecasts for a step, such as a closed Sunday, that has lately been missing in every cycle."""
+    cycle = season_length(timeline.freq) * (7 if steps_in_a_day(timeline.freq) > 1 else 1)
+    series = windows.series_of(rows)
+    last = np.append(series[1:] != series[:-1], True)  # one forecast of each series is enough
+    lags = cycle * (windows.shape.shift // cycle + np.arange(1, EMPTY_CYCLES + 1))
+    earlier = rows[last, None, None] + np.arange(min(steps, cycle))[:, None] - lags
+    observed = windows.observed["series"].take(earlier, axis=0, mode="clip").any(axis=3)
+    empty = ((earlier >= windows.spans["series"][series[last], :1, None]) & ~observed).all(axis=2)
+    empty &= np.all(observed.any(axis=1), axis=1)[:, None]  # or else it is a long gap
+    for window, step in np.argwhere(empty)[:1].tolist():
+        time = pd.Timestamp(timeline.shown(windows.times[rows[last][window] + step]))
+        which = f" {wording.names(windows.names[series[last][empty.any(axis=1)]])}" * (len(windows.names) > 1)
+        wording.note(
+            f"The forecast for {time}, a {time.day_name()}, is a guess: the series{which} had no value at that point "
+            f"of the last {EMPTY_CYCLES} cycles. If it is zero then, give it so, or read the table with "
+            f"{wording.option('absent_as_zero', True)}."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from darts import TimeSeries
 
-from darts_tdg.forecasting.defaults import is_intraday, season_length
+from darts_tdg.forecasting.defaults import season_length, steps_in_a_day
 from darts_tdg.forecasting.panel.glitches import NEVER, GlitchRule, are_impossible, estimate
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.panel.panel import Panel, forward_fill
@@ -22,7 +22,7 @@ class Screen:
 
     Attributes
     ----------
-    smooth, span
+    day, span
         As in `GlitchRule`.
     season
         The steps after which the series repeat, from which a glitch in a look-back is estimated.
@@ -30,7 +30,7 @@ class Screen:
         By series and role: the lowest value, the highest and the largest jump, in the shape (3, the user's columns).
     """
 
-    smooth: bool
+    day: int
     span: int
     season: int
     usual: dict[Name, dict[str, np.ndarray]]
@@ -38,7 +38,7 @@ class Screen:
     @classmethod
     def of(cls, freq: Any, shape: WindowShape) -> Self:
         """Before any data."""
-        return cls(is_intraday(freq), shape.min_training_look_back, season_length(freq), {})
+        return cls(steps_in_a_day(freq), shape.min_training_look_back, season_length(freq), {})
 
     def cleaned(self, panel: Panel) -> tuple[Self, Panel]:
         """This screen after it has seen all of `panel`, and the panel with NaN in place of its glitches.
@@ -83,7 +83,7 @@ class Screen:
         return replace(windows, values=values, earlier=earlier, views=EarlierViews.joined(views))
 
     def _rule(self, role: str) -> GlitchRule:
-        return GlitchRule(self.smooth, self.span, spikes=role == "series")
+        return GlitchRule(self.day, self.span, spikes=role == "series")
 
     def _usual(self, role: str, values: np.ndarray, known: np.ndarray | None) -> np.ndarray:
         rule = self._rule(role)

@@ -23,6 +23,6 @@ class EarlierViews:
 
     def restore(self, look_backs: np.ndarray, last_rows: np.ndarray) -> None:
         """Write them into `look_backs`, of the shape (windows, steps, components), which end at `last_rows`."""
-        last = last_rows[:, None]
-        window, at = np.nonzero((self.since <= last) & (last < self.until) & (last - self.rows < look_backs.shape[1]))
+        last, until = last_rows[:, None], np.minimum(self.until, self.rows + look_backs.shape[1])
+        window, at = np.nonzero((np.maximum(self.since, self.rows) <= last) & (last < until))
         look_backs[window, self.rows[at] - last_rows[window] - 1, self.columns[at]] = self.values[at]

@@ -42,8 +42,8 @@ class Inputs:
         Whether a row has a whole cycle to read. One that has not gets no correction.
     spread
         A row's unit, as a share of its series' deviation.
-    bare, mean, cycles
-        The forecast, the series' mean, and the context as (rows, cycles, steps), in that unit.
+    bare, mean, zero, cycles
+        The forecast, the series' mean, the value 0, and the context as (rows, cycles, steps), in that unit.
     base
         What the prompts correct: that forecast or, beside a foundation model, the `usual` values.
     """
@@ -64,7 +64,7 @@ class Inputs:
         self.cycles = _clipped((cycles - level[..., None]) / self.spread[..., None], 2 * LIMIT)
         self.bare = _clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
         self.mean, self.spread = (-level / self.spread).astype(np.float32), self.spread.astype(np.float32)
-        self._zero = (as_rows(target.apply(np.zeros_like(forecast[:, :1]))) - level) / self.spread
+        self.zero = (as_rows(target.apply(np.zeros_like(forecast[:, :1]))) - level) / self.spread
         self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
         self.ahead = layout.shift + np.arange(layout.horizon)
         self.base = self.bare if layout.corrects_base else self.usual
@@ -80,6 +80,12 @@ class Inputs:
     def for_rows(self, by_window: np.ndarray) -> np.ndarray:
         """What all components of a window share."""
         return by_window.repeat(self.width, axis=0)
+
+    @property
+    def future_covariates(self) -> np.ndarray:
+        """Those of the horizon, as the batch has them."""
+        assert self.batch.future_covariates is not None
+        return self.batch.future_covariates[:, : self.layout.horizon]
 
     @cached_property
     def profile(self) -> np.ndarray:
@@ -103,8 +109,8 @@ class Inputs:
         """
         lags = self.layout.level_lags
         last, profile = self.cycles[:, -1, lags] - effects, self.profile[:, lags]
-        now, before = (one.mean(axis=1, keepdims=True) - self._zero for one in (last, profile))
-        positive = (self.cycles.min(axis=(1, 2))[:, None] > self._zero - 1e-3) & (before > 1e-3)
+        now, before = (one.mean(axis=1, keepdims=True) - self.zero for one in (last, profile))
+        positive = (self.cycles.min(axis=(1, 2))[:, None] > self.zero - 1e-3) & (before > 1e-3)
         scale = np.where(positive, now / np.maximum(before, 1e-3), 1).clip(0, MAX_GROWTH)
         return (scale * self.usual + np.median(last - scale * profile, axis=1, keepdims=True)).astype(np.float32)
 

@@ -11,8 +11,9 @@ import pandas as pd
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.prompts import days
+from darts_tdg.forecasting.prompts.flags import Flags
 from darts_tdg.forecasting.prompts.inputs import Inputs
-from darts_tdg.forecasting.prompts.kinds import CALENDAR, CODES, CONTEXT, KINDS, LEVEL, TREES
+from darts_tdg.forecasting.prompts.kinds import CALENDAR, CODES, CONTEXT, GENERIC, KINDS, LEVEL, TREES
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.calendar import CalendarPrompts
@@ -72,6 +73,8 @@ class MixedPrompts:
     ----------
     layout, heads, calendar, trees
         What corrects the base's forecast. Without a `layout` nothing does, and the mix only decides on the codes.
+    flags
+        What rare states of the future covariates do to the target. They have the last word.
     calendar_mix
         Weighs the calendar's effects among themselves. Its memory is long, since each event comes once a year.
     local_mix
@@ -101,6 +104,7 @@ class MixedPrompts:
     calendar_mix: Mix | None = None
     local_mix: Mix | None = None
     trees: Trees | None = None
+    flags: Flags | None = None
     holidays: Holidays = field(default_factory=Holidays)
     names: list[Name] = field(default_factory=list)
     period: int = -1
@@ -147,7 +151,12 @@ class MixedPrompts:
             inputs, heads, familiarity, self.calendar_effects(inputs), self._calendar_weights, trees
         )
         proposals = self.proposals(inputs, found, familiarity, self._local_weights, prompted)
-        return inputs.in_windows(proposals @ self.weights * inputs.ready[:, None])
+        change = proposals @ self.weights
+        if self.flags is not None and GENERIC not in self.unused:
+            forecast, usual = (inputs.in_windows(one - inputs.zero) for one in (inputs.bare + change, inputs.anchor))
+            held = self.flags.held(forecast, usual, inputs.future_covariates, self.numbers(inputs.batch.series))
+            change = change + inputs.in_rows(held - forecast)
+        return inputs.in_windows(change * inputs.ready[:, None])
 
     def corrections(
         self,
@@ -309,4 +318,5 @@ _RECORDS: dict[str, Any] = {
     "heads": Heads,
     "calendar": CalendarPrompts,
     "trees": Trees,
+    "flags": Flags,
 }
