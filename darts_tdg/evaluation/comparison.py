@@ -14,6 +14,7 @@ from darts_tdg.evaluation.plan import BacktestPlan, default_start, default_strid
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.runner import ESSENTIAL, FROM_SCRATCH, OPTIONAL, ComparisonRunner
 from darts_tdg.evaluation.scores import check_metric
+from darts_tdg.forecasting.bases.other_libraries import check_installed
 from darts_tdg.forecasting.bases.torch_spec import TorchSpec
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.pieces import SeriesInput
@@ -134,11 +135,13 @@ def _row_names(skip: Collection[str]) -> list[str]:
 
 
 def _named(models: Rivals) -> dict[str, Any]:
+    check_installed(models)
     if isinstance(models, ForecastingModel | type):
         models = [models]
     named = list(models.items()) if isinstance(models, Mapping) else [(_class_of(m).__name__, m) for m in models]
     taken = [*ESSENTIAL, *OPTIONAL]
     for name, other in named:
+        check_installed(other)
         if not (isinstance(other, ForecastingModel) or rivals.is_foundation(other)):
             raise TypeError(
                 f"`models` must hold Darts model instances, or classes of foundation models, received {other!r}."

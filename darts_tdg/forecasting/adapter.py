@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytorch_lightning as pl
 from darts import TimeSeries
-from darts.models.forecasting.forecasting_model import ForecastingModel
+from darts.models.forecasting.forecasting_model import ForecastingModel, _model_call_stack_top
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
 from darts.utils.historical_forecasts.optimized_historical_forecasts_torch import _create_dataset_bounds
@@ -28,6 +28,7 @@ from darts_tdg.forecasting.darts_objects import DartsModule, as_series
 from darts_tdg.forecasting.panel.names import Name, with_name
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.pieces import SeriesInput
+from darts_tdg.forecasting.panel.windows import WindowShape
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.training import Runner, quiet_lightning
@@ -156,15 +157,12 @@ class DartsAdapter(TorchForecastingModel):
             if retrain != "update":
                 raise ValueError(f"`retrain` must be 'update', a bool, an integer or a function, received {retrain!r}.")
             model, given = self._for_updates(given)
-        elif self.model is None and (open_lengths := self.config.spec.open_lengths):
-            # Darts plans a backtest from the window lengths, so they are settled for the first fit and then kept.
-            first = series2seq(given["series"])[0]
-            length = _steps_before(first, given.get("start"), given.get("start_format")) - given.get("val_length", 0)
-            spec = self.config.spec.configured(first.freq, min(length, given.get("train_length") or length))
-            model = type(self)(**self.model_params | {name: spec.params[name] for name in open_lengths})
-        elif self.model is not None and not given.get("enable_optimization", True) and isinstance(series, Sequence):
-            # Darts then passes one series at a time, which its position no longer names.
-            given["series"] = list(map(with_name, given["series"], self.state.names.find(given["series"])))
+        elif not (given.get("enable_optimization", True) and self._check_optimizable_historical_forecasts(retrain)):
+            model = self._with_settled_lengths(given) if retrain and self.config.spec.open_lengths else self
+            given["past_covariates"] = model._held(given.get("past_covariates"), given.get("forecast_horizon", 1))
+            if self.model is not None and not given.get("enable_optimization", True) and isinstance(series, Sequence):
+                # Darts then passes one series at a time, which its position no longer names.
+                given["series"] = list(map(with_name, given["series"], self.state.names.find(given["series"])))
         return stock(model, given.pop("series"), **given)
 
     @wraps(TorchForecastingModel.backtest, assigned=())
@@ -274,6 +272,24 @@ class DartsAdapter(TorchForecastingModel):
         single = isinstance(given["series"], TimeSeries)
         return given | {k: v[0] if single else v for k, v in lists.items() if k in given and isinstance(v, list)}
 
+    def _with_settled_lengths(self, given: dict[str, Any]) -> Self:
+        """Darts plans a backtest from the window lengths, so all its fits keep those of this fit or of the first."""
+        if self.model is None:
+            first = series2seq(given["series"])[0]
+            length = _steps_before(first, given.get("start"), given.get("start_format")) - given.get("val_length", 0)
+            spec = self.config.spec.configured(first.freq, min(length, given.get("train_length") or length))
+        else:
+            spec = self.state.spec
+        model = type(self)(**self.model_params | {name: spec.params[name] for name in self.config.spec.open_lengths})
+        return model if self.model is None else model._adopt(self.state)
+
+    def _held(self, past_covariates: Any, steps: int) -> Any:
+        """Past covariates, padded as far as Darts expects a forecast of `steps` to read. The padding is never read."""
+        if past_covariates is None or (beyond := steps - self.output_chunk_length) <= 0:
+            return past_covariates
+        padded = [one.append_values(one.all_values(copy=False)[[-1] * beyond]) for one in series2seq(past_covariates)]
+        return padded[0] if isinstance(past_covariates, TimeSeries) else padded
+
     def _for_updates(self, given: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The fitted model, and the arguments that take Darts to `_optimized_historical_forecasts` with updates."""
         if given.get("train_length") or given.get("val_length"):
@@ -339,8 +355,10 @@ class DartsAdapter(TorchForecastingModel):
         return [own[0] for own in forecasts] if last_points_only else forecasts
 
     def _origins(self, panel: Panel, position: int, plan: dict[str, Any]) -> range:
+        inputs = dict(panel.take([position]).roles())
+        inputs["past_covariates"] = self._held(inputs.get("past_covariates"), plan["forecast_horizon"])
         try:
-            [(first, last)], _ = _create_dataset_bounds(self, **dict(panel.take([position]).roles()), **plan)
+            [(first, last)], _ = _create_dataset_bounds(self, **inputs, **plan)
         except ValueError as error:
             raise ValueError(f"There is no origin in {panel.describe(position)}. By itself: {error}") from error
         return range(first, last + 1, plan["stride"])
@@ -351,12 +369,57 @@ class DartsAdapter(TorchForecastingModel):
     supports_future_covariates = property(lambda self: self._takes("future_covariates"))
     supports_static_covariates = property(attrgetter("_template.supports_static_covariates"))
     min_input_chunk_length = property(attrgetter("_template.min_input_chunk_length"))
+    add_relative_index = property(attrgetter("_template.add_relative_index"))  # for `TFTExplainer`
+    _requires_training = True  # the prompts do, even if the base does not
+
+    @property
+    def output_chunk_length(self) -> int:
+        if self.model is None and self.output_chunk_shift and "output_chunk_length" in self.config.spec.open_lengths:
+            self._take_horizon_of_ensemble()
+        return super().output_chunk_length
+
+    @property
+    def min_train_samples(self) -> int:
+        """Darts counts windows with the shortest look-back, while most bases train on the longest."""
+        return self.min_train_series_length - self.min_input_chunk_length - self._target_window_lengths[1] + 1
+
+    @property
+    def min_train_series_length(self) -> int:
+        return WindowShape.of(self._template).min_length + self.config.spec.min_windows(self._template) - 1
+
+    @property
+    def _target_window_lengths(self) -> tuple[int, int]:
+        shape = WindowShape.of(self._template)
+        return shape.min_training_look_back, shape.shift + shape.horizon
 
     @property
     def extreme_lags(self) -> tuple:
         first, last, *_, shift = self._template.extreme_lags
         past = (first, -1) if self.supports_past_covariates else (None, None)
         return first, last, *past, *((first, last) if self.supports_future_covariates else (None, None)), shift
+
+    def _take_horizon_of_ensemble(self) -> None:
+        """A shifted `RegressionEnsembleModel` fixes its horizon while it is built, as the shortest of its members'.
+
+        A member without one of its own then takes that of the others, since `fit` would choose too late.
+        """
+        ensemble = _model_call_stack_top()
+        members = ensemble.get("forecasting_models", ()) if "regression_train_n_points" in ensemble else ()
+        if not any(member is self for member in members):
+            return
+        lengths = (
+            one.config.spec.params.get("output_chunk_length")
+            if isinstance(one, DartsAdapter)
+            else one.output_chunk_length
+            for one in members
+        )
+        if (shortest := min(filter(None, lengths), default=None)) is None:
+            wording.note("This shifted ensemble forecasts one step. For more, give a member an `output_chunk_length`.")
+            return
+        params = {"output_chunk_length": shortest}
+        self.config = replace(self.config, spec=self.config.spec.with_params(params))
+        self._template, self._model_params = self.config.spec.model(), self._model_params | params
+        self.pl_module_params = self._template.pl_module_params
 
     def _takes(self, role: str) -> bool:
         """The head prompts read covariates that the base does not. Without its prompts, a model passes over those."""

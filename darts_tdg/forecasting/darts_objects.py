@@ -10,6 +10,7 @@ from darts.utils.data.torch_datasets.utils import TorchInferenceBatch
 from darts.utils.utils import generate_index
 
 from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.bases.darts_models import TFT_WEIGHTS
 from darts_tdg.forecasting.bases.torch_base import INPUT_FIELDS
 from darts_tdg.forecasting.panel.names import Unnamed
 from darts_tdg.forecasting.panel.windows import WindowBatch
@@ -62,6 +63,12 @@ class DartsModule(PLForecastingModule):
         super().__init__(**lengths, **others, likelihood=state.base.likelihood, **kwargs)
         self.state, self.network = state, state.base.network
         self.eval()
+
+    def __getattr__(self, name: str) -> Any:
+        """What `TFTExplainer` reads comes from the base's network."""
+        if name in (*TFT_WEIGHTS, "encoder_variables", "decoder_variables", "static_variables"):
+            return getattr(self.network.base, name)
+        return super().__getattr__(name)
 
     def save_hyperparameters(self, *args: Any, **kwargs: Any) -> None:
         """Lightning would copy the whole state, for checkpoints that are never written."""

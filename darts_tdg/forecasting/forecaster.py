@@ -22,7 +22,7 @@ from darts_tdg.forecasting.bases.kinds import kind_of, spec_of
 from darts_tdg.forecasting.bases.other_libraries import as_darts
 from darts_tdg.forecasting.bases.safe_globals import estimator_parts
 from darts_tdg.forecasting.bases.spec import BaseSpec
-from darts_tdg.forecasting.bases.training import FitOptions
+from darts_tdg.forecasting.bases.training import FitOptions, observers_of
 from darts_tdg.forecasting.defaults import default_period
 from darts_tdg.forecasting.fitted import FitReport
 from darts_tdg.forecasting.migrations import MIGRATIONS
@@ -107,6 +107,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         if (days_off or trees) and method != "auto":
             raise ValueError(f"`{'trees' if trees else 'holidays'}` needs `method='auto'`, received {method!r}.")
         own = {name: value for name, value in self.model_params.items() if name not in kwargs}
+        observers = observers_of(base, kwargs)
         if recommended := base is None:
             trainer = kwargs.get("pl_trainer_kwargs") or {}
             hardware = {} if "devices" in trainer else {"accelerator": "cpu"}
@@ -124,6 +125,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             own | {"base": None if recommended else base, "period": period, "holidays": days_off.argument()} | keywords
         )
         super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees), params)
+        self.trainer_params |= observers
         self.table_options: dict[str, Any] | None = None
 
     def fit(

@@ -11,7 +11,7 @@ from torch import Tensor
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS, Ablation, Promptable, Prompts
 from darts_tdg.prompting.quadratic import QuadraticStats, measure, measure_by_descent
-from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path
+from darts_tdg.prompting.replay import RULES, choose_weights, forecast_path, proposals
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.prompting.training import NOT_FINITE, Runner
 from darts_tdg.serialization import fields_of
@@ -135,9 +135,11 @@ class CodePrompts(Prompts):
     def describe(self) -> str:
         parts = ["the generic prompt"] if self.generic is not None else []
         if len(self.basis):
-            blend = [f"{w:.2f} x {rule}" for w, rule in zip(self.weights, RULES, strict=True) if w >= 0.005]
+            # A rule with nothing to go on, such as last year's code in the first year, adds nothing to the next code.
+            weights = self.weights * proposals(self.codes, np.array([1]), self.per_year)[0].any(axis=1)
+            blend = [f"{w:.2f} x {rule}" for w, rule in zip(weights, RULES, strict=True) if w >= 0.005]
             parts.append(
-                f"a code for each period, forecast as {' + '.join(blend) or 'zero'}, which did best in a replay of "
-                f"{np.count_nonzero(self.stats.count)} periods"
+                f"a code for each period, the next forecast as {' + '.join(blend) or 'zero'}, with weights from a "
+                f"replay of {np.count_nonzero(self.stats.count)} periods"
             )
         return " and ".join(parts)

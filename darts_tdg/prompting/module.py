@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pytorch_lightning as pl
@@ -43,6 +44,21 @@ class TrainingModule(pl.LightningModule):
         self._best: tuple[float, int, dict[str, Tensor] | None] = (math.inf, 0, None)
         self._averaged: list[Tensor] = []
 
+    @contextmanager
+    def installed_in(self, host: pl.LightningModule, trainer: pl.Trainer) -> Iterator[None]:
+        """Give `host` this module's hooks, so that `trainer` fits it instead and callbacks receive it."""
+        names = [name for name in vars(TrainingModule) if hasattr(host, name) and not name.startswith("_")]
+        hooks = {name: getattr(self, name) for name in names}
+        self.trainer = trainer
+        vars(self)["log"] = host.log
+        vars(host).update(hooks)
+        try:
+            yield
+        finally:
+            host.trainer = None
+            for name in (*hooks, "forward"):  # DDP leaves its own `forward` behind
+                vars(host).pop(name, None)
+
     def configure_optimizers(self) -> Any:
         return self._optimizers()
 
@@ -66,8 +82,10 @@ class TrainingModule(pl.LightningModule):
     def on_validation_start(self) -> None:
         self._swap_with_average()
 
-    def validation_step(self, batch: Any, _index: int) -> None:
-        self.log("val_loss", self.objective(batch), batch_size=len(batch.period), prog_bar=True, sync_dist=True)
+    def validation_step(self, batch: Any, _index: int) -> Tensor:
+        loss = self.objective(batch)
+        self.log("val_loss", loss, batch_size=len(batch.period), prog_bar=True, sync_dist=True)
+        return loss
 
     def on_validation_end(self) -> None:
         if self.keep_best and not self.trainer.sanity_checking:

@@ -46,19 +46,23 @@ _NEEDLESS_ADVICE = (
 class Batches(Sampler[np.ndarray]):
     """`count` batches an epoch, drawn without replacement until the samples are used up.
 
-    With `in_order`, an epoch instead visits the periods from first to last, and no batch mixes two.
+    With `in_order`, an epoch instead visits the periods from first to last, and no batch mixes two. With
+    `drop_last`, each pass leaves out the samples that do not fill a batch, unless that is all of them.
     """
 
-    def __init__(self, samples: Samples, size: int, count: int, in_order: bool = False) -> None:
-        self.size, self.count = size, count
+    def __init__(
+        self, samples: Samples, size: int, count: int, in_order: bool = False, drop_last: bool = False
+    ) -> None:
+        self.size, self.count, self.drop_last = size, count, drop_last
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
         order = np.argsort(samples.periods, kind="stable")
         cuts: Any = np.flatnonzero(np.diff(samples.periods[order])) + 1 if in_order else []
         self._streams = [self._shuffled(group) for group in np.split(order, cuts)]
 
     def _shuffled(self, positions: np.ndarray) -> Iterator[np.ndarray]:
+        count = batches_per_pass(len(positions), self.size, self.drop_last)
         while True:
-            yield from np.array_split(self._rng.permutation(positions), math.ceil(len(positions) / self.size))
+            yield from np.array_split(self._rng.permutation(positions)[: count * self.size], count)
 
     def __len__(self) -> int:
         return math.ceil(self.count / len(self._streams)) * len(self._streams)
@@ -67,6 +71,11 @@ class Batches(Sampler[np.ndarray]):
         for stream in self._streams:
             for _ in range(len(self) // len(self._streams)):
                 yield next(stream)
+
+
+def batches_per_pass(samples: int, size: int, drop_last: bool) -> int:
+    """How many batches of at most `size` one pass over some samples has."""
+    return max(samples // size, 1) if drop_last else math.ceil(samples / size)
 
 
 class _Share:
@@ -118,6 +127,13 @@ class Runner:
     verbose: bool = True
     seconds: dict[str, float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if refused := [name for name in ("sampler", "batch_sampler", "collate_fn") if self.loader_kwargs.get(name)]:
+            raise ValueError(
+                f"`dataloader_kwargs` does not take {refused}, because batches are not drawn from Darts' datasets. "
+                "To choose among the windows, use `sample_weight`, `stride` or `max_samples_per_ts`."
+            )
+
     def trainer(self, name: str, **overrides: Any) -> pl.Trainer:
         """A Trainer for the stage `name`, which writes nothing to disk unless the settings ask for it."""
         settings: dict[str, Any] = {"logger": False, "enable_checkpointing": False, "num_sanity_val_steps": 0}
@@ -137,7 +153,7 @@ class Runner:
         self,
         name: str,
         trainer: pl.Trainer,
-        module: TrainingModule,
+        module: pl.LightningModule,
         train: Any,
         batches: Iterable[Any],
         held_out: Samples | None,
@@ -213,7 +229,8 @@ class Runner:
         self.seconds[name] = time.perf_counter() - started
 
     def _loader(self, samples: Any, positions: Any) -> DataLoader:
-        return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs)
+        """`positions` are whole batches, so `drop_last` is left to `Batches`."""
+        return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs | {"drop_last": False})
 
 
 def _prompt_schedule(

@@ -147,6 +147,27 @@ def test_missing_steps_are_filled_as_the_library_fills_them(constants):
     )
 
 
+@pytest.mark.parametrize(
+    ("dtype", "method", "transformation"),
+    [
+        ("float64", "standard", "softplus"),
+        ("float32", "standard", "softplus"),
+        ("float64", "robust", "softplus"),
+        ("float32", "robust", "softplus"),
+        ("float64", "standard", {"forward": torch.log1p, "reverse": torch.expm1}),
+    ],
+)
+def test_zero_sales_are_transformed_as_by_the_library_after_a_safe_load(dtype, method, transformation, tmp_path):
+    table = shops().assign(sales=lambda rows: np.random.default_rng(0).poisson(1, len(rows)).astype(dtype))
+    normaliser = GroupNormalizer(method, groups=["region", "shop"], transformation=transformation)
+    network = trained(table=table, target_normalizer=normaliser, add_relative_time_idx=True)
+    model = tiny(network, method="none", pl_trainer_kwargs=QUIET)
+    model.fit(**model.to_series(table[table["step"] < 60], "date")).save(tmp_path / "model.pt")
+    loaded = TemporalPromptForecaster.load(tmp_path / "model.pt").without_prompts()
+    forecasts = last_forecasts(loaded, model.to_series(table, "date"))
+    np.testing.assert_allclose(forecasts, own_forecasts(network, table), rtol=1e-4, atol=1e-4)
+
+
 def test_rows_without_a_target_hold_what_is_known_ahead(network):
     table, base = shops(), PytorchForecastingModel.from_trained(network)
     ahead = table.assign(**table[["sales", "heat", "sky"]].where(table["step"] < LENGTH - HORIZON))

@@ -10,6 +10,9 @@ from darts_tdg.forecasting.bases.cached_decoder import cached_decoding
 from darts_tdg.prompting.data import Budget
 from darts_tdg.prompting.sites import Site, Sites, prepend_and_strip_tokens, prepend_tokens
 
+# The attention and variable weights of a TFT's latest call, which `TFTExplainer` reads.
+TFT_WEIGHTS = ("_attn_out_weights", "_static_covariate_var", "_encoder_sparse_weights", "_decoder_sparse_weights")
+
 
 def _transformer_sites(network: Any) -> Sites:
     width = network.encoder.out_features
@@ -70,13 +73,15 @@ class _TFT(Backbone):
 
     @contextmanager
     def calling(self, network: Any) -> Iterator[None]:
-        """It keeps tensors from one call to the next, which could be neither copied nor used in training."""
+        """It keeps tensors from one call to the next, which could be neither copied nor trained on as they are."""
         try:
             yield
         finally:
             network.batch_size_last = -1
-            network.attention_mask = network.relative_index = network._attn_out_weights = None
-            network._static_covariate_var = network._encoder_sparse_weights = network._decoder_sparse_weights = None
+            network.attention_mask = network.relative_index = None
+            for name in TFT_WEIGHTS:
+                if (weights := getattr(network, name)) is not None:
+                    setattr(network, name, weights.detach())
 
 
 class _RNN(Backbone):

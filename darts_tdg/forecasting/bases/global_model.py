@@ -121,6 +121,8 @@ class GlobalSpec(StockSpec):
         model = self.untrained()
         if not model._supports_non_retrainable_historical_forecasts:
             raise TypeError(f"Unsupported `base`: this {self.name} holds local models, which are refitted to forecast.")
+        if any(isinstance(one, Versioned) and one.config.spec.open_lengths for one in _members(model)):  # type: ignore[attr-defined]
+            raise ValueError(f"The members of {self.name} need an `input_chunk_length` and an `output_chunk_length`.")
         outline = self._outline(model, max(map(steps_read, _members(model))), _likelihood(model))
         # An ensemble says that it takes no static covariates, and hands them to its members.
         outline.supports_static_covariates = outline._considers_static_covariates = any(
@@ -179,7 +181,7 @@ def _members(value: Any) -> Iterator[Any]:
     """The Darts models in `value`: itself, and those in its attributes and lists."""
     if isinstance(value, ForecastingModel):
         yield value
-        value = [part for name, part in vars(value).items() if name != "_model_params"]
+        value = [part for name, part in vars(value).items() if name not in ("_model_params", "_template")]
     for part in value if isinstance(value, list | tuple) else ():
         yield from _members(part)
 

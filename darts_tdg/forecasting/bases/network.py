@@ -1,6 +1,5 @@
 """A Darts network that takes prompts."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any
 
 import torch
 from darts.utils.data.torch_datasets.utils import ModuleStage, PLModuleInput, PLModuleOutput, TorchTrainingBatch
-from darts.utils.likelihood_models import QuantileRegression
+from darts.utils.likelihood_models import DirichletLikelihood, QuantileRegression
 from torch import Tensor, nn
 
 from darts_tdg.forecasting.bases.backbone import Backbone
@@ -35,12 +34,11 @@ class PromptedNetwork(Promptable):
         self.sites = backbone.sites(base) if backbone.sites else NO_SITES
         self.sites.check(base)
         self.shortcut = Shortcut(base.input_chunk_length, base.output_chunk_length, location_outputs(base.likelihood))
-        self.criterion = copy.deepcopy(base.criterion)
         self.loss_traits = loss_traits(None if base.likelihood else base.criterion, base.output_chunk_length)
         self.shortcut_size = self.shortcut.size if self.loss_traits.compares_values else 0
         self.takes_weights = self.loss_traits.weighs
         if self.takes_weights and base.likelihood is None:
-            self.criterion.reduction = "none"
+            base.train_criterion.reduction = "none"
 
     @property
     def dtype(self) -> torch.dtype:
@@ -72,12 +70,15 @@ class PromptedNetwork(Promptable):
 
     def score(self, outputs: Tensor, batch: PeriodBatch, state: Any = None) -> Tensor:
         """`state` is whatever else the base returned, for those whose loss reads it."""
+        target, weights, criterion = batch.future_target, batch.sample_weight, self.base.train_criterion
+        if isinstance(self.base.likelihood, DirichletLikelihood):
+            # It has one loss for all components of a step, and refuses filled values that do not add up to 1.
+            weights = weights.amin(dim=-1)
+            target = torch.where(weights[..., None] > 0, target, 1 / target.shape[-1])
         if self.takes_weights:
-            output = PLModuleOutput(outputs, state)
-            return self.base._compute_loss(output, batch.future_target, self.criterion, batch.sample_weight)
+            return self.base._compute_loss(PLModuleOutput(outputs, state), target, criterion, weights)
         # A loss that always averages cannot be weighted, so it is shown no error where a label is not real.
-        target = batch.future_target
-        return self.criterion(torch.where(batch.sample_weight > 0, outputs.squeeze(-1), target), target)
+        return criterion(torch.where(weights > 0, outputs.squeeze(-1), target), target)
 
     def loss_unit(self, typical_loss: float) -> float:
         # Of the losses that can be negative, those on logits or log rates are log-likelihoods too.

@@ -23,12 +23,17 @@ from darts_tdg.prompting.sites import Site, Sites, prepend_and_strip_tokens, pre
 from darts_tdg.prompting.training import quiet_lightning
 
 
+def check_installed(model: Any) -> None:
+    """Raise an ImportError if `model` is Darts' placeholder for a class whose library is missing."""
+    if isinstance(model, NotImportedModule):
+        if "NeuralForecast" in model.error_message:
+            require("neuralforecast")
+        raise ImportError(model.error_message)
+
+
 def as_darts(base: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """`base`, and the keywords for it. Those that Darts does not know go to a wrapped class."""
-    if isinstance(base, NotImportedModule) and "NeuralForecast" in base.error_message:
-        require("neuralforecast")
-    if isinstance(base, NotImportedModule):
-        raise ImportError(base.error_message)
+    check_installed(base)
     cls = base if isinstance(base, type) else type(base)
     libraries = {library_of(ancestor) for ancestor in cls.__mro__}
     if "pytorch_forecasting" in libraries:

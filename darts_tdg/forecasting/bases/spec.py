@@ -15,6 +15,7 @@ from darts_tdg.forecasting.bases.training_set import TrainedBase, TrainingSet
 from darts_tdg.forecasting.defaults import SHORTEST
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.schema import Schema
+from darts_tdg.forecasting.panel.windows import WindowShape
 from darts_tdg.losses import LossTraits
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import TargetScaling
@@ -81,6 +82,10 @@ class BaseSpec(ABC):
         """The static covariates that hold codes, and so must not be scaled."""
         return ()
 
+    def min_windows(self, model: Any) -> int:
+        """How many training windows one series must hold. `model` comes from `model()`."""
+        return 1
+
     def dtype(self, precision: Any) -> torch.dtype:
         """The number type of the training windows, given Lightning's `precision`."""
         return torch.float64
@@ -126,6 +131,15 @@ class BaseSpec(ABC):
     def run_settings(self, model: TorchForecastingModel) -> dict[str, Any]:
         """The given arguments that concern training and not the network. `model` comes from `model()`."""
         return model._extract_torch_model_params(**{k: v for k, v in self.params.items() if k in model.model_params})
+
+    def _fitting(self, lengths: dict[str, int], length: int) -> dict[str, int]:
+        """Default `lengths`, shortened until `length` steps are enough beside a shift or a length that was given."""
+        shortest, fitting = self.model(), dict(lengths)
+        spare = length - WindowShape.of(shortest).min_length - self.min_windows(shortest) + 1
+        for name in sorted(self.open_lengths, reverse=True) if spare >= 0 else ():  # the horizon first
+            fitting[name] = min(lengths[name], SHORTEST[name] + spare)
+            spare -= fitting[name] - SHORTEST[name]
+        return fitting
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies share the weights, which can be large and never change."""

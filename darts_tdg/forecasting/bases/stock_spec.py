@@ -32,6 +32,7 @@ class Outline(MixedCovariatesTorchModel):
     """The windows, covariates and likelihood of any Darts model, in the form in which a torch model has them."""
 
     supports_past_covariates = supports_future_covariates = supports_static_covariates = False
+    min_train_samples = 1
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -40,6 +41,8 @@ class Outline(MixedCovariatesTorchModel):
     def of(cls, model: Any, look_back: int, likelihood: Any, **settings: Any) -> Self:
         """The outline of `model`. `settings` are arguments of any torch model."""
         _, last, _, _, _, last_future, shift = model.extreme_lags
+        if shift:  # nothing can be fed back, so an ensemble reaches as far as its shortest member
+            last = min(last, shift + model.output_chunk_length - 1)
         if last_future is not None and last_future > last:
             raise ValueError(
                 f"{type(model).__name__} reads future covariates {last_future - last} step(s) beyond those that it "
@@ -56,6 +59,7 @@ class Outline(MixedCovariatesTorchModel):
         for kind in ("past", "future", "static"):
             setattr(outline, f"supports_{kind}_covariates", getattr(model, f"supports_{kind}_covariates"))
         outline._considers_static_covariates = model.considers_static_covariates
+        outline.min_train_samples = max(model.min_train_series_length - look_back - last, 1)
         return outline
 
     def _create_model(self, train_sample: Any) -> NoReturn:
@@ -88,7 +92,11 @@ class StockSpec(BaseSpec):
     def configured(self, freq: Any, length: int) -> Self:
         if not self.takes_defaults:
             return self
-        return replace(self, params=self._completed(window_lengths(freq, length, MAX_LOOK_BACK, self.params)))
+        lengths = window_lengths(freq, length, MAX_LOOK_BACK, self.params)
+        return replace(self, params=self._completed(self._fitting(lengths, length)))
+
+    def min_windows(self, model: Any) -> int:
+        return model.min_train_samples
 
     def train(self, data: TrainingSet, options: FitOptions, runner: Runner, auto: bool) -> TrainedBase:
         def fitted(rows: np.ndarray) -> Base:

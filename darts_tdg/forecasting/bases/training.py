@@ -1,11 +1,15 @@
 """Training a torch base on all periods, with its own loss and optimiser."""
 
 import copy
+import itertools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytorch_lightning as pl
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.utils.data.torch_datasets.utils import ModuleStage
 from torch import Tensor
 
@@ -13,7 +17,7 @@ from darts_tdg.forecasting.bases.network import PeriodBatch, PromptedNetwork
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.module import TrainingModule
 from darts_tdg.prompting.sites import NO_PROMPT
-from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, annealed
+from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, annealed, batches_per_pass
 
 MAX_PASSES = 60
 CHECKS = 15
@@ -42,12 +46,26 @@ class FitOptions:
         return kept | {"epochs": self.epochs or 0, "dataloader_kwargs": {"batch_size": self.batch_size}}
 
 
+def observers_of(base: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The user's own callbacks and logger, from the forecaster's `keywords` or else from an unfitted torch model.
+
+    As in Darts, these are the ones that training calls, while the constructor's arguments keep copies.
+    """
+    settings = keywords.get("pl_trainer_kwargs") or {}
+    if "pl_trainer_kwargs" not in keywords and isinstance(base, TorchForecastingModel) and base.model is None:
+        settings = {name: base.trainer_params.get(name) for name in base.model_params.get("pl_trainer_kwargs") or {}}
+        if base.save_checkpoints and settings.get("callbacks"):  # Darts has put its own first
+            settings["callbacks"] = settings["callbacks"][-len(base.model_params["pl_trainer_kwargs"]["callbacks"]) :]
+    return {name: settings[name] for name in ("callbacks", "logger") if settings.get(name)}
+
+
 @dataclass(frozen=True)
 class _Phase:
     name: str
     mode: ModuleStage
     epochs: int
     batches: int
+    drop_last: bool
 
 
 def train_base(
@@ -62,16 +80,17 @@ def train_base(
 
     With `finish_free_running`, a teacher-forced base on a budget spends the end of it on its own forecasts.
     """
-    batches = math.ceil(len(train) / options.batch_size)
+    drop_last = runner.loader_kwargs.get("drop_last", False)
+    batches = batches_per_pass(len(train), options.batch_size, drop_last)
     if options.epochs is not None:
-        phases = [_Phase("Base model", ModuleStage.TRAIN, options.epochs, batches)]
+        phases = [_Phase("Base model", ModuleStage.TRAIN, options.epochs, batches, drop_last)]
     else:
         batches = math.ceil(min(network.backbone.training_steps, MAX_PASSES * batches) / CHECKS)
         held_out = held_out and held_out.thinned(MAX_VALIDATION_SAMPLES)
         finish = FREE_RUNNING_CHECKS if finish_free_running and network.backbone.teacher_forced else 0
         phases = [
-            _Phase("Base model", ModuleStage.TRAIN, CHECKS - finish, batches),
-            _Phase("Base model, free-running", ModuleStage.VALIDATE, finish, batches),
+            _Phase("Base model", ModuleStage.TRAIN, CHECKS - finish, batches, drop_last),
+            _Phase("Base model, free-running", ModuleStage.VALIDATE, finish, batches, drop_last),
         ]
     return sum(_train(network, phase, train, held_out, options, runner) for phase in phases if phase.epochs)
 
@@ -87,17 +106,14 @@ def _train(
     base, on_budget = network.base, options.epochs is None
 
     def optimizers() -> Any:
-        configured = base.configure_optimizers()
+        configured = type(base).configure_optimizers(base)  # the instance holds this function for now
         if on_budget and base.lr_scheduler_cls is None:
             return annealed(configured, phase.epochs * phase.batches)
         return configured
 
     def objective(batch: PeriodBatch) -> Tensor:
         output = network(batch.to_module_input(phase.mode if base.training else ModuleStage.VALIDATE), NO_PROMPT)
-        metrics = base.train_metrics if base.training else base.val_metrics
-        if len(metrics):
-            base._update_metrics(output, batch.future_target, metrics)
-            module.log_dict(metrics, on_step=False, on_epoch=True, prog_bar=True)
+        base._update_metrics(output, batch.future_target, base.train_metrics if base.training else base.val_metrics)
         return network.score(output.prediction, batch, output.state)
 
     module = TrainingModule(
@@ -109,7 +125,27 @@ def _train(
         average=on_budget,
     )
     settings = options.trainer_kwargs | {"max_epochs": phase.epochs}
-    settings["callbacks"] = copy.deepcopy(settings.get("callbacks"))  # they keep state from one fit to the next
-    trainer = options.trainer or runner.trainer(phase.name, **settings)
-    runner.run(phase.name, trainer, module, train, Batches(train, options.batch_size, phase.batches), held_out)
+    if callbacks := settings.get("callbacks") or []:
+        settings.setdefault("num_sanity_val_steps", None)  # Lightning's own, which Darts' callbacks count on
+    batches = Batches(train, options.batch_size, phase.batches, drop_last=phase.drop_last)
+    with _afresh(callbacks):
+        trainer = options.trainer or runner.trainer(phase.name, **settings)
+        with module.installed_in(base, trainer):
+            runner.run(phase.name, trainer, base, train, batches, held_out)
     return trainer.global_step
+
+
+@contextmanager
+def _afresh(callbacks: list[pl.Callback]) -> Iterator[None]:
+    """Callbacks that declare a state, such as `EarlyStopping`, start each training as they started their first."""
+    for callback in callbacks:
+        if state := callback.state_dict():
+            # It is kept on the callback, so that it holds for every model and copy that has this callback.
+            attributes, state = vars(callback).setdefault("_unused", (dict(vars(callback)), copy.deepcopy(state)))
+            vars(callback).update(attributes)
+            callback.load_state_dict(copy.deepcopy(state))
+    try:
+        yield
+    finally:
+        for callback, name in itertools.product(callbacks, ("log", "log_dict")):
+            vars(callback).pop(name, None)  # Lightning's links to the network, which a saved callback would take along

@@ -9,6 +9,7 @@ from darts.utils.data.torch_datasets.utils import PLModuleInput
 from torch import Tensor
 
 from darts_tdg.models.pytorch_forecasting.dataset import ENCODER_LENGTH, RELATIVE_TIME, DatasetSchema, unpack_scaler
+from darts_tdg.models.pytorch_forecasting.transformations import value_range
 
 
 class BatchBuilder:
@@ -56,10 +57,8 @@ class BatchBuilder:
         return torch.stack(restored, dim=2)
 
     def bounded(self, outputs: Tensor) -> Tensor:
-        """`outputs` within the range of each target's transformation. All that the library names are positive."""
-        kinds = [getattr(self.scalers.get(name), "transformation", None) for name in self.columns.series]
-        low = outputs.new_tensor([0 if isinstance(kind, str) else -torch.inf for kind in kinds])
-        high = outputs.new_tensor([1 if kind == "logit" else torch.inf for kind in kinds])
+        """`outputs` within the range of each target's transformation."""
+        low, high = outputs.new_tensor([value_range(self.scalers.get(name)) for name in self.columns.series]).T
         return outputs.clamp(low[:, None], high[:, None])
 
     def _variables(self, x_in: PLModuleInput) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """A trained network's `TimeSeriesDataSet` as plain data, and the conversion of its long table to Darts series."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from darts import TimeSeries
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from darts_tdg.extras import require
+from darts_tdg.models.pytorch_forecasting.transformations import pack_transformation
 
 RELATIVE_TIME, ENCODER_LENGTH = "relative_time_idx", "encoder_length"
 _LINEAR = (MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
@@ -125,6 +127,7 @@ def _pack_scaler(column: str, scaler: Any) -> dict[str, Any]:
             f"EncoderNormalizer, GroupNormalizer, {', '.join(linear.__name__ for linear in _LINEAR)}."
         )
     settings = scaler.get_params()
+    settings["transformation"] = pack_transformation(scaler)
     if kind == "TorchNormalizer":
         return _fixed_scaler(settings, *(float(np.ravel(value)[0]) for value in (scaler.center_, scaler.scale_)))
     fitted = {name: _pack_statistics(value) for name, value in vars(scaler).items() if name in ("norm_", "missing_")}
@@ -133,7 +136,7 @@ def _pack_scaler(column: str, scaler: Any) -> dict[str, Any]:
 
 def unpack_scaler(packed: dict[str, Any]) -> Any:
     """The scaler that these plain values describe."""
-    scaler = getattr(require("pytorch_forecasting.data"), packed["kind"])(**packed["settings"])
+    scaler = getattr(require("pytorch_forecasting.data"), packed["kind"])(**copy.deepcopy(packed["settings"]))
     vars(scaler).update(_unpack_statistics(packed["fitted"]))
     return scaler
 

@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -136,7 +135,7 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
             int(horizon),
             model=name,
             model_kwargs=plain({key: value for key, value in network.hparams.items() if key in architecture}),
-            dataset=asdict(columns),
+            dataset=vars(columns),
             optimizer_kwargs={"lr": network.hparams.learning_rate},
             n_epochs=network.current_epoch or UNKNOWN_EPOCHS,
             random_state=0,
