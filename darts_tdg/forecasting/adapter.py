@@ -251,8 +251,7 @@ class DartsAdapter(TorchForecastingModel):
         self.train_sample = _train_sample_from_shapes(state.input_shapes, np.dtype(np.float32))
         self.output_dim, self._fit_called = self.model.n_targets, True
         lone = dict(state.history.roles()) if state.history and len(state.names.labels) == 1 else {}
-        kept = [lone[role][0] if role in lone else None for role in ROLES]
-        self.training_series, self.past_covariate_series, self.future_covariate_series = kept
+        self.training_series = lone["series"][0] if lone else None
         self.static_covariates = lone["series"][0].static_covariates if lone else None
         self._update_covariates_use()
         return self
@@ -370,6 +369,9 @@ class DartsAdapter(TorchForecastingModel):
     supports_static_covariates = property(attrgetter("_template.supports_static_covariates"))
     min_input_chunk_length = property(attrgetter("_template.min_input_chunk_length"))
     add_relative_index = property(attrgetter("_template.add_relative_index"))  # for `TFTExplainer`
+    # Darts' constructor assigns to these two, which follow from the state.
+    past_covariate_series = property(lambda self: self._kept("past_covariates"), lambda *_: None)
+    future_covariate_series = property(lambda self: self._kept("future_covariates"), lambda *_: None)
     _requires_training = True  # the prompts do, even if the base does not
 
     @property
@@ -397,6 +399,13 @@ class DartsAdapter(TorchForecastingModel):
         first, last, *_, shift = self._template.extreme_lags
         past = (first, -1) if self.supports_past_covariates else (None, None)
         return first, last, *past, *((first, last) if self.supports_future_covariates else (None, None)), shift
+
+    def _kept(self, role: str) -> TimeSeries | None:
+        """The covariates of a lone series with the encoders' columns, which Darts' explainers fall back on."""
+        if self.training_series is None or self.state.history is None:
+            return None
+        group = getattr(self.state.history.encoded(self.state.encoders), role)
+        return group[0] if group else None
 
     def _take_horizon_of_ensemble(self) -> None:
         """A shifted `RegressionEnsembleModel` fixes its horizon while it is built, as the shortest of its members'.

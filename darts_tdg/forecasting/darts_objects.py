@@ -67,7 +67,7 @@ class DartsModule(PLForecastingModule):
     def __getattr__(self, name: str) -> Any:
         """What `TFTExplainer` reads comes from the base's network."""
         if name in (*TFT_WEIGHTS, "encoder_variables", "decoder_variables", "static_variables"):
-            return getattr(self.network.base, name)
+            return getattr(self.network and self.network.base, name)
         return super().__getattr__(name)
 
     def save_hyperparameters(self, *args: Any, **kwargs: Any) -> None:

@@ -230,7 +230,8 @@ class Runner:
 
     def _loader(self, samples: Any, positions: Any) -> DataLoader:
         """`positions` are whole batches, so `drop_last` is left to `Batches`."""
-        return DataLoader(samples, sampler=positions, batch_size=None, **self.loader_kwargs | {"drop_last": False})
+        settings = {name: value for name, value in self.loader_kwargs.items() if name != "drop_last"}
+        return DataLoader(samples, sampler=positions, batch_size=None, **settings)
 
 
 def _prompt_schedule(

@@ -79,12 +79,11 @@ def test_the_users_own_callback_and_logger_see_what_they_see_in_darts(build):
 
 def test_a_callbacks_exception_comes_through():
     class Pruning(Callback):
-        def on_validation_end(self, trainer, module):
-            if not trainer.sanity_checking:
-                raise LookupError(trainer.callback_metrics["val_loss"])
+        def on_train_epoch_end(self, trainer, module):
+            raise InterruptedError(trainer.callback_metrics["train_loss"])
 
     model = TemporalPromptForecaster(pl_trainer_kwargs={"callbacks": [Pruning()]})
-    with pytest.raises(LookupError):
+    with pytest.raises(InterruptedError):
         model.fit(SERIES, verbose=False)
     assert model.model is None
 

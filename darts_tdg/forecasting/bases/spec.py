@@ -132,7 +132,7 @@ class BaseSpec(ABC):
         """The given arguments that concern training and not the network. `model` comes from `model()`."""
         return model._extract_torch_model_params(**{k: v for k, v in self.params.items() if k in model.model_params})
 
-    def _fitting(self, lengths: dict[str, int], length: int) -> dict[str, int]:
+    def _fitting(self, lengths: dict[str, int], length: int) -> dict[str, Any]:
         """Default `lengths`, shortened until `length` steps are enough beside a shift or a length that was given."""
         shortest, fitting = self.model(), dict(lengths)
         spare = length - WindowShape.of(shortest).min_length - self.min_windows(shortest) + 1

@@ -80,8 +80,7 @@ class TorchSpec(BaseSpec):
         if not self.takes_defaults:
             return self
         backbone = self.backbone
-        lengths: dict[str, Any] = window_lengths(freq, length, backbone.max_look_back, self.params)
-        lengths = self._fitting(lengths, length)
+        lengths = self._fitting(window_lengths(freq, length, backbone.max_look_back, self.params), length)
         if self.pretrained and "input_chunk_length" not in self.params:  # it reads more as the series grows
             longest = min(context_length(freq), backbone.max_context(self.params))
             lengths["input_chunk_length"] = (min(lengths["input_chunk_length"], longest), longest)

@@ -124,7 +124,7 @@ def _train(
         patience=PATIENCE if on_budget else None,
         average=on_budget,
     )
-    settings = options.trainer_kwargs | {"max_epochs": phase.epochs}
+    settings: dict[str, Any] = options.trainer_kwargs | {"max_epochs": phase.epochs}
     if callbacks := settings.get("callbacks") or []:
         settings.setdefault("num_sanity_val_steps", None)  # Lightning's own, which Darts' callbacks count on
     batches = Batches(train, options.batch_size, phase.batches, drop_last=phase.drop_last)
