@@ -402,6 +402,12 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         model.table_options = None
         return model if model.model is None else model._adopt(replace(model.state, history=None, checkpoint=None))
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a file, a copy keeps the whole history."""
+        model = type(self).__new__(type(self))
+        model.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return model if self.model is None else model._adopt(replace(model.state, history=self.state.history))
+
     def _pack(self) -> dict[str, Any]:
         params = dict(self.model_params)
         return {

@@ -158,8 +158,7 @@ def test_a_disk_without_room_gives_one_line(run, model, options):
 
 
 def test_the_next_save_clears_what_a_killed_one_left(model):
-    script = "import os; from darts_tdg.cli.main import main
-from darts_tdg.files import replacing\nwith replacing('model.pt'): os.kill(os.getpid(), 9)"
+    script = "import os; from darts_tdg.files import replacing\nwith replacing('model.pt'): os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL
     Path(".model.pt.notes.tmp").touch()
     assert len(list(Path().glob("*.tmp"))) == 2

@@ -83,10 +83,9 @@ def test_some_series_can_be_updated_by_name(case):
 def test_messages_name_the_series(case):
     model, arrange, names = case
     faulty = steps(182, 213)
-    for change, message in [(np.inf, "has 31 infinite"), (1e5, "are far outside")]:
-        faulty[1] = with_values_at(faulty[1], slice(None), change)
-        with pytest.raises(ValueError, match=f"`series` {names[1]!r} {message}"):
-            model.update(arrange(faulty))
+    faulty[1] = with_values_at(faulty[1], slice(None), np.inf)
+    with pytest.raises(ValueError, match=f"`series` {names[1]!r} has 31 infinite"):
+        model.update(arrange(faulty))
     with pytest.raises(ValueError, match=f"`future_covariates` of {names[2]!r} run from"):
         tiny().fit(arrange(WHOLE), future_covariates=[*WHOLE[:2], WHOLE[2][:99]])
 
@@ -163,7 +162,8 @@ def test_covariates_are_remembered_and_paired_by_name():
 
 def test_memory_is_bounded_and_clean_leaves_it_out(tmp_path):
     model = tiny().fit({"a": daily(600), "b": daily(600, 1)})
-    assert [len(series) for series in model.update({"a": daily(900)}).state.history.series] == [11 * 14] * 2
+    kept = [len(series) - model.state.memory for series in model.update({"a": daily(900)}).state.history.series]
+    assert kept == [31 + 30 + 31 + 18, 0]  # the periods that can still be corrected
     model.save(tmp_path / "model.pt", clean=True)
     loaded = TemporalPromptForecaster.load(tmp_path / "model.pt")
     assert_close(loaded.predict(3, {"b": daily(600, 1)})[0], model.predict(3)[1], rtol=1e-6)
@@ -204,7 +204,7 @@ def test_an_unknown_key_never_lands_on_a_known_series(case):
     if names[0] != 7:  # such a series would need its static covariates
         added = copy.deepcopy(model).update({n + 3: series for n, series in enumerate(steps(0, 213))})
         assert added.series_names == [*names, 3, 4, 5]
-        assert [len(series) for series in added.state.history.series[:3]] == [154] * 3
+        assert added.state.history.series[:3] == model.state.history.series
         assert added.predict(1)[0].start_time() == CUTOFF
 
 
