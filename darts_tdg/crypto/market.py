@@ -55,7 +55,7 @@ class Market:
             close and volume of one-minute bars, in any order and letter case.
         target
             "return" is the log return, "residual" is its market residual by G-Research's formula, and "given" takes
-            G-Research's own `Target` column.
+            G-Research's own `Target` column. On bars with gaps, the residual can be far from that column.
         weights
             Each asset's weight in the market, for the residual. By default they are equal.
         """

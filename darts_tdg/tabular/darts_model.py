@@ -13,7 +13,7 @@ from darts.utils.serialization import add_safe_globals
 from darts.utils.ts_utils import series2seq
 from sklearn.base import clone
 
-from darts_tdg.periods import Period, Time, make_calendar, normalise_period
+from darts_tdg.periods import Period, Time, make_calendar, normalise_period, time_zone
 from darts_tdg.tabular.dda.deep import DDAClassifier
 from darts_tdg.tabular.dda.linear import LinearDDAClassifier
 from darts_tdg.tabular.estimator import DomainClassifier
@@ -32,13 +32,16 @@ class DomainEncoder(SingleEncoder):
     requires_fit = False
     encoding_n_components = 1
     base_component_name = COMPONENT
+    tz: str | None = None  # saved encoders may lack it
 
-    def __init__(self, index_generator: Any, period: Period, first: Time, freq: Any, lag: int) -> None:
+    def __init__(
+        self, index_generator: Any, period: Period, lag: int, first: Time, freq: Any, tz: str | None = None
+    ) -> None:
         super().__init__(index_generator)
-        self.period, self.first, self.freq, self.lag = period, first, freq, lag
+        self.period, self.first, self.freq, self.lag, self.tz = period, first, freq, lag, tz
 
     def _encode(self, index: pd.Index, target_end: Time, dtype: np.dtype) -> TimeSeries:
-        calendar = make_calendar(self.period, self.first, self.freq)
+        calendar = make_calendar(self.period, self.first, self.freq, self.tz)
         numbers = calendar.number(index - self.lag * self.freq) - calendar.number_at(self.first)
         return TimeSeries(index, numbers.astype(dtype), components=[COMPONENT])
 
@@ -53,7 +56,8 @@ class DDAClassifierModel(SKLearnClassifierModel):
     lags, lags_past_covariates, lags_future_covariates, output_chunk_length, output_chunk_shift
         The steps that are read and forecast, as in Darts' `SKLearnClassifierModel`.
     period
-        As in `TemporalPromptForecaster`. A forecast belongs to the period of its first step.
+        As in `TemporalPromptForecaster`. A forecast belongs to the period of its first step, by the local calendar if
+        the series has a `calendar_tz`.
     model
         A `DDAClassifier`, which is the default, a `LinearDDAClassifier` or a `TemporalPromptClassifier`.
     add_encoders, likelihood, multi_models, use_static_covariates
@@ -130,8 +134,12 @@ class DDAClassifierModel(SKLearnClassifierModel):
             )
         if kwargs.get("sample_weight") is not None:
             raise ValueError("DDAClassifierModel takes no `sample_weight`. To leave steps out, set them to NaN.")
+        if len(zones := set(map(time_zone, series2seq(series)))) > 1:
+            raise ValueError(
+                f"One model has one calendar, but the series have the time zones {sorted(map(str, zones))}."
+            )
         earliest = min(series2seq(series), key=TimeSeries.start_time)
-        self._anchor = (earliest.start_time(), earliest.freq)
+        self._anchor = (earliest.start_time(), earliest.freq, zones.pop())
         return super().fit(series, past_covariates, future_covariates, *args, **kwargs)
 
     def summary(self) -> str:
@@ -152,7 +160,7 @@ class DDAClassifierModel(SKLearnClassifierModel):
         if not default:
             window = (encoders.input_chunk_length, encoders.output_chunk_length, encoders.lags_future_covariates)
             encoders.future_encoders.append(
-                DomainEncoder(FutureCovariatesIndexGenerator(*window), self.period, *self._anchor, self._domain_lag)
+                DomainEncoder(FutureCovariatesIndexGenerator(*window), self.period, self._domain_lag, *self._anchor)
             )
             encoders.encoding_available = True
             encoders._setup_transformer(encoders.params)  # its mask must leave out the new component

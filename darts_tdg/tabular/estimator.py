@@ -70,6 +70,11 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     _model_class: ClassVar[Any]
     _method: ClassVar[str]  # its name in messages
 
+    # With scikit-learn's metadata routing, every method that takes `domains` gets them without being asked to.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"domains": True}
+    __metadata_request__predict: ClassVar[dict[str, bool]] = {"domains": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"domains": True}
+
     def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
         """Fit the model on rows in any order.
 
@@ -84,7 +89,8 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
             With `period`, timestamps.
         """
         self._check_parameters()
-        table, labels = extract_domains(as_table(X), domains, self.domain_column)
+        whole = as_table(X)
+        table, labels = extract_domains(whole, domains, self.domain_column)
         validate_data(BaseEstimator(), table, skip_check_array=True)  # bad column names must not wait for training
         y = self._check_y(y, len(table))
         target, known = self._fit_target(y), Domains.fit(labels, self.period)
@@ -97,7 +103,9 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         if remark:
             warnings.warn(remark, stacklevel=2)
         model = self._fit_model(TrainingSet(samples, sources, features.shape, self._n_outputs(target), known.per_year))
-        validate_data(self, table, skip_check_array=True)
+        if whole.ndim == 2 and not all(isinstance(name, str) for name in whole):
+            whole = np.empty((0, whole.shape[1]))  # a named domain column may stand among numbered features
+        validate_data(self, whole, skip_check_array=True)
         self._state = EstimatorState(features, known, target, model, remark)
         return self
 
@@ -191,13 +199,17 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         """Check rows for a fitted model. They may lack the domain column, and have their columns in any order."""
         check_is_fitted(self)
         table, column = as_table(X), self.domain_column
-        if isinstance(column, Integral) and table.shape[1] == self.n_features_in_:
+        names = getattr(self._state.features, "names", [])
+        if isinstance(column, Integral) and table.shape[1] == len(names):
             column = None
         table, labels = extract_domains(table, domains, column, optional=True)
-        names = getattr(self._state.features, "names", None)
         if names and isinstance(X, pd.DataFrame) and isinstance(table, pd.DataFrame) and set(table) == set(names):
             table = table[names]
-        validate_data(self, table, reset=False, skip_check_array=True)
+        expected = self
+        if names and self.domain_column is not None:  # `feature_names_in_` has the domain column, and `table` has not
+            expected = object.__new__(type(self))
+            validate_data(expected, pd.DataFrame(columns=names), skip_check_array=True)
+        validate_data(expected, table, reset=False, skip_check_array=True)
         return table, labels
 
     def _dense_chunks(self, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
@@ -217,6 +229,8 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
 
 class DomainClassifier(ClassifierMixin, DomainEstimator):
     """What the classifiers share: the classes, and predictions from logits."""
+
+    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"domains": True}
 
     @property
     def classes_(self) -> np.ndarray:

@@ -107,6 +107,18 @@ def test_several_series_share_one_calendar():
     assert score(model, SERIES.with_static_covariates(pd.Series({"shop": 0.0}))) > 0.9
 
 
+def test_periods_follow_the_local_calendar():
+    shift, zone = pd.Timedelta(hours=9), {"calendar_tz": "Asia/Tokyo"}
+    in_utc, known = (series.with_times_and_values(TIMES - shift, series.all_values()) for series in (SERIES, KNOWN))
+    local = linear().fit(in_utc[: len(TRAIN)].with_metadata(zone), future_covariates=known)
+    plain = linear().fit(TRAIN, future_covariates=KNOWN)
+    forecasts = (model.predict(WEEK + 3, show_warnings=False).values() for model in (local, plain))
+    np.testing.assert_array_equal(*forecasts)
+    np.testing.assert_allclose(local.model.transformation_, plain.model.transformation_)
+    with pytest.raises(ValueError, match=r"time zones \['Asia/Tokyo', 'None'\]"):
+        linear().fit([in_utc.with_metadata(zone), in_utc], future_covariates=[known] * 2)
+
+
 def test_saved_models_load_safely_in_a_new_process(tmp_path):
     lines = ["from darts_tdg import DDAClassifierModel"]
     for name in ("dda", "prompts", "linear"):

@@ -6,13 +6,15 @@ import pytest
 import sklearn
 import torch
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import get_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from darts_tdg import DDAClassifier, DomainSplit, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
 from darts_tdg.data.drifting_tables import rotated_gaussian
+from darts_tdg.tabular.scoring import DomainScorer
 from tests.tabular.estimators import QUICK, outputs, quick, steady
 
 
@@ -91,6 +93,38 @@ def test_metadata_routing():
         model = LinearDDAClassifier().set_fit_request(domains=True).set_score_request(domains=True)
         scores = cross_val_score(model, X, y, cv=DomainSplit(2), params={"domains": domains, "groups": domains})
     assert scores.min() > 0.9
+
+
+@pytest.mark.parametrize("scoring", [None, DomainScorer("roc_auc"), {"score": DomainScorer("f1")}])
+def test_routed_domains_reach_the_predictions_that_are_scored(scoring):
+    X, y, domains = rotated_gaussian(8, degrees=25)
+    pipeline = make_pipeline(StandardScaler(), quick("linear"))
+    folds = KFold(2, shuffle=True, random_state=0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(pipeline, X, y, cv=folds, scoring=scoring, params={"domains": domains})
+    assert found["test_score"].min() > 0.9
+
+
+def test_a_domain_scorer_scores_a_regressor_and_needs_the_domains():
+    X, y, domains = steady()
+    model, scorer = quick("regressor").fit(X, y, domains), DomainScorer("r2")
+    assert scorer(model, X, y, domains) == r2_score(y, model.predict(X, domains)) != get_scorer("r2")(model, X, y)
+    with pytest.raises(ValueError, match="received no `domains`"):
+        scorer(model, X, y)
+
+
+@pytest.mark.parametrize(
+    ("columns", "domain_column", "names"),
+    [(["a", "day", "b", "c"], "day", True), (["a", "day", "b", "c"], 1, True), ([0, "day", 1, 2], "day", False)],
+)
+def test_the_names_of_the_inputs_include_the_domain_column(columns, domain_column, names):
+    X, y, domains = steady()
+    table = pd.DataFrame(np.insert(X, 1, domains, axis=1), columns=columns)
+    model = quick("linear", domain_column=domain_column).fit(table, y)
+    assert (model.n_features_in_, list(getattr(model, "feature_names_in_", []))) == (4, columns if names else [])
+    np.testing.assert_array_equal(model.predict_proba(table), model.predict_proba(table.drop(columns="day"), domains))
+    with pytest.raises(ValueError, match=r"(?s)missing:.*- c|has 2 features.* expecting 3"):
+        model.predict(table.drop(columns=["day", columns[-1]]))
 
 
 @pytest.mark.parametrize(
