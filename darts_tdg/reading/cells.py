@@ -120,4 +120,4 @@ def _read_text(path: Path, layout: Layout, notes: list[str]) -> tuple[pd.DataFra
     for _, cells in rows.items():  # two lone quotes, such as ditto marks, make one cell of all rows between them
         ending = cells[cells.str.endswith(separator)].rename(lambda row: row + 1)
         refuse(ending[ending.str.contains(r"[\r\n]")], "There is a lone quote", "Remove it, as it joins the next rows")
-    return rows, separator
+    return rows.mask(rows.isin(["-   ", " -   "]), "0"), separator  # zero, as Excel's "Comma Style" pads it

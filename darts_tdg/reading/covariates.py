@@ -42,12 +42,16 @@ def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> 
 def with_zeros(
     values: pd.DataFrame, cells: pd.DataFrame, keys: pd.DataFrame, layout: Layout, notes: list[str]
 ) -> tuple[pd.DataFrame, Layout]:
-    """Put 0 for an empty cell or a dash in flags and `empty_as_zero` columns. A cell such as NA keeps its meaning."""
+    """Put 0 for an empty cell or a dash in flags and `empty_as_zero` columns, and for NA in a sparse flag with no 0."""
     if unknown := set(layout.empty_as_zero) - set(values):
         raise ValueError(f"{option('empty_as_zero')} names {min(unknown)!r}, which is not read as a column of numbers.")
     covariates = [name for name in (*layout.past_covariates, *layout.future_covariates) if name in values]
     for name in dict.fromkeys([*covariates, *layout.empty_as_zero]):
-        empty = (cells[name].isna() | cells[name].isin({"-"} - set(layout.missing)))[values.index]
+        absent = cells[name][values.index][values[name].isna()]
+        sparse = name in layout.empty_as_zero or len(absent) > len(values) / 2
+        blanks = MISSING if name in (layout.flags or ()) and sparse and values[name].ne(0).all() else ["-"]
+        empty = absent.isna() | absent.astype("string").str.lower().isin({*blanks} - set(map(fold, layout.missing)))
+        empty = empty.reindex(values.index, fill_value=False)
         if name in (layout.flags or ()) and name not in layout.empty_as_zero and empty.any():
             layout = replace(layout, empty_as_zero=(*layout.empty_as_zero, name))
             notes.append(f"Took {name!r} to be a flag, which is 0 where it is empty.")

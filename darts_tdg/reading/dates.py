@@ -13,11 +13,11 @@ from darts_tdg.wording import option
 _RESPELLED: dict[str, Any] = {
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b": "",
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*": r" \1 ",
-    r"(?<!\w)q([1-4])\W*(\d{4})": r"\2q\1",
+    r"(?<!\w)(?:q([1-4])|([1-4])q)\W*(\d{4})": r"\3q\1\2",
     r"(\d{4})\W*q([1-4])": lambda match: f"{match[1]} {3 * int(match[2]) - 2}",
     r"(\d{4})\W*w(\d\d?)$": r"\1 w\2 1",
     r"^(\d{4})\W(\d{3})$": r"\1 d\2",
-    r"^(\d{4})m(\d\d)$": r"\1 \2",
+    r"^(\d{4})\W?m(\d\d?)$": r"\1 \2",
     r"^(\d{4})(\d\d)(\d\d)$": r"\1 \2 \3",
     r"[\s/.,'-]+": " ",
 }
@@ -36,6 +36,9 @@ def read_dates(texts: pd.Series, cells: pd.Series, order: str | None) -> tuple[p
     if months.eq(months.shift()).sum() >= months.count() / 2 and not dates.str.fullmatch(r"\D+ ([4-9]\d|3[2-9])").any():
         advice = f"If it is a year, give a pattern such as {option('time_format', '%b-%y')}"
         refuse(cells[months.notna().to_numpy()[positions]], "The number may be a day or a year", advice)
+    if texts.str.fullmatch(r"\d{4}\W[1-4]|[1-4]\W\d{4}", na=True).all() and len(dates) > 4:
+        advice = f"Write quarters as in 2024Q1, or for months give a pattern such as {option('time_format', '%Y-%m')}"
+        refuse(cells[texts.notna()], "The number may be a quarter or a month", advice)
     years = dates.str.extract(r"^\d\d(\d\d) (\d\d)$").astype(float)
     fiscal = years[1] == years[0] + 1  # 2010/11 followed by 2011/12 is no month
     dates = dates.mask(fiscal & (fiscal.sum() == years[0].count() > 1))

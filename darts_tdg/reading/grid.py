@@ -32,7 +32,7 @@ def regularity(times: pd.Series, length: pd.Timedelta) -> int:
 
 
 def place(
-    times: pd.Series, groups: pd.Series, cells: pd.Series, layout: Layout, notes: list[str]
+    times: pd.Series, groups: pd.Series, cells: pd.Series, ending: bool, layout: Layout, notes: list[str]
 ) -> tuple[pd.DatetimeIndex, pd.Series, Layout]:
     """The grid, the position on it of each row that is kept, and `layout` with its step. Messages quote `cells`."""
     freq = to_offset(layout.freq) if layout.freq else _frequency(times, groups)
@@ -40,13 +40,15 @@ def place(
     _check_span(times, cells, length)
     if rule not in AGGREGATES and layout.duplicates != "sum" and _is_monthly(freq):
         times = _one_a_month(times, freq, notes)
+    if ending and rule in AGGREGATES and regularity(times, length) < len(times):
+        times = times - pd.Timedelta(microseconds=1)  # the hour that ends at 24:00 belongs to its own day
     grid = pd.date_range(_origin(times, freq, layout), times.max() + freq, freq=freq, unit="us")
     positions = pd.Series(grid.searchsorted(times, side="right") - 1, index=times.index)
     if rule in AGGREGATES and _is_labelled_by_end(freq):
         positions[:] = grid.searchsorted(times.dt.normalize())
     off, where = times != grid[positions], f"off the grid of one step every {freq.freqstr!r}"
     if off.any() and rule is None and layout.duplicates == "sum" and (layout.freq or _is_monthly(freq)):
-        return place(times, groups, cells, replace(layout, off_grid="sum"), notes)
+        return place(times, groups, cells, ending, replace(layout, off_grid="sum"), notes)
     if off.any() and rule is None and freq == offsets.BDay() and _has_weekends_off(times, off):
         days = names(times[off].dt.date.unique())
         notes.append(f"Left out {days}, at a weekend among business days. {option('freq', 'D')} keeps every day.")
@@ -75,7 +77,7 @@ def _has_weekends_off(times: pd.Series, odd: pd.Series) -> bool:
 
 
 def _gaps(times: pd.Series, groups: pd.Series) -> pd.Series:
-    table = pd.DataFrame({"group": groups, "time": times}).drop_duplicates().sort_values(["group", "time"])
+    table = pd.DataFrame({"group": groups, "time": times}, times.index).drop_duplicates().sort_values(["group", "time"])
     if (gaps := table.groupby("group")["time"].diff().dropna()).empty:
         raise ValueError(f"No series has two times, so the step is not known. Give it, as in {option('freq', 'D')}.")
     return gaps

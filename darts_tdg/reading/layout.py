@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from darts_tdg.wording import option
 
@@ -62,9 +63,9 @@ class Layout:
     time_of_day: str | None = None
 
     def __post_init__(self) -> None:
-        for name in (*_ROLES, "missing", "empty_as_zero", "categorical", "header"):
-            object.__setattr__(self, name, tuple(map(str, _listed(getattr(self, name)))))
-        object.__setattr__(self, "skip_rows", tuple(map(int, _listed(self.skip_rows))))
+        for name in (*_ROLES, "missing", "empty_as_zero", "categorical", "header", "skip_rows"):
+            listed = value if is_list_like(value := getattr(self, name)) else [] if value is None else [value]
+            object.__setattr__(self, name, tuple(map(int if name == "skip_rows" else str, listed)))
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise ValueError(f"{option(name)} must be one of {list(choices)}, received {value!r}.")
@@ -103,7 +104,3 @@ def _frequency(freq: Any) -> str:
         if (offset := pd.tseries.frequencies.to_offset(freq)).n > 0:
             return offset.freqstr
     raise ValueError(f"Unknown {option('freq')} {freq!r}. Expected one such as '15min', 'h', 'D', 'B' or 'MS'.")
-
-
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if pd.api.types.is_list_like(value) else [value]

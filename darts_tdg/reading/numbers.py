@@ -14,13 +14,16 @@ from darts_tdg.reading.messages import named_rows, refuse
 from darts_tdg.reading.names import HEAD_ROWS
 from darts_tdg.wording import names, option
 
-MISSING = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nd", "null", "none", "missing", "-", "--", ".", "..", ":")
-_NINES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, 999, 999.9, 9999, 9999.9, 99999]
+MISSING = ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nd", "null", "none", "missing"]
+MISSING += ["-", "--", ".", "..", "...", ":"]
+_CODES = [float(sign + "9" * count + end) for sign in "-+" for count in range(3, 8) for end in ("", ".9", ".99")]
+_CODES += [-99, -99.9, -99.99, -7777, -8888, -32767, -32768, 32767, 65535, 1e20, 9.96921e36]
+_CURRENCY = r"(?:[a-z]{0,2}\$|[€£¥₹₩₽₺₪])"
 _RESPELLED = {
     r"[\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}]": "-",
-    r"^[$€£¥] *-+$|^-+ *[$€£¥]$|^false$": "0",  # a spreadsheet's accounting format writes zero as a dash
+    rf"^{_CURRENCY} *-+$|^-+ *{_CURRENCY}$|^false$": "0",  # a spreadsheet's accounting format writes zero as a dash
     r"^true$": "1",
-    r"(?<=\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))|^[<>≤≥]=? *| *[$€£¥%] *": "",
+    rf"(?<=\d)[ '\u2019](?=\d{{3}}(?!\d))|^[<>≤≥]=? *| *(?:{_CURRENCY}|%) *": "",
     r"^\(([\d.,]+)\)$|^([\d.,]+)-$": r"-\1\2",
 }
 
@@ -102,7 +105,7 @@ def _decimal_mark(cells: pd.Series, readings: dict[str, pd.Series], shown: set[s
     if (unclear := cells[(point != comma) & np.isfinite(point) & np.isfinite(comma)]).empty or len(shown) == 1:
         return min(shown, default=".")
     # Beside 718, or beside 0 where the zero of 1.970 is kept, three digits are more likely thousands.
-    bare = point[(point == comma) & (point > -99)]
+    bare = point[(point == comma) & (point > -999) & (point != -99)]
     grouped = bare.any() or (len(bare) > 0 and unclear.str.endswith("0").any())
     if grouped or not usual or not unclear.str.contains(min(usual), regex=False).all():
         advice = f"Give the decimal mark: {option('decimal', '.')} or {option('decimal', ',')}"
@@ -112,14 +115,15 @@ def _decimal_mark(cells: pd.Series, readings: dict[str, pd.Series], shown: set[s
 
 def _checked(values: pd.Series, cells: pd.Series, notes: list[str]) -> pd.Series:
     """Name numbers such as -999 that may be codes, refuse mixed units, and take a limit such as <1 as half of it."""
-    nines = values.isin([*_NINES, *np.array(_NINES, np.float32).tolist()])
-    for code in values[nines].unique():
-        if not (values[~nines] / code > 0.5).any():
-            where = f"In the column {cells.name!r}, {code:g} in {named_rows(cells[values == code])}"
-            notes.append(f"{where} stands out. If it means no value, give {option('missing', [f'{code:g}'])}.")
-    if cells.dtype.kind in "biuf" or not (texts := cells.astype("string")).str.contains("[%$€£¥<>≤≥]").any():
+    coded = values.isin([*_CODES, *np.array(_CODES, np.float32).tolist()])
+    for code in values[coded].unique():
+        if not (values[~coded] / code > 0.5).any():
+            shown = str(np.float32(code) if np.float32(code).item() == code else code).removesuffix(".0")
+            where = f"In the column {cells.name!r}, {shown} in {named_rows(cells[values == code])}"
+            notes.append(f"{where} stands out. If it means no value, give {option('missing', [shown])}.")
+    if cells.dtype.kind in "biuf" or not (texts := cells.astype("string")).str.contains(f"{_CURRENCY}|[%<>≤≥]").any():
         return values
-    units = texts[values.abs() > 0].str.extract("([%$€£¥])")[0]
+    units = texts[values.abs() > 0].str.lower().str.extract(f"({_CURRENCY}|%)")[0]
     if (units := units.fillna("") if units.eq("%").any() else units.dropna()).nunique() > 1:
         refuse(cells[units.drop_duplicates().index], f"The column {cells.name!r} mixes units", "Write all values alike")
     if len(limits := cells[texts.str.match("[<>≤≥]", na=False)]):

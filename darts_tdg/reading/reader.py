@@ -142,7 +142,7 @@ def read_with_plans(source: Source, layout: Layout) -> Table:
     layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
     groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)
     times, layout = index_times(stamps, groups, values, written, layout, notes)
-    index, positions, layout = grid.place(times["time"], groups[times.index], written[times.index], layout, notes)
+    index, positions, layout = grid.place(times["time"], groups, written[times.index], stamps.ending, layout, notes)
     keys = pd.DataFrame({"group": groups, "position": positions, "instant": times["instant"]}, positions.index)
     values, layout = with_zeros(values.loc[keys.index], frame, keys, layout, notes)
     values = one_row_a_step(values, keys, cells.others, written, layout, notes)

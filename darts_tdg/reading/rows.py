@@ -28,7 +28,8 @@ _PARTS = [
     (":", 2, _MINUTES),
     (":", 2, r"s|ss|sec|second"),
 ]
-_PADDED = r"^(\d+)\.0$|^([\d-]{10}) 00:00:00$"  # as typed numbers and dates are printed
+# As typed numbers and dates are printed, and hours such as HE02, the repeated 02X or 02*, and the interval 02 - 03.
+_PADDED = r"^(?:HE ?)?(\d+)(?:\.0|[X*]|[ \xa0]-[ \xa0]\d\d)?$|^([\d-]{10}) 00:00:00$"
 _HOUR, _MINUTE = pd.Timedelta(hours=1), pd.Timedelta(minutes=1)
 
 
@@ -36,6 +37,7 @@ def dated_rows(cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataF
     """The rows that hold data, their times as written and as read, and `layout` with its `time_of_day`."""
     frame = cells.frame
     written, stamps, layout = _read_time_columns(frame, layout, notes)
+    stamps = _with_ends_of_days(stamps, written, notes)
     dated, longer = stamps.times.notna(), cells.spare.dropna(how="all")
     spare = longer[longer.index.isin(frame.index[dated])].stack().dropna().groupby(level=0).first()
     advice = "Name every column, and put quotes around values that hold the separator"
@@ -58,6 +60,18 @@ def dated_rows(cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataF
     return frame[dated], written[dated], replace(stamps, times=stamps.times[dated], offsets=offsets), layout
 
 
+def _with_ends_of_days(stamps: Stamps, written: pd.Series, notes: list[str]) -> Stamps:
+    """A day ends with 24:00, or with 00:00 under its own date if that reading puts the rows in far better order."""
+    midnight = (clock := stamps.times - stamps.times.dt.normalize()) == pd.Timedelta(0)
+    moved = stamps.times + midnight * 24 * _HOUR
+    before, after = (times.diff().dt.total_seconds().abs().sum() for times in (stamps.times, moved))
+    if clock.nunique() > 2 and after < 0.7 * before:
+        notes.append(f"Read 00:00 as the end of its date, in {named_rows(written[midnight])}.")
+        return replace(stamps, times=moved, ending=True)
+    ends = written[midnight & (clock.nunique() > 1)].astype("string").str.contains(r"[ T]24:00|\d 24(?:00)?$")
+    return replace(stamps, ending=bool(ends.any()))
+
+
 def _read_time_columns(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> tuple[pd.Series, Stamps, Layout]:
     """The time of each row, as one text and as read."""
     if len(layout.time) == 1:
@@ -68,6 +82,8 @@ def _read_time_columns(frame: pd.DataFrame, layout: Layout, notes: list[str]) ->
     numbers = rest[0].where(rest[0].str.fullmatch(r"\d{1,4}", na=False))
     days = first.str.contains(r"\d.{4,}\d", na=False) & ~first.str.fullmatch(r"\d{4}\D?\d\d?|\d+\D\d{4}", na=False)
     if len(rest) == 1 and numbers[days].count() > len(first) / 2 and not layout.time_format:
+        around = (counts := numbers.astype(float)).shift() + counts.shift(-1)
+        numbers = numbers.mask((counts == 25) & (counts.max() == 25) & (around == 2 + 3), "2")  # the repeated hour
         dates = read_stamps(first, layout, notes)
         layout = replace(layout, time_of_day=layout.time_of_day or _time_of_day(numbers, written, layout))
         times = _numbered_steps(dates.times, numbers.astype(float), written, layout)
@@ -110,7 +126,8 @@ def _numbered_steps(days: pd.Series, numbers: pd.Series, cells: pd.Series, layou
     if (minutes := {"hour": 60 * numbers, "minute": numbers, "hhmm": hhmm}.get(str(layout.time_of_day))) is not None:
         return days + minutes.where(minutes <= 24 * 60) * _MINUTE
     if layout.freq is None or layout.off_grid in AGGREGATES:
-        raise ValueError(f"Give the length of a period, as in {option('freq', '30min')}, and no {option('off_grid')}.")
+        likely = next((f"{length}min" for length in (60, 30, 15, 10) if numbers.max() * length <= 25 * 60), "5min")
+        raise ValueError(f"Give the length of a period, as in {option('freq', likely)}, and no {option('off_grid')}.")
     midnight, end = ((days + hours * _HOUR).dt.tz_localize(layout.tz, True, "shift_forward") for hours in (0, 24))
     times = midnight + (numbers - (layout.time_of_day == "period1")) * step_length(layout.freq)
     advice = f"If the clocks changed, give {option('tz')}; if the numbers count otherwise, {option('time_of_day')}"

@@ -30,13 +30,14 @@ _DAY = pd.Timedelta(days=1)
 class Stamps:
     """The `times` as they are written, NaT where a cell holds none, and their `offsets` from UTC where stated.
 
-    `zone` is the one that a typed column names, and "unix" for numbers that count from the epoch.
+    `zone` is the one that a typed column names, or "unix". Stamps are `ending` if their days run up to 24:00.
     """
 
     times: pd.Series
     offsets: pd.Series | None = None
     zone: str | None = None
     date_order: str | None = None
+    ending: bool = False
 
 
 def read_stamps(cells: pd.Series, layout: Layout, notes: list[str]) -> Stamps:

@@ -36,7 +36,7 @@ def index_times(
     elif tz is None or (layout.clock != "utc" and step > _HOUR and grid.regularity(written, step) == len(written)):
         return pd.DataFrame({"time": written, "instant": written}), replace(layout, clock="local")
     else:
-        utc = _to_utc(written, groups, values, cells, layout).dropna()  # without empty rows in the skipped hour
+        utc = _to_utc(stamps, groups, values, cells, layout).dropna()  # without empty rows in the skipped hour
     wall = on_wall_clock(pd.DatetimeIndex(utc), tz).to_series(utc.index)
     regular = grid.regularity(utc, step) > max(grid.regularity(wall, step), len(utc) / 2)
     clock = layout.clock or ("utc" if step <= _HOUR or (regular and layout.off_grid not in AGGREGATES) else "local")
@@ -59,21 +59,23 @@ def _zone(times: pd.Series, offsets: pd.Series, named: str | None, notes: list[s
     return "UTC"
 
 
-def _to_utc(wall: pd.Series, groups: pd.Series, values: pd.DataFrame, cells: pd.Series, layout: Layout) -> pd.Series:
+def _to_utc(stamps: Stamps, groups: pd.Series, values: pd.DataFrame, cells: pd.Series, layout: Layout) -> pd.Series:
     """Stamps may show the clock at the start of their step plus its length, as "hour ending" ones do.
 
     Such a stamp is an hour off at a change of the clock. They are read so if fewer are then skipped or repeated.
     """
-    filled = values.notna().any(axis=1)
+    wall, filled = stamps.times, values.notna().any(axis=1)
+    own = replace(layout, freq=None, duplicates=None) if stamps.ending else layout  # whatever they are added up to
 
     def faults(utc: pd.Series) -> int:
         return (utc[filled].isna() | pd.concat([groups, utc], axis=1)[filled].duplicated()).sum()
 
     utc = _localised(wall, groups, values, cells, layout)
-    if layout.duplicates != "sum" and (found := faults(utc)) and (step := grid.step(wall, groups, layout)) <= _HOUR:
+    if own.duplicates != "sum" and (found := faults(utc)) and (step := grid.step(wall, groups, own)) <= _HOUR:
         ending = _localised(wall - step, groups, values, cells, layout) + step
         utc = ending if faults(ending) < found else utc
     advice = f"If the times are in UTC, give {option('utc', True)}; if they ignore summer time, give no {option('tz')}"
+    advice += f"; if that day's hours count to 23, {option('time_of_day', 'period1')}" * (layout.time_of_day == "hour")
     refuse(cells[utc.isna() & filled], f"The clocks in {layout.tz} skipped the time", advice)
     return utc
 

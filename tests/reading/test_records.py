@@ -180,6 +180,8 @@ def test_hours_numbered_by_the_clock(read, day):
         ("30min", {"date": "%F", "hh": "%H", "mm": "%M"}),
         ("D", {"period": "%Y-%m", "day": "%-d"}),
         ("30min", {"date": "%F", "clock": "%-H%M"}),
+        ("MS", {"Year": "%Y", "Period": "M%m"}),
+        ("h", {"date": "%F", "hours": "%H - 00"}),
     ],
 )
 def test_a_time_in_several_columns(read, freq, columns):
@@ -199,3 +201,47 @@ def test_unix_stamps_that_change_their_unit(read, start, units):
     times = pd.date_range(start, periods=3000)
     counts = [*times[:1000].as_unit(units[0]).asi8, *times[1000:].as_unit(units[1]).asi8]
     assert read(pd.DataFrame({"date": counts, "mw": 2})).series[0].time_index.tolist() == times.tolist()
+
+
+@pytest.mark.parametrize("day", ["2022-03-13", "2022-11-06", "2022-07-14"])
+@pytest.mark.parametrize("rule", ["off_grid", "duplicates"])
+@pytest.mark.parametrize("time", ["stamp", ["day", "hour"]])
+def test_the_hour_that_ends_a_day_is_added_to_that_day(read, day, rule, time):
+    starts = steps_around(day, "America/New_York", "h")
+    frame = pd.DataFrame({"day": starts.date, "hour": starts.hour + 1, "mw": range(len(starts))})
+    frame["stamp"] = frame["day"].astype(str) + frame["hour"].map(" {:02}:00".format)
+    [series] = read(frame, time=time, tz="America/New_York", freq="D", **{rule: "sum"}).series
+    assert dict(zip(series.time_index.date, series.values().flat, strict=True)) == dict(
+        frame.groupby("day")["mw"].sum()
+    )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_day_that_ends_with_00_00_under_its_own_date(read, order):
+    ends = HALVES + HALVES.freq
+    frame = pd.DataFrame({"date": HALVES.strftime("%F ") + ends.strftime("%H:%M"), "mw": range(144)})
+    table = read(pd.concat([frame.assign(meter=meter) for meter in "ab"])[::order], group="meter")
+    assert table.series[1].to_series().to_dict() == dict(zip(ends, range(144), strict=True))
+    assert "00:00 as the end of its date" in table.notes[0]
+    assert read(frame, freq="h", off_grid="sum").series[0].to_series()[HALVES[0]] == 0 + 1
+
+
+@pytest.mark.parametrize(
+    ("pattern", "repeated"), [("{}", "25"), ("{:02}", "02X"), ("{:02}", "02*"), ("HE{:02}", "HE02")]
+)
+def test_names_of_the_repeated_hour(read, pattern, repeated):
+    starts = steps_around("2022-11-06", "America/Denver", "h")
+    frame = pd.DataFrame({"day": starts.date, "HE": (starts.hour + 1).map(pattern.format), "mw": range(73)})
+    frame.loc[26, "HE"] = repeated
+    assert_counts(read(frame, time=["day", "HE"], tz="America/Denver"), starts + starts.freq)
+
+
+def test_the_advice_for_hours_that_count_to_23_gives_the_right_times(read):
+    starts = steps_around("2022-03-27", "Europe/Rome", "h")
+    frame = pd.DataFrame({"day": starts.date, "mw": range(71)})
+    frame["hour"], options = frame.groupby("day").cumcount() + 1, {"time": ["day", "hour"], "tz": "Europe/Rome"}
+    with pytest.raises(ValueError, match="`time_of_day='period1'`"):
+        read(frame, **options)
+    with pytest.raises(ValueError, match="`freq='60min'`"):
+        read(frame, **options, time_of_day="period1")
+    assert_counts(read(frame, **options, time_of_day="period1", freq="60min"), starts)

@@ -47,7 +47,7 @@ def test_the_usual_spellings(read, name):
     [
         *[(freq, "%F") for freq in ("D", "2D", "30D", "B", "W-WED", "2W-SUN", "MS", "ME", "2MS", "QS-JAN", "YE-DEC")],
         *[("MS", pattern) for pattern in ("%Y-%m", "%Y%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y")],
-        *[("MS", pattern) for pattern in ("%b-%y", "%b '%y", "%B %y", "%Y-%b", "%YM%m")],
+        *[("MS", pattern) for pattern in ("%b-%y", "%b '%y", "%B %y", "%Y-%b", "%YM%m", "%YM%-m")],
         *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%F 06:00", "%Y-%j", "%Y%j", "%d%b%Y", "%b. %dth, %Y")],
         ("YS-JAN", "%Y"),
         ("W-MON", "%G-W%V"),
@@ -67,6 +67,7 @@ def test_the_step_is_found_in_spite_of_gaps(read, freq, pattern):
         (pd.date_range("2020", periods=30, freq="MS") + pd.Timedelta(days=14), "MS"),
         (pd.date_range("2020", periods=30, freq="BME"), "ME"),
         (pd.period_range("2020", periods=30, freq="Q").astype(str), "QS"),
+        (pd.period_range("2020", periods=30, freq="Q").strftime("%qQ%Y"), "QS"),
     ],
 )
 def test_monthly_values_get_one_step_each(read, times, freq):
@@ -100,6 +101,7 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (dated(range(60)), "do not look like dates"),
         (dated(["1.61041E+12"] * 9), "spreadsheet has rounded"),
         (dated([20201, 20202, 20203, 20204, 20211]), "do not look like dates"),
+        (dated(["2020-1", "2020-2", "2020-3", "2020-4", "2021-1"]), "a quarter or a month in rows 2"),
         (dated(["2009/10", "2010/11", "2011/12"]), "no date in rows 2"),
         (dated([f"01/01/{year}" for year in range(15, 25)]), "date_order='ymd'"),
         (dated([*pd.date_range("2020", periods=36, freq="MS").strftime("%m/%d/%Y"), "13/01/2023"]), "told apart"),

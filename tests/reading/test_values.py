@@ -22,6 +22,9 @@ def days(**columns):
     [
         (["$1,200.50", " $ -   ", "$(30.00)", "($4.00)"], [1200.5, 0, -30, -4]),
         (["1.200,50 €", "- €", "7,00 €"], [1200.5, 0, 7]),
+        (["R$ 1.200,50", "R$ -", "R$ 7,00"], [1200.5, 0, 7]),
+        (["₹1,20,000.50", "...", "₹7"], [120000.5, NAN, 7]),
+        ([" 1,200.50 ", " -   ", "-", " 7.00 "], [1200.5, 0, NAN, 7]),
         (["12%", "0", "7.5 %"], [12, 0, 7.5]),
         (["<1", "< 0.2", "5", ">100"], [0.5, 0.1, 5, 100]),
         (["3", "-999.0", "-12", "-9999", "4"], [3, -999, -12, -9999, 4]),
@@ -40,6 +43,8 @@ def test_cells_with_signs_and_codes(read, cells, expected):
         ([4, -999, 5], "-999 in row 3 ('-999') stands out"),
         (np.float32([4, -999.9, 5]).tolist(), "`missing=['-999.9']`"),
         ([4, 9999, 5], "`missing=['9999']`"),
+        ([4, -99999.99, 5], "`missing=['-99999.99']`"),
+        ([4, -32768, 5], "`missing=['-32768']`"),
         ([4, -99, -5], "`missing=['-99']`"),
     ],
 )
@@ -47,7 +52,7 @@ def test_limits_and_codes_are_named(read, cells, note):
     assert note in read(days(mw=cells)).notes[0]
 
 
-@pytest.mark.parametrize("cells", [["45%", "0.45"], ["$4", "€4"]])
+@pytest.mark.parametrize("cells", [["45%", "0.45"], ["$4", "€4"], ["US$4", "R$4"]])
 def test_mixed_units_are_refused(read, cells):
     with pytest.raises(ValueError, match=r"mixes units in rows 2 .* and 3"):
         read(days(mw=cells))
@@ -60,6 +65,7 @@ def test_mixed_units_are_refused(read, cells):
         (["2.417", "655"], {}, ","),
         (["2,417", "655"], {"sep": ";"}, "."),
         (["2.417", "0", "1.250"], {}, ","),
+        (["2.417", "-655"], {}, ","),
         (["2.417", "3.001"], {"sep": "\t", "date_format": "%d.%m.%Y"}, ","),
     ],
 )
@@ -72,7 +78,18 @@ def test_likely_thousands_are_not_taken_for_decimals(read, cells, options, decim
 
 @pytest.mark.parametrize(
     ("on", "off"),
-    [(1, ""), ("x", ""), ("TRUE", ""), ("Yes", "no"), ("Y", "N"), ("on", "off"), ("Sale", ""), ("x", "-")],
+    [
+        (1, ""),
+        ("x", ""),
+        ("TRUE", ""),
+        ("Yes", "no"),
+        ("Y", "N"),
+        ("on", "off"),
+        ("x", "-"),
+        (1, "NULL"),
+        ("yes", "NA"),
+        ("Sale", ""),
+    ],
 )
 def test_flags(read, on, off):
     table = read(days(mw=range(5), promo=[on, off, off, on, off]), future_covariates="promo")
@@ -180,3 +197,8 @@ def test_a_saved_layout_without_the_newer_fields_gives_the_series_that_it_gave()
     old = read_with_plans(frame, Layout(**saved, encoding="utf-8", clock="local"))
     np.testing.assert_array_equal(old.past_covariates[0].values().ravel(), [2, NAN, 2])
     assert read_table(frame, **saved).past_covariates[0].values().ravel().tolist() == [1, 0, 1]
+
+
+def test_a_flag_that_is_always_on_keeps_a_stray_unknown_cell(read):
+    table = read(days(mw=range(4), open=[1, "NA", 1, 1]), past_covariates="open")
+    np.testing.assert_array_equal(table.past_covariates[0].values().ravel(), [1, NAN, 1, 1])
