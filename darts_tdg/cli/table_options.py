@@ -31,7 +31,7 @@ SPELLING: dict[str, dict[str, Any]] = {
     "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark, a point or a comma"},
     "separator": {"metavar": "CHAR", "help": "the character between columns"},
     "encoding": {"help": "such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)"},
-    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook, if several have cells"},
+    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook, if several have the columns"},
     "header": {**_LISTED, "metavar": "NAME", "help": "the names of all columns, for a file that has none"},
     "missing": {**_LISTED, "metavar": "TEXT", "help": "further cells that mean no value"},
     "duplicates": {"choices": ["first", "last", "mean", "sum"], "help": "what to keep of one time's differing values"},

@@ -94,10 +94,12 @@ def _read_file(name: str | os.PathLike, layout: Layout, notes: list[str]) -> tup
 
 
 def _read_sheet(path: Path, layout: Layout) -> pd.DataFrame:
-    """The only sheet that has cells, or else the one that `layout` names."""
+    """The only sheet that has cells, or else the one that `layout` names, or else the only one with its columns."""
     sheets = pd.read_excel(path, sheet_name=None, engine="calamine", **_VERBATIM)
     found = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)[:1]
-    if len(found) > 1 and not (found := [name for name in found if fold(name) == fold(layout.sheet or "")]):
+    fitting = (n for n in found if {*map(fold, layout.columns)} <= {*map(fold, sheets[n][:HEAD_ROWS].to_numpy().flat)})
+    named = (name for name in found if fold(name) == fold(layout.sheet))
+    if len(found) > 1 and len(found := list(named if layout.sheet else fitting)) != 1:
         raise ValueError(f"{path} has the sheets {names(sheets)}. Name one with {option('sheet')}.")
     return sheets[found[0]]
 

@@ -13,9 +13,7 @@ from darts_tdg.reading.messages import refuse
 from darts_tdg.wording import count, names, option
 
 MAX_STEPS = 30_000_000
-_DAY = pd.Timedelta(days=1)
-_HOUR = pd.Timedelta(hours=1)
-_MONTH = 28 * _DAY
+_HOUR, _DAY, _MONTH = pd.Timedelta(hours=1), pd.Timedelta(days=1), pd.Timedelta(days=28)
 _FIXED = offsets.Tick | offsets.Day
 _MONDAY = pd.Timestamp("2001-01-01")
 _ROUND_STEPS = pd.to_timedelta([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400], unit="s")

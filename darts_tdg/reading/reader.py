@@ -86,7 +86,7 @@ def read_series(
     encoding
         That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
     sheet
-        The name of a workbook's sheet, if several have cells.
+        The name of a workbook's sheet, if several have the columns.
     header
         The names of all columns, for a file that has none.
     missing

@@ -202,7 +202,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read):
 
 def test_one_of_several_sheets_must_be_named(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "load.xlsx") as book:
-        pd.DataFrame().to_excel(book, sheet_name="Notes")
+        pd.DataFrame({"date": ["of export"]}).to_excel(book, sheet_name="Notes")
         FRAME.to_excel(book, sheet_name="North", startrow=3, startcol=2, index=False)
     assert_same(read_series(path, "date", "mw"))
     with pd.ExcelWriter(path, mode="a") as book:
