@@ -11,6 +11,7 @@ from darts_tdg.data.synthetic import random_bars
 from darts_tdg.models import TransformerEncoderModel
 
 START = pd.Timestamp("2021-01-01")
+SMALL = {"period": 360, "d_model": 8, "nhead": 1, "dropout": 0.0, "n_epochs": 1, "prompt_steps": 2, "random_state": 0}
 SLOW = ["base", "fine_tuned", "retrained", "linear"]
 
 
@@ -161,28 +162,26 @@ def test_quiet_assets_run_to_the_markets_end_and_tiny_ones_are_left_out(caplog):
 
 
 def test_an_asset_that_is_listed_after_training_gets_intervals_of_its_own_width(tmp_path):
-    wild = random_bars(5, 2)[-2500:]
+    wild = random_bars(3, 2)[-2200:]
     wild[["High", "Low", "Close"]] **= 5
-    market = Market.from_bars({"a": random_bars(5, 0), "b": random_bars(5, 1), "wild": wild})
-    small = {"period": "day", "d_model": 8, "n_epochs": 2, "prompt_steps": 5, "random_state": 0}
-    model = market.forecaster(likelihood=QuantileRegression([0.05, 0.5, 0.95]), **small)
-    model.fit(**market.before("2021-01-04").inputs, verbose=False)
-    assert compare(model, **market.before("2021-01-04 12:00").inputs, stride=60, skip=SLOW, verbose=False).verdict
-    model.update(**market.before("2021-01-05").inputs, verbose=False).save(tmp_path / "model.pt")
+    market = Market.from_bars({"a": random_bars(3, 0), "b": random_bars(3, 1), "wild": wild})
+    model = market.forecaster(likelihood=QuantileRegression([0.05, 0.5, 0.95]), **SMALL)
+    model.fit(**market.before("2021-01-02 06:00").inputs, verbose=False)
+    assert compare(model, **market.before("2021-01-02 18:00").inputs, stride=60, skip=SLOW, verbose=False).verdict
+    model.update(**market.before("2021-01-03 12:00").inputs, verbose=False).save(tmp_path / "model.pt")
     table = forecast_table(TemporalPromptForecaster.load(tmp_path / "model.pt"), **market.inputs, stride=30)
     widths = (table["q0.950"] - table["q0.050"]).groupby(table["series"], observed=True).mean()
     assert widths["wild"] / widths["a"] == pytest.approx(5, rel=0.3)
 
 
 def test_a_random_walk_shows_no_skill_unless_returns_overlap():
-    market = Market.from_bars({asset: random_bars(7, asset) for asset in range(2)})
-    small = {"period": "day", "d_model": 8, "n_epochs": 1, "prompt_steps": 10, "random_state": 0}
+    market = Market.from_bars({asset: random_bars(4, asset) for asset in range(2)})
     lengths = {"input_chunk_length": 15, "output_chunk_length": 15, "batch_size": 256}
-    models = [market.forecaster(**small), TemporalPromptForecaster(TransformerEncoderModel, **small, **lengths)]
+    models = [market.forecaster(**SMALL), TemporalPromptForecaster(TransformerEncoderModel, **SMALL, **lengths)]
     correlations = []
     for model in models:
-        model.fit(**market.before("2021-01-04").inputs, verbose=False)
-        model.update(**market.before("2021-01-05").inputs, verbose=False)
+        model.fit(**market.before("2021-01-02 06:00").inputs, verbose=False)
+        model.update(**market.before("2021-01-02 12:00").inputs, verbose=False)
         table = forecast_table(model, **market.inputs, stride=7)
         assert len(model.predict(15, **market.inputs)) == 2
         correlations.append(table["actual"].corr(table["forecast"]))

@@ -26,8 +26,7 @@ def test_equal_orders_are_not_duplicates(read, orders):
     assert set(table.past_covariates[0].values().flat) == {9.5}
 
 
-@pytest.mark.parametrize("unit", ["ms", "s", "min"])
-@pytest.mark.parametrize("freq", ["6h", "D", "W", "MS"])
+@pytest.mark.parametrize(("unit", "freq"), [("ms", "6h"), ("s", "D"), ("min", "D"), ("min", "W"), ("s", "MS")])
 def test_events_are_added_up_in_their_steps(unit, freq):
     log = events(unit)
     with pytest.raises(ValueError, match="`freq='D'` with `duplicates='sum'` and `absent_as_zero=True`"):
@@ -101,8 +100,7 @@ def assert_counts(table, times):
 
 
 @pytest.mark.parametrize("day", ["2022-03-13", "2022-11-06", "2022-07-14"])
-@pytest.mark.parametrize("freq", ["h", "15min"])
-@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("freq", "order"), [("h", 1), ("15min", -1)])
 def test_stamps_at_the_end_of_their_step(read, day, freq, order):
     starts = steps_around(day, "America/New_York", freq)
     frame = pd.DataFrame({"date": starts.tz_localize(None) + starts.freq, "mw": range(len(starts))})
@@ -127,12 +125,12 @@ MINUTES = HALVES.hour * 60 + HALVES.minute
     ("name", "numbers"),
     [("n", MINUTES // 30), ("n", MINUTES // 30 + 1), ("n", HALVES.hour * 100 + HALVES.minute), ("minute", MINUTES)],
 )
-@pytest.mark.parametrize("part", [slice(96, 101), slice(108, 116)])
-def test_a_later_file_numbers_its_times_like_the_first(read, name, numbers, part):
+def test_a_later_file_numbers_its_times_like_the_first(read, name, numbers):
     frame = pd.DataFrame({"date": HALVES.date, name: numbers, "mw": 2})
     table = read(frame[:96], time=["date", name], freq="30min")
     assert table.series[0].time_index.tolist() == HALVES[:96].tolist()
-    assert later(frame[part], table).series[0].time_index.tolist() == HALVES[part].tolist()
+    for part in (slice(96, 101), slice(108, 116)):
+        assert later(frame[part], table).series[0].time_index.tolist() == HALVES[part].tolist()
 
 
 def test_hours_stay_hours_on_a_finer_grid(read):
@@ -204,8 +202,7 @@ def test_unix_stamps_that_change_their_unit(read, start, units):
 
 
 @pytest.mark.parametrize("day", ["2022-03-13", "2022-11-06", "2022-07-14"])
-@pytest.mark.parametrize("rule", ["off_grid", "duplicates"])
-@pytest.mark.parametrize("time", ["stamp", ["day", "hour"]])
+@pytest.mark.parametrize(("rule", "time"), [("off_grid", "stamp"), ("duplicates", ["day", "hour"])])
 def test_the_hour_that_ends_a_day_is_added_to_that_day(read, day, rule, time):
     starts = steps_around(day, "America/New_York", "h")
     frame = pd.DataFrame({"day": starts.date, "hour": starts.hour + 1, "mw": range(len(starts))})

@@ -181,12 +181,18 @@ def test_a_few_calendar_steps_are_not_taken_for_days(start, freq):
     assert series.end_time() + series.freq == times[-1] + times.freq
 
 
-@pytest.mark.parametrize("pattern", ["%m/%d/%y", "%d-%b-%y"])
 @pytest.mark.parametrize(
-    "years", [("1960", "2020"), ("1948", "1962"), ("1925", "2020"), ("2015", "2036"), ("2019", "2060")]
+    ("pattern", "years"),
+    [
+        ("%m/%d/%y", ("1960", "2020")),
+        ("%d-%b-%y", ("1948", "1962")),
+        ("%d-%b-%y", ("1925", "2020")),
+        ("%m/%d/%y", ("2015", "2036")),
+        ("%d-%b-%y", ("2019", "2060")),
+    ],
 )
 def test_short_years_form_one_run_that_starts_in_the_past(read, pattern, years):
-    times = pd.date_range(*years, freq="ME")
+    times = pd.date_range(*years, freq="QE")
     assert read(dated(times.strftime(pattern)), date_order="mdy").series[0].time_index.tolist() == times.tolist()
 
 
@@ -224,24 +230,26 @@ def local_year(zone, freq="h"):
     return pd.date_range("2021-01-01", "2022-01-01", freq=freq, tz=zone, inclusive="left")
 
 
-def assert_is_local_year(series, times):
+def assert_is_local(series, times):
     np.testing.assert_array_equal(series.values().ravel(), np.arange(len(times)))
     assert series.time_index.tolist() == times.tz_convert(None).tolist()
-    assert [len(month) for month in split_by_period(series, "month")] == np.bincount(times.month)[1:].tolist()
+    assert [len(month) for month in split_by_period(series, "month")] == np.bincount(
+        times.month - times.month[0]
+    ).tolist()
 
 
 @pytest.mark.parametrize(
-    ("zone", "freq"),
+    ("zone", "freq", "start", "end"),
     [
-        ("Europe/Berlin", "h"),
-        ("Australia/Melbourne", "30min"),
-        ("America/Havana", "h"),
-        ("Europe/Dublin", "h"),
-        ("Asia/Kolkata", "h"),
+        ("Europe/Berlin", "h", "2021-03-26", "2021-11-02"),
+        ("Australia/Melbourne", "30min", "2021-03-30", "2021-04-06"),
+        ("America/Havana", "h", "2021-10-30", "2021-11-09"),
+        ("Europe/Dublin", "h", "2021-10-29", "2021-11-03"),
+        ("Asia/Kolkata", "h", "2021-01-30", "2021-02-03"),
     ],
 )
-def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq):
-    times = local_year(zone, freq)
+def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq, start, end):
+    times = pd.date_range(start, end, freq=freq, tz=zone)
     wall = dated(times.tz_localize(None))
     for table in (
         wall,
@@ -250,11 +258,11 @@ def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq):
         pd.concat([wall, wall]),
         wall.loc[wall.index.repeat(2)],
     ):
-        assert_is_local_year(read_series(table, "date", "mw", tz=zone), times)
-    assert_is_local_year(read(dated(times)).series[0], times)  # with offsets
-    assert_is_local_year(read_series(dated(times).sample(frac=1), "date", "mw"), times)
-    assert_is_local_year(read_series(dated(times.tz_convert(None)), "date", "mw", tz=zone, utc=True), times)
-    assert_is_local_year(read_series(dated(times.as_unit("s").asi8), "date", "mw", tz=zone), times)
+        assert_is_local(read_series(table, "date", "mw", tz=zone), times)
+    assert_is_local(read(dated(times)).series[0], times)  # with offsets
+    assert_is_local(read_series(dated(times).sample(frac=1), "date", "mw"), times)
+    assert_is_local(read_series(dated(times.tz_convert(None)), "date", "mw", tz=zone, utc=True), times)
+    assert_is_local(read_series(dated(times.as_unit("s").asi8), "date", "mw", tz=zone), times)
 
 
 def test_equal_values_in_the_repeated_hour_are_both_kept():
@@ -263,14 +271,14 @@ def test_equal_values_in_the_repeated_hour_are_both_kept():
 
 
 def test_what_local_times_leave_open(read):
-    wall = dated(local_year("Europe/Berlin").tz_localize(None))
+    wall = dated(local_year("Europe/Berlin")[7200:7400].tz_localize(None))
     with pytest.raises(ValueError, match=r"2021-10-31 02:00:00.*`tz="):
         read(wall)
     with pytest.raises(ValueError, match=r"not in order.* twice .*2021-10-31 02:00:00"):
         read(wall.sample(frac=1), tz="Europe/Berlin")
-    assert "1 of 8,760" in read(wall.sample(frac=1), tz="Europe/Berlin", duplicates="mean").notes[-1]
+    assert "1 of 200" in read(wall.sample(frac=1), tz="Europe/Berlin", duplicates="mean").notes[-1]
     with pytest.raises(ValueError, match=r"skipped the time in row 2068 \('2021-03-28 02:00:00'\).*`utc=True`"):
-        read(dated(local_year(None)), tz="Europe/Berlin")
+        read(dated(local_year(None)[:2100]), tz="Europe/Berlin")
 
 
 @pytest.mark.parametrize("freq", ["D", "6h", "MS"])

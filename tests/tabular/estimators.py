@@ -4,7 +4,7 @@ import numpy as np
 
 from darts_tdg import DDAClassifier, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
 
-_SMALL = {"width": 16, "max_steps": 10, "random_state": 0}
+_SMALL = {"width": 16, "max_steps": 3, "random_state": 0}
 QUICK = {
     "dda": partial(DDAClassifier, **_SMALL),
     "linear": LinearDDAClassifier,

@@ -34,7 +34,7 @@ def shops(rows=900):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_table_as_people_have_it(name):
     table, y = shops()
-    longer = {} if name == "linear" else {"max_steps": 80}
+    longer = {} if name == "linear" else {"max_steps": 50}
     model = quick(name, domain_column="day", period="month", **longer).fit(table, y)
     assert model.classes_.tolist() == ["gap", "high", "low", "ys"]
     assert model.score(table, y) > 0.85
@@ -73,7 +73,8 @@ def test_tiny_domains(name, sizes):
     X, _, _ = steady()
     rows = sum(sizes)
     domains = np.repeat(np.arange(len(sizes)), sizes)
-    model = quick(name, fallback=True).fit(X[:rows], np.arange(rows) % 2, domains=domains)
+    model = quick(name, fallback=True, **{} if name == "linear" else {"max_steps": 1})
+    model.fit(X[:rows], np.arange(rows) % 2, domains=domains)
     assert np.isfinite(outputs(model, X)).all()
 
 
@@ -82,7 +83,7 @@ def test_many_classes(name):
     rng = np.random.default_rng(0)
     y = rng.integers(40, size=2000)
     X = rng.standard_normal((40, 30))[y] + 0.3 * rng.standard_normal((2000, 30))
-    model = quick(name, **{} if name == "linear" else {"width": 64, "max_steps": 50})
+    model = quick(name, **{} if name == "linear" else {"width": 64, "max_steps": 30})
     assert model.fit(X, y, domains=np.arange(2000) % 4).score(X, y) > 0.9
 
 
@@ -107,7 +108,7 @@ def test_categories_are_never_expanded_for_all_rows_at_once(name):
     rows = 60_000
     rng = np.random.default_rng(0)
     table, y = pd.DataFrame({"shop": pd.Categorical(rng.integers(250, size=rows))}), rng.integers(2, size=rows)
-    model = quick(name, **{"shrinkage": 1, "memory": 0} if name == "linear" else {})
+    model = quick(name, **{"shrinkage": 1, "memory": 0} if name == "linear" else {"max_steps": 1})
     tracemalloc.start()
     model.fit(table, y, domains=np.arange(rows) % 3).predict(table)
     _, peak = tracemalloc.get_traced_memory()

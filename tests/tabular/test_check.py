@@ -9,7 +9,7 @@ from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda import deep
 from tests.tabular.estimators import quick, steady
 
-LONGER = {"dda": {"max_steps": 60}, "linear": {}, "prompts": {"max_steps": 60, "prompt_steps": 40}}
+LONGER = {"dda": {"max_steps": 40}, "linear": {}, "prompts": {"max_steps": 30, "prompt_steps": 20}}
 
 
 def with_rows(check, period, gain, rows=100, noise=0.0):

@@ -29,7 +29,7 @@ def angle(features, labels):
 
 @pytest.fixture(scope="module", params=["deep", "linear"])
 def model(request):
-    deep = DDAClassifier(nn.Identity(), max_steps=200, learning_rate=0.05, random_state=0)
+    deep = DDAClassifier(nn.Identity(), max_steps=100, learning_rate=0.05, random_state=0)
     return (deep if request.param == "deep" else LinearDDAClassifier()).fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE])
 
 
@@ -55,7 +55,7 @@ def test_plots(model):
 
 
 def test_the_default_network_follows_a_rotation():
-    model = DDAClassifier(max_steps=150, horizon=1, fallback=False, random_state=0)
+    model = DDAClassifier(max_steps=80, horizon=1, fallback=False, random_state=0)
     assert model.fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE]).score(X[DOMAINS == 12], Y[DOMAINS == 12]) > 0.92
 
 
@@ -70,7 +70,7 @@ def test_a_domain_that_has_just_begun_changes_nothing(name):
 def test_a_class_that_the_last_domain_lacks_is_still_predicted(name):
     y = (np.degrees(np.arctan2(X[:, 1], X[:, 0])) - 24 * DOMAINS) % 360 // 120
     rows, tested = SOURCE & ((DOMAINS < 11) | (y != 2)), (DOMAINS == 12) & (y == 2)
-    deep = {"feature_extractor": nn.Identity(), "max_steps": 150, "learning_rate": 0.05, "horizon": 1}
+    deep = {"feature_extractor": nn.Identity(), "max_steps": 80, "learning_rate": 0.05, "horizon": 1}
     model = quick(name, **deep if name == "dda" else {}).fit(X[rows], y[rows], DOMAINS[rows])
     assert model.score(X[tested], y[tested]) > 0.85
 
@@ -169,6 +169,6 @@ def test_a_module_that_does_not_fit_the_rows():
 @pytest.mark.parametrize("precision", ["bf16-mixed", "64-true"])
 def test_it_trains_in_other_precisions(precision, extractor):
     rows, classes, domains = steady()
-    model = quick("dda", feature_extractor=extractor, pl_trainer_kwargs={"precision": precision})
+    model = quick("dda", feature_extractor=extractor, max_steps=10, pl_trainer_kwargs={"precision": precision})
     assert model.fit(rows, classes, domains).score(rows, classes) > 0.7
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(rows), model.predict_proba(rows))

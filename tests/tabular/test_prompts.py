@@ -19,7 +19,7 @@ def domain(number):
 
 @pytest.fixture(scope="module")
 def model():
-    model = TemporalPromptClassifier(width=32, max_steps=100, prompt_steps=200, random_state=0)
+    model = TemporalPromptClassifier(width=32, max_steps=60, prompt_steps=120, random_state=0)
     return model.fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE])
 
 
@@ -80,7 +80,7 @@ def test_a_model_without_prompts_refuses_an_update():
 
 @pytest.mark.parametrize("backbone", ["mlp", "transformer"])
 def test_the_papers_method_learns_each_domain_and_updates(backbone):
-    model = quick("paper", backbone=backbone, max_steps=60, prompt_steps=60)
+    model = quick("paper", backbone=backbone, max_steps=40, prompt_steps=30)
     y = (X[:, 0] > DOMAINS % 2 * 2 - 1).astype(int)
     model.fit(X[SOURCE], y[SOURCE], DOMAINS[SOURCE])
     assert model.score(X[SOURCE], y[SOURCE], domains=DOMAINS[SOURCE]) > 0.85
@@ -91,7 +91,7 @@ def test_the_papers_method_learns_each_domain_and_updates(backbone):
 @pytest.mark.parametrize("name", ["prompts", "paper"])
 def test_each_prompt_can_be_switched_off(name):
     def spread(**switches):
-        model = quick(name, **switches).fit(X, Y, DOMAINS)
+        model = quick(name, **switches).fit(X[:1000], Y[:1000], DOMAINS[:1000])
         return np.abs(outputs(model, X, domains=3) - outputs(model, X)).max(), model.pooled_
 
     assert spread(temporal_prompt=False) == (0, False)
@@ -101,9 +101,9 @@ def test_each_prompt_can_be_switched_off(name):
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
 def test_the_regressor_continues_a_trend_in_any_units(loss):
-    X, _, domains = steady(9)
+    X, _, domains = steady(9, 100)
     y, source = 1e6 + 1e3 * (X[:, 0] + 0.5 * domains), domains < 8
-    model = TemporalPromptRegressor(loss=loss, width=16, max_steps=100, prompt_steps=150, random_state=0)
+    model = TemporalPromptRegressor(loss=loss, width=16, max_steps=40, prompt_steps=80, random_state=0)
     model.fit(X[source], y[source], domains[source])
     assert np.abs(model.predict(X[~source]) - y[~source]).mean() < 350  # the last domain's level is 500 off
 

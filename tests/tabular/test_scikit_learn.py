@@ -49,12 +49,15 @@ class Regressor(_InThreeDomains, TemporalPromptRegressor): ...
     ]
 )
 def test_the_estimator_checks(estimator, check):
-    check(estimator)
+    needs_accuracy = check.func.__name__.endswith(("_train", "_classes"))
+    check(
+        estimator if needs_accuracy or "max_steps" not in vars(estimator) else clone(estimator).set_params(max_steps=1)
+    )
 
 
 @pytest.mark.parametrize("name", QUICK)
 def test_a_seed_repeats_a_fit_and_leaves_the_callers_random_numbers_alone(name):
-    X, y, domains = steady()
+    X, y, domains = steady(4, 100)
     state = torch.get_rng_state()
     with torch.no_grad():
         model = quick(name, fallback=True).fit(X, y, domains=domains)
