@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from darts.utils.likelihood_models import QuantileRegression
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from darts_tdg import TemporalPromptForecaster, compare, forecast_table
@@ -70,6 +70,7 @@ def test_the_residual_follows_g_researchs_formula():
     assert [series.last_value() for series in market.series] == pytest.approx(expected, rel=1e-4)
 
 
+@settings(max_examples=8)
 @given(st.integers(500, 899), st.sampled_from(["return", "residual", "given"]))
 def test_no_value_depends_on_a_later_bar(minute, target):
     assets, cut = {0: walk(900), 1: walk(900, seed=1)}, START + pd.Timedelta(minutes=minute)

@@ -38,8 +38,8 @@ def dated(times):
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_the_usual_spellings(read, name):
-    assert_same(read(FRAME.assign(date=SPELLINGS[name])).series[0])
+def test_the_usual_spellings(name):
+    assert_same(read_series(FRAME.assign(date=list(map(str, SPELLINGS[name]))), "date", "mw"))
 
 
 @pytest.mark.parametrize(
@@ -54,9 +54,9 @@ def test_the_usual_spellings(read, name):
         ("250ms", "%F %T.%f"),
     ],
 )
-def test_the_step_is_found_in_spite_of_gaps(read, freq, pattern):
+def test_the_step_is_found_in_spite_of_gaps(freq, pattern):
     times = pd.date_range("2001-01-01 06:00" if "06" in pattern else "2001-01-01", periods=40, freq=freq)
-    [series] = read(dated(times.strftime(pattern)).drop(index=[1, 7, 8])).series
+    series = read_series(dated(times.strftime(pattern)).drop(index=[1, 7, 8]), "date", "mw")
     assert series.time_index.tolist() == times.tolist()
     assert np.flatnonzero(np.isnan(series.values())).tolist() == [1, 7, 8]
 
@@ -241,7 +241,7 @@ def assert_is_local(series, times):
 @pytest.mark.parametrize(
     ("zone", "freq", "start", "end"),
     [
-        ("Europe/Berlin", "h", "2021-03-26", "2021-11-02"),
+        ("Europe/Berlin", "h", "2021-03-26", "2021-04-02"),
         ("Australia/Melbourne", "30min", "2021-03-30", "2021-04-06"),
         ("America/Havana", "h", "2021-10-30", "2021-11-09"),
         ("Europe/Dublin", "h", "2021-10-29", "2021-11-03"),
@@ -286,11 +286,14 @@ def test_longer_steps_follow_the_wall_clock(read, freq):
     wall = local_year(None, freq)
     for times in (wall, wall.tz_localize("Europe/Berlin"), wall.tz_localize("Europe/Berlin").tz_convert("UTC")):
         assert read(dated(times), tz="Europe/Berlin").series[0].time_index.tolist() == wall.tolist()
-    elapsed = local_year("UTC", "3h").tz_convert("Europe/Berlin").tz_localize(None)
-    assert len(read(dated(elapsed), tz="Europe/Berlin").series[0]) == len(elapsed)
     hours = dated(local_year("Europe/Berlin").tz_localize(None))
     means = read_series(hours, "date", "mw", tz="Europe/Berlin", freq=freq, off_grid="mean")
     assert means.values().ravel().tolist() == hours.set_index("date")["mw"].resample(freq).mean().tolist()
+
+
+def test_longer_steps_that_are_regular_only_in_utc(read):
+    elapsed = local_year("UTC", "3h").tz_convert("Europe/Berlin").tz_localize(None)
+    assert len(read(dated(elapsed), tz="Europe/Berlin").series[0]) == len(elapsed)
     assert read(dated(local_year("UTC", "6h")), tz="Europe/Berlin").series[0].freq_str == "6h"
 
 

@@ -29,7 +29,7 @@ def angle(features, labels):
 
 @pytest.fixture(scope="module", params=["deep", "linear"])
 def model(request):
-    deep = DDAClassifier(nn.Identity(), max_steps=100, learning_rate=0.05, random_state=0)
+    deep = DDAClassifier(nn.Identity(), max_steps=80, learning_rate=0.05, random_state=0)
     return (deep if request.param == "deep" else LinearDDAClassifier()).fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE])
 
 

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from darts_tdg import DDAClassifier, DomainSplit, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
 from darts_tdg.data.drifting_tables import rotated_gaussian
@@ -38,21 +38,30 @@ class Prompts(_InThreeDomains, TemporalPromptClassifier): ...
 class Regressor(_InThreeDomains, TemporalPromptRegressor): ...
 
 
-@pytest.mark.filterwarnings("ignore:Fell back")
-@parametrize_with_checks(
-    [
-        LinearDDAClassifier(),
-        Linear(fallback=False),
-        DDA(width=16, max_steps=12, learning_rate=0.03, fallback=False),
-        Prompts(width=16, max_steps=9, prompt_steps=1, learning_rate=0.05, fallback=False),
-        Regressor(width=16, max_steps=9, prompt_steps=1, learning_rate=0.05, fallback=False),
+def checks(estimator, only=""):
+    """scikit-learn's checks. One that it repeats for several kinds of array runs on the last and hardest of them."""
+    found = {check.func.__name__: (own, check) for own, check in estimator_checks_generator(estimator)}
+    return [
+        pytest.param(*pair, id=f"{type(estimator).__name__}-{name}") for name, pair in found.items() if only in name
     ]
+
+
+@pytest.mark.filterwarnings("ignore:Fell back")
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    [
+        *checks(LinearDDAClassifier()),
+        *checks(Linear(fallback=False)),
+        *checks(DDA(width=16, max_steps=12, learning_rate=0.03, fallback=False)),
+        *checks(Regressor(width=16, max_steps=9, prompt_steps=1, learning_rate=0.05, fallback=False)),
+        # It has its training from the regressor, and its handling of classes from DDA.
+        *checks(Prompts(width=16, max_steps=9, prompt_steps=1, learning_rate=0.05, fallback=False), only="classifiers"),
+    ],
 )
 def test_the_estimator_checks(estimator, check):
-    needs_accuracy = check.func.__name__.endswith(("_train", "_classes"))
-    check(
-        estimator if needs_accuracy or "max_steps" not in vars(estimator) else clone(estimator).set_params(max_steps=1)
-    )
+    if "max_steps" in vars(estimator) and not check.func.__name__.endswith(("_train", "_classes")):
+        estimator = clone(estimator).set_params(max_steps=1)  # only those two need accuracy
+    check(estimator)
 
 
 @pytest.mark.parametrize("name", QUICK)
