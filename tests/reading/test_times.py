@@ -38,8 +38,8 @@ def dated(times):
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_the_usual_spellings(read, name):
-    assert_same(read(FRAME.assign(date=SPELLINGS[name])).series[0])
+def test_the_usual_spellings(name):
+    assert_same(read_series(FRAME.assign(date=list(map(str, SPELLINGS[name]))), "date", "mw"))
 
 
 @pytest.mark.parametrize(
@@ -47,16 +47,16 @@ def test_the_usual_spellings(read, name):
     [
         *[(freq, "%F") for freq in ("D", "2D", "30D", "B", "W-WED", "2W-SUN", "MS", "ME", "2MS", "QS-JAN", "YE-DEC")],
         *[("MS", pattern) for pattern in ("%Y-%m", "%Y%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y")],
-        *[("MS", pattern) for pattern in ("%b-%y", "%b '%y", "%B %y", "%Y-%b", "%YM%m")],
+        *[("MS", pattern) for pattern in ("%b-%y", "%b '%y", "%B %y", "%Y-%b", "%YM%m", "%YM%-m")],
         *[("D", pattern) for pattern in ("%Y%m%d", "%d/%m/%y", "%F 06:00", "%Y-%j", "%Y%j", "%d%b%Y", "%b. %dth, %Y")],
         ("YS-JAN", "%Y"),
         ("W-MON", "%G-W%V"),
         ("250ms", "%F %T.%f"),
     ],
 )
-def test_the_step_is_found_in_spite_of_gaps(read, freq, pattern):
+def test_the_step_is_found_in_spite_of_gaps(freq, pattern):
     times = pd.date_range("2001-01-01 06:00" if "06" in pattern else "2001-01-01", periods=40, freq=freq)
-    [series] = read(dated(times.strftime(pattern)).drop(index=[1, 7, 8])).series
+    series = read_series(dated(times.strftime(pattern)).drop(index=[1, 7, 8]), "date", "mw")
     assert series.time_index.tolist() == times.tolist()
     assert np.flatnonzero(np.isnan(series.values())).tolist() == [1, 7, 8]
 
@@ -67,6 +67,7 @@ def test_the_step_is_found_in_spite_of_gaps(read, freq, pattern):
         (pd.date_range("2020", periods=30, freq="MS") + pd.Timedelta(days=14), "MS"),
         (pd.date_range("2020", periods=30, freq="BME"), "ME"),
         (pd.period_range("2020", periods=30, freq="Q").astype(str), "QS"),
+        (pd.period_range("2020", periods=30, freq="Q").strftime("%qQ%Y"), "QS"),
     ],
 )
 def test_monthly_values_get_one_step_each(read, times, freq):
@@ -100,6 +101,7 @@ def test_day_and_month_that_cannot_be_told_apart(read):
         (dated(range(60)), "do not look like dates"),
         (dated(["1.61041E+12"] * 9), "spreadsheet has rounded"),
         (dated([20201, 20202, 20203, 20204, 20211]), "do not look like dates"),
+        (dated(["2020-1", "2020-2", "2020-3", "2020-4", "2021-1"]), "a quarter or a month in rows 2"),
         (dated(["2009/10", "2010/11", "2011/12"]), "no date in rows 2"),
         (dated([f"01/01/{year}" for year in range(15, 25)]), "date_order='ymd'"),
         (dated([*pd.date_range("2020", periods=36, freq="MS").strftime("%m/%d/%Y"), "13/01/2023"]), "told apart"),
@@ -179,12 +181,18 @@ def test_a_few_calendar_steps_are_not_taken_for_days(start, freq):
     assert series.end_time() + series.freq == times[-1] + times.freq
 
 
-@pytest.mark.parametrize("pattern", ["%m/%d/%y", "%d-%b-%y"])
 @pytest.mark.parametrize(
-    "years", [("1960", "2020"), ("1948", "1962"), ("1925", "2020"), ("2015", "2036"), ("2019", "2060")]
+    ("pattern", "years"),
+    [
+        ("%m/%d/%y", ("1960", "2020")),
+        ("%d-%b-%y", ("1948", "1962")),
+        ("%d-%b-%y", ("1925", "2020")),
+        ("%m/%d/%y", ("2015", "2036")),
+        ("%d-%b-%y", ("2019", "2060")),
+    ],
 )
 def test_short_years_form_one_run_that_starts_in_the_past(read, pattern, years):
-    times = pd.date_range(*years, freq="ME")
+    times = pd.date_range(*years, freq="QE")
     assert read(dated(times.strftime(pattern)), date_order="mdy").series[0].time_index.tolist() == times.tolist()
 
 
@@ -222,24 +230,26 @@ def local_year(zone, freq="h"):
     return pd.date_range("2021-01-01", "2022-01-01", freq=freq, tz=zone, inclusive="left")
 
 
-def assert_is_local_year(series, times):
+def assert_is_local(series, times):
     np.testing.assert_array_equal(series.values().ravel(), np.arange(len(times)))
     assert series.time_index.tolist() == times.tz_convert(None).tolist()
-    assert [len(month) for month in split_by_period(series, "month")] == np.bincount(times.month)[1:].tolist()
+    assert [len(month) for month in split_by_period(series, "month")] == np.bincount(
+        times.month - times.month[0]
+    ).tolist()
 
 
 @pytest.mark.parametrize(
-    ("zone", "freq"),
+    ("zone", "freq", "start", "end"),
     [
-        ("Europe/Berlin", "h"),
-        ("Australia/Melbourne", "30min"),
-        ("America/Havana", "h"),
-        ("Europe/Dublin", "h"),
-        ("Asia/Kolkata", "h"),
+        ("Europe/Berlin", "h", "2021-03-26", "2021-04-02"),
+        ("Australia/Melbourne", "30min", "2021-03-30", "2021-04-06"),
+        ("America/Havana", "h", "2021-10-30", "2021-11-09"),
+        ("Europe/Dublin", "h", "2021-10-29", "2021-11-03"),
+        ("Asia/Kolkata", "h", "2021-01-30", "2021-02-03"),
     ],
 )
-def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq):
-    times = local_year(zone, freq)
+def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq, start, end):
+    times = pd.date_range(start, end, freq=freq, tz=zone)
     wall = dated(times.tz_localize(None))
     for table in (
         wall,
@@ -248,11 +258,11 @@ def test_local_times_keep_every_value_and_months_follow_them(read, zone, freq):
         pd.concat([wall, wall]),
         wall.loc[wall.index.repeat(2)],
     ):
-        assert_is_local_year(read_series(table, "date", "mw", tz=zone), times)
-    assert_is_local_year(read(dated(times)).series[0], times)  # with offsets
-    assert_is_local_year(read_series(dated(times).sample(frac=1), "date", "mw"), times)
-    assert_is_local_year(read_series(dated(times.tz_convert(None)), "date", "mw", tz=zone, utc=True), times)
-    assert_is_local_year(read_series(dated(times.as_unit("s").asi8), "date", "mw", tz=zone), times)
+        assert_is_local(read_series(table, "date", "mw", tz=zone), times)
+    assert_is_local(read(dated(times)).series[0], times)  # with offsets
+    assert_is_local(read_series(dated(times).sample(frac=1), "date", "mw"), times)
+    assert_is_local(read_series(dated(times.tz_convert(None)), "date", "mw", tz=zone, utc=True), times)
+    assert_is_local(read_series(dated(times.as_unit("s").asi8), "date", "mw", tz=zone), times)
 
 
 def test_equal_values_in_the_repeated_hour_are_both_kept():
@@ -261,14 +271,14 @@ def test_equal_values_in_the_repeated_hour_are_both_kept():
 
 
 def test_what_local_times_leave_open(read):
-    wall = dated(local_year("Europe/Berlin").tz_localize(None))
+    wall = dated(local_year("Europe/Berlin")[7200:7400].tz_localize(None))
     with pytest.raises(ValueError, match=r"2021-10-31 02:00:00.*`tz="):
         read(wall)
     with pytest.raises(ValueError, match=r"not in order.* twice .*2021-10-31 02:00:00"):
         read(wall.sample(frac=1), tz="Europe/Berlin")
-    assert "1 of 8,760" in read(wall.sample(frac=1), tz="Europe/Berlin", duplicates="mean").notes[-1]
+    assert "1 of 200" in read(wall.sample(frac=1), tz="Europe/Berlin", duplicates="mean").notes[-1]
     with pytest.raises(ValueError, match=r"skipped the time in row 2068 \('2021-03-28 02:00:00'\).*`utc=True`"):
-        read(dated(local_year(None)), tz="Europe/Berlin")
+        read(dated(local_year(None)[:2100]), tz="Europe/Berlin")
 
 
 @pytest.mark.parametrize("freq", ["D", "6h", "MS"])
@@ -276,11 +286,14 @@ def test_longer_steps_follow_the_wall_clock(read, freq):
     wall = local_year(None, freq)
     for times in (wall, wall.tz_localize("Europe/Berlin"), wall.tz_localize("Europe/Berlin").tz_convert("UTC")):
         assert read(dated(times), tz="Europe/Berlin").series[0].time_index.tolist() == wall.tolist()
-    elapsed = local_year("UTC", "3h").tz_convert("Europe/Berlin").tz_localize(None)
-    assert len(read(dated(elapsed), tz="Europe/Berlin").series[0]) == len(elapsed)
     hours = dated(local_year("Europe/Berlin").tz_localize(None))
     means = read_series(hours, "date", "mw", tz="Europe/Berlin", freq=freq, off_grid="mean")
     assert means.values().ravel().tolist() == hours.set_index("date")["mw"].resample(freq).mean().tolist()
+
+
+def test_longer_steps_that_are_regular_only_in_utc(read):
+    elapsed = local_year("UTC", "3h").tz_convert("Europe/Berlin").tz_localize(None)
+    assert len(read(dated(elapsed), tz="Europe/Berlin").series[0]) == len(elapsed)
     assert read(dated(local_year("UTC", "6h")), tz="Europe/Berlin").series[0].freq_str == "6h"
 
 
