@@ -10,6 +10,7 @@ nav:
       - reading.md
       - forecaster.md
       - updating.md
+  - Faulty data: faulty-data.md
       - backbones.md
       - foundation-models.md
       - method.md

@@ -47,12 +47,15 @@ def cpu_model(base: type | None, **settings: Any) -> TemporalPromptForecaster:
     return TemporalPromptForecaster(base, random_state=0, pl_trainer_kwargs={"accelerator": "cpu"}, **settings)
 
 
-def forecasts_of(model: TemporalPromptForecaster, data: Data, origins: np.ndarray) -> np.ndarray:
+def forecasts_of(
+    model: TemporalPromptForecaster, data: Data, origins: np.ndarray, quantiles: bool = False
+) -> np.ndarray:
     """What `forecast_table` gives, as an array, and from in-sample origins too."""
     state, panel, count = model.state, model.panel(data.series()), data.table.shape[1]
     windows = state.windows(encode(state, panel, data.horizon), data.horizon)
     rows = windows.rows_at(np.arange(count).repeat(len(origins)), np.tile(origins, count))
-    return forecast(state, windows, rows, model.forecast_options(data.horizon)).reshape(count, len(origins), -1)
+    values = forecast(state, windows, rows, model.forecast_options(data.horizon, parameters=quantiles))
+    return values.reshape(count, len(origins), data.horizon, *[-1] * quantiles)
 
 
 def _reference(data: Data) -> dict[str, np.ndarray]:

@@ -1,10 +1,11 @@
-"""What the plots of the forecaster and of a comparison share, and the plot of the prompts' contributions."""
+"""What the plots of the forecaster and of a comparison share, and those of the forecaster."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 
@@ -23,6 +24,26 @@ def contributions(table: pd.DataFrame, ax: Axes | None) -> Axes:
     ax.set_ylabel("Change in the base's squared error")
     ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return with_time_axis(ax, table.index)
+
+
+def health(table: pd.DataFrame, flagged: np.ndarray) -> Figure:
+    """Four figures of a table with a row for each period. The `flagged` periods are marked."""
+    figure = Figure((8.4, 5), layout="constrained")
+    panels = {
+        "wape": ("Error (WAPE)", 0),
+        "bias": ("Bias", 0),
+        "coverage": ("Inside the 80% interval", 0.8),
+        "gain": ("Squared error removed by the prompts", 0),
+    }
+    for ax, (column, (title, line)) in zip(figure.subplots(2, 2, sharex=True).flat, panels.items(), strict=True):
+        titled(ax, title).axhline(line, color="0.6", linewidth=0.8)
+        ax.plot(table[column], "o-", markersize=4)
+        marks = ax.plot(table[column][table.index.isin(flagged)], "X", color="C3", markersize=8)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        with_time_axis(ax, table.index).spines[["top", "right"]].set_visible(False)
+    if len(flagged):
+        figure.legend(marks, ["A period with a finding"], loc="outside lower center", frameon=False)
+    return figure
 
 
 def titled(ax: Axes | None, title: str) -> Axes:

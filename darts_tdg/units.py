@@ -31,6 +31,8 @@ _PARAMETERS = {
     "lognormal": ("log location", "shape"),
     "weibull": ("scale", "shape"),
 }
+# The width of the central 80% of each distribution that has a location, at a scale of 1.
+_WIDTHS = {"gaussian": 2.5631, "laplace": 3.2189, "cauchy": 6.1554, "gumbel": 3.0844}
 
 
 def target_scaling(likelihood: Any, loss: LossTraits) -> TargetScaling:
@@ -61,6 +63,16 @@ def location_outputs(likelihood: Any) -> list[bool]:
 def gives_values(likelihood: Any) -> bool:
     """Whether its parameters are themselves values of the target, as quantiles are."""
     return likelihood.type.value in ("quantile", "multiquantile")
+
+
+def width_of(likelihood: Any, scale: np.ndarray) -> np.ndarray:
+    """The central 80% of a distribution with a location, from its other parameter."""
+    return _WIDTHS[likelihood.type.value] * np.abs(scale) ** (0.5 if "variance" in _parameter_kinds(likelihood) else 1)
+
+
+def scale_for(likelihood: Any, width: np.ndarray) -> np.ndarray:
+    """The reverse of `width_of`."""
+    return (width / _WIDTHS[likelihood.type.value]) ** (2 if "variance" in _parameter_kinds(likelihood) else 1)
 
 
 def restore_parameters(likelihood: Any, values: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray:

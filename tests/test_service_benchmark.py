@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from darts.models import ConformalNaiveModel, LinearRegressionModel
 
 from benchmarks import service_rivals as rivals
+from benchmarks.intervals import LEVELS, conformal
 from benchmarks.service import scores, updated_forecasts
 from benchmarks.service_tasks import Data, Task
 from darts_tdg import forecast_table
-from tests.helpers import assert_close, daily, tiny
+from tests.helpers import assert_close, backtest_values, daily, darts_model, tiny
 
 TASK = Task("generated", "2020-01", "2020-09", "US")
 TABLE = pd.DataFrame({name: daily(305, seed).to_series() / 5 for seed, name in enumerate("ab")})
@@ -50,3 +52,12 @@ def test_our_rows_are_those_of_forecast_table():
     table = forecast_table(model, data.series(), update=True)
     assert_close(updated_forecasts(model, data, {"all": ()})["all"].ravel(), table["forecast"].to_numpy())
     assert_close(data.actuals(data.origins).ravel(), table["actual"].to_numpy())
+
+
+def test_the_conformal_intervals_are_those_of_darts():
+    series, origins = daily(120), np.arange(10, 117)
+    base = darts_model(LinearRegressionModel).fit(series[:60])
+    forecasts = backtest_values(base, series, start=None).mT.swapaxes(0, 1)
+    actuals = series.values()[origins[:, None] + np.arange(4), 0][None]
+    expected = ConformalNaiveModel(base, LEVELS).predict(4, series[:100], predict_likelihood_parameters=True)
+    np.testing.assert_allclose(conformal(forecasts, actuals, np.array([90]))[0, 0], expected.values())

@@ -9,12 +9,16 @@ from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING, TABLE
 from darts_tdg.wording import flag
 
 _LISTED = {"nargs": "+", "action": "extend", "metavar": "NAME"}
-_EXIT_CODES = "exit codes: 0 done, 1 a problem with the data, the model or a file, 2 a wrong command, 130 interrupted"
+_EXIT_CODES = (
+    "exit codes: 0 done, 1 a problem with the data, the model or a file, 2 a wrong command,\n"
+    "3 status advises to check the data or fit again, 130 interrupted"
+)
 _EXAMPLES = {
     "compare": "load.csv --time date --target mw --horizon 24 --report report.html",
     "fit": "load.csv --time date --target mw --horizon 24 --out model.pt",
     "update": "model.pt new.csv",
     "forecast": "model.pt recent.csv --out forecast.csv",
+    "status": "model.pt --report status.html",
     "undo": "model.pt",
     "demo": "",
 }
@@ -79,6 +83,11 @@ def build_parser() -> argparse.ArgumentParser:
     forecast.add_argument("--out", type=Path, metavar="FILE", help="a CSV or Parquet file (default: standard output)")
     _add_later_table(forecast)
 
+    status = command("status", "show how the model has done since its fit, and whether to fit again")
+    status.add_argument("model", type=Path, help="a model that `darts-tdg fit` or Python saved")
+    status.add_argument("--json", action="store_true", help="print everything as JSON")
+    status.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
+
     undo = command("undo", "bring back the model that the last fit or update replaced")
     undo.add_argument("model", type=Path, help="a model that `darts-tdg fit` or `update` saved")
 
@@ -101,6 +110,7 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
         help="a global Darts model, such as LightGBMModel or Chronos2Model (default: TiDEModel and boosted trees)",
     )
     model.add_argument("--holidays", metavar="PLACE", help="public holidays, such as US or AU-VIC")
+    model.add_argument("--quantiles", nargs="+", type=float, metavar="Q", help="calibrated ones, such as 0.1 0.5 0.9")
     model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_accelerator(model)
     _add_group(parser, "if a message asks for it", SPELLING)

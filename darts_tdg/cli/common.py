@@ -25,7 +25,7 @@ def new_model(options: Namespace) -> TemporalPromptForecaster:
     base = None if options.base in (None, "TiDEModel") else model_class(options.base, "--base")
     if base is darts.models.RNNModel:
         raise ValueError("As `--base`, 'RNNModel' would forecast one step only. Use 'BlockRNNModel'.")
-    settings = {"random_state": options.seed, "holidays": options.holidays}
+    settings = {"random_state": options.seed, "holidays": options.holidays, "quantiles": options.quantiles}
     settings |= {"pl_trainer_kwargs": _hardware(options, is_foundation(base))}
     settings |= {"output_chunk_length": options.horizon} if options.horizon else {}
     try:

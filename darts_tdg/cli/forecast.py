@@ -9,12 +9,14 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
+from darts.utils.likelihood_models.base import quantile_names
 
 from darts_tdg.cli.common import saved_model, say
 from darts_tdg.cli.later_tables import cells_of, read_for
 from darts_tdg.evaluation.rivals import SAMPLES
 from darts_tdg.files import PARQUET_ENDINGS, replacing
 from darts_tdg.reading.layout import Layout
+from darts_tdg.units import gives_values
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 _FORMULA = re.compile(r"\s*[=+\-@\t\r\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH COMMERCIAL AT}]")
@@ -24,11 +26,12 @@ def run(options: Namespace) -> None:
     """Forecast the steps after each series' last value, and write them as a table."""
     model = saved_model(options)
     inputs, layout = read_for(model, options)
-    samples = 1 if model.likelihood is None else SAMPLES
+    exact = model.likelihood is not None and gives_values(model.likelihood)
+    settings = {"num_samples": 1 if exact or model.likelihood is None else SAMPLES, "random_state": 0, "verbose": False}
     forecasts = model.predict(
-        model.output_chunk_length, **inputs, num_samples=samples, random_state=0, verbose=False, skip_incomplete=True
+        model.output_chunk_length, **inputs, **settings, predict_likelihood_parameters=exact, skip_incomplete=True
     )
-    frame = _as_frame(forecasts, layout)
+    frame = _as_frame(forecasts, layout, model.likelihood.quantiles if exact else [])
     if options.out is None:
         write_csv(frame, sys.stdout)
         return
@@ -37,13 +40,17 @@ def run(options: Namespace) -> None:
     say(options, f"Wrote {len(frame):,} rows, from {times.min()} to {times.max()}, to {options.out}.")
 
 
-def _as_frame(forecasts: list[TimeSeries], layout: Layout) -> pd.DataFrame:
-    """The medians, in the columns of time, groups and targets that the user's table has."""
+def _as_frame(forecasts: list[TimeSeries], layout: Layout, quantiles: list[float]) -> pd.DataFrame:
+    """The medians, in the columns of time, groups and targets that the user's table has, and then any `quantiles`."""
     by_group: dict[tuple[str, ...], list[pd.DataFrame]] = {}
     for forecast in forecasts:
         name = cells_of(forecast, layout)
         columns = name[-1:] if layout.wide else layout.target
-        values = pd.DataFrame(np.median(forecast.all_values(copy=False), axis=-1), forecast.time_index, list(columns))
+        named = [f"{column}_{level}" for column in columns for level in quantile_names(quantiles)] or list(columns)
+        values = pd.DataFrame(np.median(forecast.all_values(copy=False), axis=-1), forecast.time_index, named)
+        if quantiles:
+            medians = values.iloc[:, quantiles.index(0.5) :: len(quantiles)].set_axis(list(columns), axis=1)
+            values = pd.concat([medians, values], axis=1)
         by_group.setdefault(name[: len(layout.group)], []).append(values)
     tables = []
     for group, parts in by_group.items():

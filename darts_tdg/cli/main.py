@@ -21,7 +21,7 @@ _EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError, pickle.Unpick
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command that `arguments` give, by default those of the process, and return its exit code."""
     options = build_parser().parse_args(arguments)
-    options.notes = []
+    options.notes, code = [], 0
 
     def show(note: str) -> None:
         options.notes.append(note)
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _check_paths(vars(options))
         with spelled_as_flags(), notes_to(show):
-            import_module(f"darts_tdg.cli.{options.command}").run(options)
+            code = import_module(f"darts_tdg.cli.{options.command}").run(options) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         logging.disable(quiet)
         signal.signal(signal.SIGTERM, terminate)
-    return 0
+    return code
 
 
 def _check_paths(options: dict[str, Any]) -> None:

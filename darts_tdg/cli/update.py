@@ -28,3 +28,4 @@ def run(options: Namespace) -> None:
     if revised := model.report_.revised - before.report.revised:
         learned = f"{f'{learned}. ' * (new > 0)}Learned again with {wording.count(revised, 'corrected value')}"
     print(f"{learned}. {out} has seen data up to {layout.shown(model.report_.cutoff)}.")
+    print(model.health().verdict)

@@ -49,12 +49,10 @@ class BacktestPlan:
     def of(cls, state: ModelState, panel: Panel, start: Time, end: Time | None, horizon: int, stride: int) -> Self:
         """Every `stride`th origin from `start` to before `end` that has the model's look-back and `horizon` steps."""
         shape, positions, times = state.base.shape, [], []
-        for series in panel.series:
-            index = series.time_index
+        for name, series in zip(panel.names, panel.series, strict=True):
+            index, least = series.time_index, 1 if state.is_young(name) else shape.min_training_look_back
             first, stop = int(index.searchsorted(start)), len(index) if end is None else int(index.searchsorted(end))
-            own = np.arange(
-                max(first, shape.min_training_look_back), min(stop, len(index) - shape.shift - horizon + 1), stride
-            )
+            own = np.arange(max(first, least), min(stop, len(index) - shape.shift - horizon + 1), stride)
             positions.append(own)
             times.append(index.to_numpy()[own])
         numbers = np.arange(len(panel)).repeat(list(map(len, positions)))

@@ -29,6 +29,7 @@ from darts_tdg.forecasting.panel.names import Name, with_name
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.pieces import SeriesInput
 from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.quantiles import CalibratedQuantiles
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.training import Runner, quiet_lightning
@@ -397,6 +398,10 @@ class DartsAdapter(TorchForecastingModel):
     def _target_window_lengths(self) -> tuple[int, int]:
         shape = WindowShape.of(self._template)
         return shape.min_training_look_back, shape.shift + shape.horizon
+
+    @property
+    def likelihood(self) -> Any:
+        return CalibratedQuantiles(self.config.quantiles) if self.config.quantiles else super().likelihood
 
     @property
     def extreme_lags(self) -> tuple:

@@ -27,7 +27,6 @@ from darts_tdg.forecasting.prompts.kinds import (
 from darts_tdg.forecasting.prompts.layout import MAX_CALENDAR_LEAD, Layout, calendar_slots
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.state import ModelConfig, ModelState
-from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.mix import Mix
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import gives_values
@@ -37,12 +36,12 @@ DRIFT = 0.03  # Codes are trained if the seasonal and recent heads remove this s
 NAIVE_MARGIN = 1.2  # Up to this multiple of the base's error, a naive forecast counts as keeping up with it.
 
 
-def check_holidays(holidays: Holidays, has_heads: bool, shape: WindowShape, freq: Any) -> None:
-    """Raise if there are `holidays`, and no calendar prompts to use them."""
-    if holidays and not has_heads:
+def check_prompts(config: ModelConfig, has_heads: bool, shape: WindowShape, freq: Any) -> None:
+    """Raise if there are `holidays` or `quantiles`, and no prompts to use them."""
+    if ((holidays := config.holidays) or config.quantiles) and not has_heads:
         raise ValueError(
-            f"{option('holidays')} need the prompts that move a forecast. Those are switched off, or this base's "
-            "likelihood or loss does not allow them."
+            f"{option('holidays' if holidays else 'quantiles')} need the prompts that move a forecast. Those are "
+            "switched off, or this base's likelihood or loss does not allow them."
         )
     if holidays and not calendar_slots(shape, freq):
         raise ValueError(
@@ -81,13 +80,15 @@ def with_auto_prompts(
         return state
     sampling = plan_sampling(windows, rows, _aims_at_median(state))
     rows, layout = sampled(windows, rows, sampling.share), None
-    if any(base.locations):
+    if any(base.locations) or config.quantiles:
         count = len(rows) * panel.series[0].width
         layout = Layout.of(base.shape, state.schema, state.timeline.tz, max(map(len, panel.series)), count)
     elif (state := with_codes(state)).prompts is None:
         return state
     unused = (GENERIC, SERIES, LEVEL) * (not method.generic) + TEMPORAL * (not method.temporal)
     start = MixedPrompts(Mix.of([(CODES, 1)]), sampling, layout, holidays=config.holidays, unused=unused)
+    calibrates = layout is not None and bool(config.quantiles or base.likelihood)
+    start = replace(start, quantiles=config.quantiles, calibrates=calibrates)
     if not state.forecasts_values:
         return replace(state, mixed=start)
     with runner.step("Base errors"):

@@ -60,7 +60,7 @@ class DartsModule(PLForecastingModule):
         shape = state.base.shape
         lengths = {"input_chunk_length": shape.look_back, "output_chunk_length": shape.horizon}
         others = {"output_chunk_shift": shape.shift, "train_sample_shape": state.input_shapes}
-        super().__init__(**lengths, **others, likelihood=state.base.likelihood, **kwargs)
+        super().__init__(**lengths, **others, likelihood=state.likelihood, **kwargs)
         self.state, self.network = state, state.base.network
         self.eval()
 

@@ -25,6 +25,12 @@ def steps_in_a_day(freq: Any) -> int:
     return 1 if isinstance(freq, int) or step_length(freq) >= _DAY else season_length(freq)
 
 
+def week_or_season(freq: Any) -> int:
+    """The steps in a week if they are shorter than a day, and else in a season."""
+    days = 5 if isinstance(freq, pd.offsets.BusinessHour) else 7
+    return season_length(freq) * (days if steps_in_a_day(freq) > 1 else 1)
+
+
 def default_period(freq: Any) -> str:
     """A month; a quarter for weekly data; and a year for coarser data."""
     step = _DAY if isinstance(freq, int) else step_length(freq)

@@ -38,6 +38,8 @@ class Examples:
         the last known value.
     in_sample
         Whether the base has trained on it.
+    widths
+        Those of the base's own distributions, if it has any.
     """
 
     state: ModelState
@@ -47,6 +49,7 @@ class Examples:
     in_sample: np.ndarray
     bare: np.ndarray
     prompted: np.ndarray
+    widths: np.ndarray | None = None
 
     @classmethod
     def of(cls, state: ModelState, windows: Windows, rows: np.ndarray) -> Self:
@@ -58,20 +61,24 @@ class Examples:
     def with_bare(self, trained: TrainedBase, importance: np.ndarray, runner: Runner) -> Self:
         """With the base's own forecasts. Where a row has a stand-in, that forecasts in place of the base."""
         bare, left = self.bare.astype(np.float64), self.rows[importance > 0]
+        widths = None if trained.base.likelihood is None else np.zeros(bare.shape, np.float32)
         for base, own in [*trained.stand_ins, (trained.base, self.rows)]:
             chosen, left = np.intersect1d(left, own), np.setdiff1d(left, own)
             if len(chosen):
                 state = replace(self.state, base=base)
-                bare[np.searchsorted(self.rows, chosen)] = _centres(state, self.windows, chosen, runner, False)
+                at = np.searchsorted(self.rows, chosen)
+                bare[at], width = _centres(state, self.windows, chosen, runner, False)
+                if widths is not None:
+                    widths[at] = width
         in_sample = np.isin(self.rows, trained.in_sample)
-        return replace(self, importance=importance, in_sample=in_sample, bare=bare, prompted=bare)
+        return replace(self, importance=importance, in_sample=in_sample, bare=bare, prompted=bare, widths=widths)
 
     def with_prompted(self, state: ModelState, runner: Runner) -> Self:
         """With the second forecasts, if `state` has prompts that go into the base."""
         assert state.mixed is not None
         prompted, called = self.bare.copy(), self.importance > 0
         if state.mixed.prompts_base and called.any():
-            prompted[called] = _centres(state, self.windows, self.rows[called], runner, True)
+            prompted[called], _ = _centres(state, self.windows, self.rows[called], runner, True)
         return replace(self, prompted=prompted)
 
     def periods(self, step: int, sampling: Sampling) -> np.ndarray:
@@ -113,6 +120,9 @@ class Chunk:
         self.unit = as_rows(units["series"].scale / trained["series"].scale) * (
             self.inputs.spread if self.inputs else 1
         )
+        self.names, self.width, self.actuals = batch.series, bare.shape[2], np.nan_to_num(as_rows(batch.future_target))
+        self.scale = as_rows(units["series"].scale) * (self.inputs.spread if self.inputs else 1)  # to the user's units
+        self.own_width = None if examples.widths is None else examples.widths[positions]
         ahead = self.inputs.bare - self.inputs.base if self.inputs else 0
         self.bare_errors, self.errors = (np.where(self.weights > 0, one, 0) for one in (errors, errors + ahead))
 
@@ -157,7 +167,9 @@ def _median_size(found: np.ndarray) -> float:
     return float(np.median(found[found > 0])) if found.any() else 1.0
 
 
-def _centres(state: ModelState, windows: Windows, rows: np.ndarray, runner: Runner, prompted: bool) -> np.ndarray:
+def _centres(
+    state: ModelState, windows: Windows, rows: np.ndarray, runner: Runner, prompted: bool
+) -> tuple[np.ndarray, Any]:
     size, found = COSTLY_BATCH_SIZE if state.spec.pretrained else BATCH_SIZE, []
     options = ForecastOptions(state.base.shape.horizon, Hardware.of(runner.trainer_kwargs), size)
     name, context = ("Prompted forecasts", state.context) if prompted else ("Base forecasts", 0)
@@ -165,4 +177,5 @@ def _centres(state: ModelState, windows: Windows, rows: np.ndarray, runner: Runn
         for own in np.split(rows, range(size, len(rows), size)):
             found.append(centre(state, windows.batch(own, context=context), options, prompted))
             done(len(own))
-    return np.concatenate(found)
+    centres, widths = zip(*found, strict=True)
+    return np.concatenate(centres), None if widths[0] is None else np.concatenate(widths)

@@ -9,7 +9,7 @@ from darts import TimeSeries
 from darts.utils.data.torch_datasets.utils import FEATURE_FIELDS, TorchTrainingSample
 
 from darts_tdg import wording
-from darts_tdg.forecasting.auto import check_holidays, with_auto_prompts
+from darts_tdg.forecasting.auto import check_prompts, with_auto_prompts
 from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.bases.training import FitOptions
@@ -23,6 +23,7 @@ from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.screening import Screen
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans
+from darts_tdg.forecasting.watch import Watch
 from darts_tdg.losses import LossTraits, loss_traits
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.training import Runner
@@ -53,9 +54,10 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     model, dtype = spec.model(), spec.dtype(runner.trainer_kwargs.get("precision"))
     shape = WindowShape.of(model)
     loss = loss_traits(None if model.likelihood else spec.params.get("loss_fn"), shape.horizon)
-    has_heads = config.method.learns_heads and loss.compares_values and any(location_outputs(model.likelihood))
+    moves = bool(config.quantiles) or any(location_outputs(model.likelihood))
+    has_heads = config.method.learns_heads and loss.compares_values and moves
     schema = _checked_schema(spec, model, given, has_heads)
-    check_holidays(config.holidays, has_heads, shape, schema.freq)
+    check_prompts(config, has_heads, shape, schema.freq)
     screen, clean = Screen.of(schema.freq, shape).cleaned(given.with_weights())
     static, panel = bool(schema.static_covariates), long_enough(clean, shape, "series")
 
@@ -118,6 +120,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         seen={name: real_spans(one, shape.min_length) for name, one in zip(panel.names, panel.series, strict=True)},
         lowest=dict(zip(given.names, map(_lowest, clean.series), strict=True)) if loss.compares_values else None,
         history=None,
+        watch=Watch.of(panel, timeline.tz),
         fit_arguments=options.arguments() | {"val_length": val_length},
         report=FitReport(cutoff, periods, len(rows), skipped, missing, trained.batches, None, runner.seconds),
     )

@@ -3,6 +3,7 @@
 import copy
 import datetime
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -27,10 +28,12 @@ from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.bases.training import FitOptions, observers_of
 from darts_tdg.forecasting.defaults import default_period
 from darts_tdg.forecasting.fitted import FitReport
+from darts_tdg.forecasting.health import Health
 from darts_tdg.forecasting.migrations import MIGRATIONS
 from darts_tdg.forecasting.panel.names import SeriesNames
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.pieces import SeriesInput
+from darts_tdg.forecasting.quantiles import checked_quantiles
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.models import PytorchForecastingModel
 from darts_tdg.periods import Period, normalise_period, on_wall_clock
@@ -69,6 +72,10 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
     trees
         Whether the mix also gets boosted trees, which are trained once and frozen. By default it does on daily and
         coarser data, and on any data without a `base` or with a foundation model.
+    quantiles
+        Levels such as `[0.1, 0.5, 0.9]`, which `predict_likelihood_parameters=True` gives from any base, calibrated
+        on its earlier errors. The median is always among them. With `num_samples`, forecasts are paths from the same
+        distribution.
     **kwargs
         For a class or the default base, its constructor's arguments; those left out get defaults that suit the data.
         A model that is already built takes only `random_state` and `pl_trainer_kwargs`, which apply to every stage.
@@ -101,13 +108,18 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         prompt_steps: int | None = None,
         holidays: Any = None,
         trees: bool | None = None,
+        quantiles: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
         period = None if period is None else normalise_period(period)
         prompting = Method(method, generic_prompt, temporal_prompt, sequential, prompt_steps)
         days_off = Holidays.of(holidays)
-        if (days_off or trees) and method != "auto":
-            raise ValueError(f"`{'trees' if trees else 'holidays'}` needs `method='auto'`, received {method!r}.")
+        levels, for_base = checked_quantiles(quantiles), kwargs.get("likelihood") in ("quantile", "multiquantile")
+        if for_base:  # Darts' boosted trees have an argument of the same name
+            levels, kwargs = None, kwargs | {"quantiles": quantiles}
+        for name, given in {"holidays": days_off, "trees": trees, "quantiles": levels}.items():
+            if given and method != "auto":
+                raise ValueError(f"`{name}` needs `method='auto'`, received {method!r}.")
         own = {name: value for name, value in self.model_params.items() if name not in kwargs}
         observers = observers_of(base, kwargs)
         if recommended := base is None:
@@ -124,9 +136,16 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             )
         keywords = copy.deepcopy(spec.params if isinstance(base, type) else keywords)
         params = (
-            own | {"base": None if recommended else base, "period": period, "holidays": days_off.argument()} | keywords
+            own
+            | {
+                "base": None if recommended else base,
+                "period": period,
+                "holidays": days_off.argument(),
+                "quantiles": levels,
+            }
+            | keywords
         )
-        super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees), params)
+        super().__init__(ModelConfig(spec, period, prompting, recommended, days_off, trees, levels), params)
         self.trainer_params |= observers
         self.table_options: dict[str, Any] | None = None
         self._source: FileVersion | None = None  # that it was loaded from
@@ -234,6 +253,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         if state.spec.trained:
             state = replace(state, lowest=None, screen=None, scaling=replace(state.scaling, bounds={}))
         plain = {"method": "none", "sequential": True, "holidays": None, "trees": None}
+        plain |= {"quantiles": None} if self.config.quantiles else {}
         return self.with_state(replace(state, report=replace(state.report, remark=None)), **plain)
 
     def with_state(self, state: ModelState, **params: Any) -> Self:
@@ -273,6 +293,16 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
     def summary(self) -> str:
         """What each kind of prompt contributes, the parameter counts, the data cutoff, and what was skipped."""
         return self.state.summary()
+
+    def health(self) -> Health:
+        """How the forecasts have done in each period since the fit, what has left its usual range, and what to do.
+
+        Returns
+        -------
+        Health
+            Its `advice` is "carry on", "check the data" or "fit again".
+        """
+        return Health.of(self.state)
 
     def contributions(self) -> pd.DataFrame:
         """How each kind of prompt changed the base's squared error, in forecasts made before their labels were learned.
@@ -382,7 +412,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         config, spec = self.config, self.config.spec
         period = config.period or default_period(state.schema.freq)
         settings = {"base": (spec.model_class, spec.trained is None), "period": period, "method": config.method}
-        settings |= {"holidays": config.holidays, "trees": config.trees}
+        settings |= {"holidays": config.holidays, "trees": config.trees, "quantiles": config.quantiles}
         free = (*self._ckpt_skipped_params, *spec.run_settings(self._template))
         return settings | {name: value for name, value in spec.params.items() if name not in free}
 

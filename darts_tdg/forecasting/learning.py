@@ -13,13 +13,15 @@ from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.examples import Chunk, Examples, sampled, sizes
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows
-from darts_tdg.forecasting.prompts import days
+from darts_tdg.forecasting.prompts import days, scoreboard, volatility
 from darts_tdg.forecasting.prompts.flags import Flags
+from darts_tdg.forecasting.prompts.inputs import Proposal
 from darts_tdg.forecasting.prompts.kinds import KINDS
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.heads import Heads
 from darts_tdg.prompting.mix import Mix
+from darts_tdg.prompting.spread import Spread
 from darts_tdg.prompting.training import Runner
 from darts_tdg.prompting.trees import Trees
 
@@ -98,12 +100,15 @@ def learn(
     record, path = (
         {p: one for p, one in kept.items() if p > mixed.period - RECORDED} for kept in (mixed.record, mixed.path)
     )
-    return replace(mixed, record=record, path=path, calendar=mixed.calendar and mixed.calendar.trimmed())
+    scores = {p: one for p, one in mixed.scores.items() if p > mixed.period - scoreboard.KEPT_PERIODS}
+    return replace(mixed, record=record, path=path, scores=scores, calendar=mixed.calendar and mixed.calendar.trimmed())
 
 
 def _advanced(mixed: MixedPrompts, examples: Examples, period: int) -> MixedPrompts:
     """Issue the prompt of a period that has just begun, and age the sums, which are then this call's own to add to."""
     issued, age = mixed.issued, max(period - mixed.period, 0)
+    if mixed.layout is not None and mixed.spread is None:
+        mixed = replace(mixed, spread=Spread.empty(volatility.COUNT, mixed.sampling.usual_error))
     if age:
         timeline, shape, merged = examples.state.timeline, examples.windows.shape, mixed.sampling.merged
         waiting = timeline.period_at(timeline.period_start(period * merged) - shape.horizon * timeline.freq) // merged
@@ -116,7 +121,8 @@ def _advanced(mixed: MixedPrompts, examples: Examples, period: int) -> MixedProm
             mixed = replace(mixed, path=mixed.path | {period: moving})
     heads = mixed.heads and mixed.heads.aged(age, len(mixed.names) * examples.bare.shape[2])
     mixes = {name: mix.aged(age) for name in ("mix", "calendar_mix", "local_mix") if (mix := getattr(mixed, name))}
-    return replace(mixed, **mixes, heads=heads, issued=issued, period=mixed.period + age)
+    spread = mixed.spread and mixed.spread.aged(age, len(mixed.names) * examples.bare.shape[2])
+    return replace(mixed, **mixes, heads=heads, spread=spread, issued=issued, period=mixed.period + age)
 
 
 def _taught(mixed: MixedPrompts, chunk: Chunk, month: int, age: int) -> MixedPrompts:
@@ -158,7 +164,20 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
             mixed = replace(mixed, calendar_mix=mix)
         if mixed.local_mix is not None:
             mixed = replace(mixed, local_mix=learned(mixed.local_mix, found, issue.local, of_base=False))
-    mix = learned(mixed.mix, proposals, issue.weights, of_base=True)
+    mix, left = learned(mixed.mix, proposals, issue.weights, of_base=True), errors - proposals @ issue.weights
+    series, covered = mixed.components(chunk.names, chunk.width), np.nan
+    if inputs is not None and mixed.spread is not None and (spread := issue.spread) is not None:
+        proposal, point = Proposal(proposals, effects, familiarity), inputs.bare + (errors - left)
+        signs = volatility.signs(inputs, proposal, point, chunk.own_width, chunk.in_sample)
+        worth = weights * chunk.importance * min(sampling.evidence / sampling.calls, 1)
+        mixed = replace(mixed, spread=mixed.spread.learned(spread, signs, series, left, worth))
+        relative, (low, high) = left / spread.sizes(signs, series), spread.quantiles(scoreboard.INTERVAL)
+        covered = (low <= relative) & (relative <= high)
+    period, count = mixed.period - age, len(mixed.names) * chunk.width
+    seen = (weights * chunk.importance, chunk.actuals, left * chunk.scale, errors * chunk.scale, covered)
+    mixed = replace(
+        mixed, scores=mixed.scores | {period: scoreboard.scored(mixed.scores.get(period), count, series, *seen)}
+    )
 
     # The fall in squared error is the sum of these terms, one for each correction.
     counted = weights * ~chunk.in_sample * chunk.importance * chunk.unit**2

@@ -94,7 +94,8 @@ def _from_version_4(saved: dict[str, Any]) -> dict[str, Any]:
 def _from_version_5(saved: dict[str, Any]) -> dict[str, Any]:
     """It has no checkpoint, and knows of its series only their extremes, from which wide limits follow.
 
-    Its screen starts empty, and judges each series by the data of the next forecast or update.
+    Its screen starts empty, and judges each series by the data of the next forecast or update. It has no norms, so its
+    health rests on its errors. It keeps the spread of its base.
     """
     if (state := saved["state"]) is None:
         return saved
@@ -113,7 +114,10 @@ def _from_version_5(saved: dict[str, Any]) -> dict[str, Any]:
         "stats": stats | {"levels": np.where(levels[:, 1:] > 0, levels, np.nan)},
         "bounds": bounds,
     }
-    return saved | {"state": state | {"scaling": scaling, "screen": screen, "checkpoint": None}}
+    return saved | {
+        "state": state
+        | {"scaling": scaling, "screen": screen, "checkpoint": None, "watch": {"norms": {}, "findings": {}}}
+    }
 
 
 MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4, _from_version_5)

@@ -16,6 +16,7 @@ from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
 from darts_tdg.forecasting.serving import served
 from darts_tdg.forecasting.state import ModelState
+from darts_tdg.units import location_outputs
 
 
 def encode(state: ModelState, panel: Panel, steps: int, every_origin: bool = True) -> Panel:
@@ -45,7 +46,7 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
         In the shape (windows, steps, outputs, samples) and the user's units. NaN where a window lacks some input.
     """
     base, targets, windows = state.base, windows.values["series"], state.screened(windows, rows)
-    outputs = targets.shape[1] * (base.likelihood.num_parameters if options.parameters else 1)
+    outputs = targets.shape[1] * (state.likelihood.num_parameters if options.parameters else 1)
     shape = (len(rows), options.steps, outputs, 1 if options.median else options.num_samples)
     forecasts = np.full(shape, np.nan, targets.dtype)
     ready = np.flatnonzero(~np.any(list(windows.lacking(rows, options.steps).values()), axis=0))
@@ -73,9 +74,9 @@ def forecast_batch(state: ModelState, batch: WindowBatch, lowest: np.ndarray, op
     seen = np.array([state.lowest.get(name, own) for name, own in zip(batch.series, lowest, strict=True)])
     floored = np.fmin(np.fmin(lowest, seen), np.fmin.reduce(batch.past_target, axis=1)) >= 0
     if options.parameters:  # of which only those count that are values of the target
-        floored = (floored[..., None] & np.resize(state.base.locations, values.shape[-1] // floored.shape[1])).reshape(
-            len(floored), -1
-        )
+        floored = (
+            floored[..., None] & np.resize(location_outputs(state.likelihood), values.shape[-1] // floored.shape[1])
+        ).reshape(len(floored), -1)
     return np.where(floored[:, None] & (values < 0), 0, values)
 
 
@@ -96,7 +97,8 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
     """
     shape, panel = state.base.shape, given.with_covariates_of(state.history)
     windows, rows, lacking = _last_rows(state, panel, steps, skip)
-    incomplete = np.flatnonzero(np.any([*lacking.values(), _could_read_more(state, panel)], axis=0))
+    young = [state.is_young(name) and name in state.names.labels for name in panel.names]  # which may hold more
+    incomplete = np.flatnonzero(np.any([*lacking.values(), _could_read_more(state, panel), np.array(young)], axis=0))
     if len(incomplete) and state.history is not None:
         short, panel = lacking["series"], panel.continued(state.history, incomplete.tolist())
         cut = [between(a, None, b.end_time() + b.freq) for a, b in zip(panel.series, given.series, strict=True)]
@@ -131,7 +133,9 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
     note_empty_steps(windows, rows, steps, state.timeline)
     unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]
     if unknown and len(state.names.labels) > 1:
-        wording.note(f"Without a scaling of their own, and given that of the nearest series: {wording.names(unknown)}.")
+        wording.note(
+            f"Without a scaling of their own, and given one from the nearest series: {wording.names(unknown)}."
+        )
     if "past_covariates" in state.schema.columns and steps > state.base.shape.horizon:
         wording.note(
             "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with `past_covariates` "
@@ -146,7 +150,7 @@ def note_ends(state: ModelState, panel: Panel, ragged: bool) -> None:
     steps, ratios = levels.level_steps(state.schema.freq), {}
     for name, series in zip(panel.names, panel.series, strict=True):
         last = series.values(copy=False)[-steps:]
-        if name in state.scaling and (ratio := levels.change(last, steps, state.scaling.level_range(name, last))):
+        if name in state.scaling and (ratio := levels.change(last, steps, state.scaling.level_range(name))):
             ratios[name] = ratio
     note_units(ratios, many=len(state.names.labels) > 1)
     if early := [name for name, end in ends.items() if state.seen.get(name) and end < state.seen[name][-1][1]]:

@@ -12,7 +12,16 @@ from darts_tdg.forecasting.panel.pieces import overlay
 from darts_tdg.periods import Time
 
 OPEN_PERIODS = 3  # before the latest, that can always be corrected. The checkpoint moves on at twice as many.
-LEARNED = ("prompts", "mixed", "scaling", "screen", "seen", "lowest", "report")  # the fields that updates change
+LEARNED = (
+    "prompts",
+    "mixed",
+    "scaling",
+    "screen",
+    "watch",
+    "seen",
+    "lowest",
+    "report",
+)  # the fields that updates change
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from darts_tdg.forecasting.panel.screening import Screen
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
 from darts_tdg.forecasting.revisions import Checkpoint
 from darts_tdg.forecasting.state import ModelState
+from darts_tdg.forecasting.watch import Watch
 from darts_tdg.periods import Timeline
 from darts_tdg.prompting.methods import unpack_prompts
 from darts_tdg.serialization import fields_of
@@ -73,7 +74,7 @@ def unpack_state(saved: dict[str, Any], spec: BaseSpec) -> ModelState:
 def _pack_learned(learned: dict[str, Any]) -> dict[str, Any]:
     return (
         {name: learned[name] for name in ("seen", "lowest")}
-        | {name: learned[name] and learned[name].pack() for name in ("prompts", "mixed")}
+        | {name: learned[name] and learned[name].pack() for name in ("prompts", "mixed", "watch")}
         | {name: learned[name] and fields_of(learned[name]) for name in _LEARNED_RECORDS}
     )
 
@@ -81,6 +82,7 @@ def _pack_learned(learned: dict[str, Any]) -> dict[str, Any]:
 def _unpack_learned(saved: dict[str, Any], base: Base) -> dict[str, Any]:
     return {
         "prompts": None if base.network is None else unpack_prompts(saved["prompts"], base.network.dtype),
+        "watch": Watch.unpack(saved["watch"]),
         "mixed": saved["mixed"] and MixedPrompts.unpack(saved["mixed"]),
         **{name: saved[name] for name in ("seen", "lowest")},
         **{name: saved[name] and record(**saved[name]) for name, record in _LEARNED_RECORDS.items()},

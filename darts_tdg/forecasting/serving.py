@@ -1,8 +1,10 @@
 """One batch of forecasts in the user's units: the base's own, and those that the prompts have corrected."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import torch
 
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
@@ -13,7 +15,8 @@ from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.kinds import CONTEXT
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.sites import NO_PROMPT
-from darts_tdg.units import gives_values, restore_parameters
+from darts_tdg.prompting.spread import SpreadPrompt
+from darts_tdg.units import gives_values, restore_parameters, scale_for, width_of
 
 MEAN_SAMPLES = 32  # stand in for the centre of a likelihood without a location
 
@@ -48,30 +51,57 @@ def base_values(state: ModelState, batch: WindowBatch, options: ForecastOptions,
     return units.undo(values)
 
 
-def centre(state: ModelState, batch: WindowBatch, options: ForecastOptions, prompted: bool) -> np.ndarray:
-    """The base's point forecast over its horizon, as (windows, steps, components): its median, location or mean."""
+def centre(
+    state: ModelState, batch: WindowBatch, options: ForecastOptions, prompted: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The base's median, location or mean, as (windows, horizon, components); and any width around it."""
     likelihood, located = state.base.likelihood, any(state.base.locations)
     samples, parameters = 1 if located or likelihood is None else MEAN_SAMPLES, located and likelihood is not None
     plain = ForecastOptions(state.base.shape.horizon, options.hardware, options.batch_size, samples, parameters)
-    values = base_values(state, batch, plain, prompted).mean(axis=0)
+    values = base_values(state, batch, plain, prompted)
     if not parameters:
-        return values
-    return values[..., likelihood._median_idx if gives_values(likelihood) else 0 :: likelihood.num_parameters]
+        return values.mean(axis=0), None if likelihood is None else values.std(axis=0)
+    values = values[0].reshape(*values.shape[1:3], -1, likelihood.num_parameters)
+    if gives_values(likelihood):
+        return values[..., likelihood._median_idx], np.ptp(values, axis=-1)
+    return values[..., 0], width_of(likelihood, values[..., 1])
 
 
 def _corrected(state: ModelState, batch: WindowBatch, options: ForecastOptions) -> np.ndarray:
-    """One horizon. Samples and quantiles keep the base's spread, and move with the point forecast."""
+    """One horizon."""
     mixed, base = state.mixed, state.base
     assert mixed is not None
     assert mixed.layout is not None
-    bare = centre(state, batch, options, prompted=False)
-    own = centre(state, batch, options, prompted=True) if mixed.serves_prompted else bare
+    bare, width = centre(state, batch, options, prompted=False)
+    own = centre(state, batch, options, prompted=True)[0] if mixed.serves_prompted else bare
     inputs = Inputs(mixed.layout, batch, bare, batch.moments(state.scaling))
-    point = bare + mixed.correction(inputs, own - bare, state.timeline)
-    if base.likelihood is None and not options.mc_dropout:
-        return point[None].repeat(options.num_samples, axis=0)
-    values = base_values(
-        state, batch, replace(options, steps=base.shape.horizon, roll_size=None), mixed.serves_prompted
+    # For one sample, a network with a likelihood gives a draw, as in Darts. Any other model gives its point forecast.
+    draws = options.num_samples > 1 or (base.network is not None and not mixed.quantiles)
+    calibrated = mixed.calibrates and not options.mc_dropout
+    change, sizes = mixed.correction(
+        inputs, own - bare, width, state.timeline, calibrated and (options.parameters or draws)
     )
+    point = bare + change
+    if calibrated and (options.parameters or draws):
+        assert mixed.spread is not None
+        return _calibrated(mixed.spread.prompt, state.likelihood, point, sizes, options)
+    if calibrated or (base.likelihood is None and not options.mc_dropout):
+        return point[None].repeat(options.num_samples, axis=0)
+    # These keep the base's spread, and move with the point forecast.
+    horizon = replace(options, steps=base.shape.horizon, roll_size=None)
     moved = (point - own)[..., None] * (base.locations if options.parameters else 1)
-    return values + moved.reshape(*point.shape[:2], -1)
+    return base_values(state, batch, horizon, mixed.serves_prompted) + moved.reshape(*point.shape[:2], -1)
+
+
+def _calibrated(
+    spread: SpreadPrompt, likelihood: Any, point: np.ndarray, sizes: np.ndarray, options: ForecastOptions
+) -> np.ndarray:
+    """Samples, quantiles, or a location with the scale whose 80% interval is as wide as the spread's."""
+    if not options.parameters:
+        normal = torch.randn(options.num_samples, *point.mT.shape, dtype=torch.float64).numpy()
+        return point + sizes * spread.paths(normal).mT
+    if gives_values(likelihood):
+        values = point[..., None] + sizes[..., None] * spread.quantiles(likelihood.quantiles)
+    else:
+        values = np.stack([point, scale_for(likelihood, sizes * np.ptp(spread.quantiles([0.1, 0.9])))], axis=-1)
+    return values.reshape(1, *point.shape[:2], -1)

@@ -9,17 +9,20 @@ import torch
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import Base
 from darts_tdg.forecasting.bases.spec import BaseSpec
-from darts_tdg.forecasting.defaults import calendar_features, default_period
+from darts_tdg.forecasting.defaults import calendar_features, default_period, week_or_season
 from darts_tdg.forecasting.fitted import FitReport
-from darts_tdg.forecasting.panel.names import Name, SeriesNames
+from darts_tdg.forecasting.panel.names import Name, SeriesNames, Unnamed
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.screening import Screen
 from darts_tdg.forecasting.panel.windows import Windows
+from darts_tdg.forecasting.panel.young import Young
 from darts_tdg.forecasting.prompts.kinds import CALENDAR, CONTEXT, SEASONAL, TEMPORAL
 from darts_tdg.forecasting.prompts.mixed import MixedPrompts
+from darts_tdg.forecasting.quantiles import CalibratedQuantiles
 from darts_tdg.forecasting.revisions import Checkpoint
+from darts_tdg.forecasting.watch import Watch
 from darts_tdg.periods import Period, Time, Timeline, on_wall_clock
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.methods import Method
@@ -42,6 +45,7 @@ class ModelConfig:
     recommended: bool
     holidays: Holidays
     trees: bool | None
+    quantiles: list[float] | None
 
     def period_for(self, panel: Panel) -> Period:
         """The period that was given, or else the one that suits the frequency."""
@@ -86,6 +90,8 @@ class ModelState:
         Those that shaped the training of the base, so that `compare` can repeat it.
     report
         The figures behind `summary()`.
+    watch
+        What was normal in training, and what updates have found unusual.
     checkpoint
         From where corrected values are learned again. Before the first update, that is this state itself.
     """
@@ -106,12 +112,19 @@ class ModelState:
     history: Panel | None
     fit_arguments: dict[str, Any]
     report: FitReport
+    watch: Watch
     checkpoint: Checkpoint | None = None
 
     @property
     def next_time(self) -> Time:
         """The first time after all the data that the model has seen."""
         return self.report.cutoff + self.schema.freq
+
+    @property
+    def likelihood(self) -> Any:
+        """What the forecasts' parameters are: the user's quantiles, or those of the base's likelihood if it has one."""
+        levels = self.mixed and self.mixed.quantiles
+        return CalibratedQuantiles(levels) if levels else self.base.likelihood
 
     @property
     def base_roles(self) -> list[str]:
@@ -143,6 +156,10 @@ class ModelState:
         """How many steps before its new labels an update reads."""
         return max(self.mixed.layout.memory if self.mixed and self.mixed.layout else 0, self.base.shape.length)
 
+    def is_young(self, name: Name) -> bool:
+        """Whether a series may be forecast from less than a look-back: it joins many, and has yet to be learned."""
+        return len(self.names.labels) > 1 and name not in self.seen and not isinstance(name, Unnamed)
+
     def prompt(self, periods: np.ndarray) -> Prompt:
         """The prompt inside the network that is forecast for each of `periods`."""
         return NO_PROMPT if self.prompts is None else self.prompts(torch.tensor(periods))
@@ -152,7 +169,10 @@ class ModelState:
 
         What the prompts read before the start of a series comes from `earlier`, by default the history.
         """
-        windows = Windows.of(encoded, self.base.shape, self.timeline, bool(self.schema.static_covariates), steps)
+        flags, young = np.array([self.is_young(name) for name in encoded.names]), None
+        if steps and flags.any():
+            young = Young.of(encoded, flags, self.history, week_or_season(self.schema.freq))
+        windows = Windows.of(encoded, self.base.shape, self.timeline, bool(self.schema.static_covariates), steps, young)
         if self.context and (earlier := earlier or self.history):
             return replace(windows, earlier=earlier.leading_to(encoded, self.context))
         return windows

@@ -130,15 +130,14 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         if (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any()
     }
     suspects = _suspects(state, panel, news)
+    state = replace(state, watch=state.watch.checked(panel, news, state.scaling, state.timeline))
     positions, stretches, unseen, longer, firsts = [], [], [], [], []
     for position, (first, last) in news.items():
         name, series = panel.names[position], panel.series[position]
-        if position in suspects and name not in state.scaling:
-            continue  # it is learned once it has a scaling of its own
         stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
         seen[name] = _merged(seen.get(name, []) + real_spans(series[stretch], shape.min_length))
         report = replace(report, cutoff=max(report.cutoff, seen[name][-1][1]))
-        if position not in suspects:
+        if name not in suspects:
             positions.append(position)
             stretches.append(series[stretch])
             unseen += [np.zeros(shape.padding, bool), outsides[position][stretch]]
@@ -170,25 +169,23 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
     return replace(state, seen=seen, report=report, mixed=mixed), windows, rows
 
 
-def _suspects(state: ModelState, panel: Panel, news: dict[int, list[int]]) -> set[int]:
+def _suspects(state: ModelState, panel: Panel, news: dict[int, list[int]]) -> set[Name]:
     """The series that may have changed units, and so must not teach the prompts that the others share.
 
     `news` holds the first and the last new step of each. A change in most of the model's series is learned.
     """
-    steps, ratios, launched = levels.level_steps(state.schema.freq), {}, set()
+    scaling, steps, ratios, launched = state.scaling, levels.level_steps(state.schema.freq), {}, set()
     for position, (first, last) in news.items():
-        values = panel.series[position].values(copy=False)[: last + 1]
-        values = values[-math.ceil((last + 1 - first) / steps) * steps :]
-        known = state.scaling.level_range(name := panel.names[position], values)
-        if ratio := levels.change(values, steps, known):
-            ratios[position] = ratio
-        elif name in state.scaling and state.scaling.was_zero(name) and np.nan_to_num(values).any():
-            launched.add(position)  # so its scaling says nothing
-    own = {panel.names[position]: ratio for position, ratio in ratios.items() if panel.names[position] in state.scaling}
-    note_units(own, many=len(state.names.labels) > 1)
-    if 2 * (len(own) + len(launched)) > len(state.scaling.names):
-        return {position for position in ratios if panel.names[position] not in own}
-    return {*ratios, *launched}
+        if (name := panel.names[position]) in scaling:
+            values = panel.series[position].values(copy=False)[: last + 1]
+            values = values[-math.ceil((last + 1 - first) / steps) * steps :]
+            if ratio := levels.change(values, steps, scaling.level_range(name)):
+                ratios[name] = ratio
+            elif scaling.was_zero(name) and np.nan_to_num(values).any():
+                launched.add(name)  # so its scaling says nothing
+    note_units(ratios, many=len(state.names.labels) > 1)
+    suspects = {*ratios, *launched}
+    return suspects if 2 * len(suspects) <= len(scaling.names) else set()
 
 
 def _with_new_series(state: ModelState, panel: Panel) -> Scaling:

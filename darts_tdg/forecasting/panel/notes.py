@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from darts_tdg import wording
-from darts_tdg.forecasting.defaults import season_length, steps_in_a_day
+from darts_tdg.forecasting.defaults import week_or_season
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.schema import Schema
@@ -72,7 +72,7 @@ def note_units(ratios: Mapping[Name, float], many: bool) -> None:
 
 def note_empty_steps(windows: Windows, rows: np.ndarray, steps: int, timeline: Timeline) -> None:
     """Tell the user of forecasts for a step, such as a closed Sunday, that has lately been missing in every cycle."""
-    cycle = season_length(timeline.freq) * (7 if steps_in_a_day(timeline.freq) > 1 else 1)
+    cycle = week_or_season(timeline.freq)
     series = windows.series_of(rows)
     last = np.append(series[1:] != series[:-1], True)  # one forecast of each series is enough
     lags = cycle * (windows.shape.shift // cycle + np.arange(1, EMPTY_CYCLES + 1))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from darts_tdg.forecasting.panel.levels import level_range, level_steps
-from darts_tdg.forecasting.panel.names import Name
+from darts_tdg.forecasting.panel.names import Name, Unnamed
 from darts_tdg.units import TargetScaling
 
 # A look-back this many standard deviations from its training series, or outside their range and this many times
@@ -106,7 +106,7 @@ class Scaling:
         bounds = {}
         for role, width in widths.items():
             if role != "series" and width:
-                ranges = np.array([_reach(values[name][role][:, :width]) for name in self.names])
+                ranges = np.array([reach(values[name][role][:, :width]) for name in self.names])
                 ranges = (ranges - self.stats[role][:, :1, :width]) / self.stats[role][:, 1:2, :width]
                 bounds[role] = np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
         return replace(self, bounds=bounds)
@@ -121,9 +121,9 @@ class Scaling:
             limits[role] = Limits(mean + low * spread, mean + high * spread, mean, spread)
         return limits
 
-    def level_range(self, name: Name, values: np.ndarray) -> np.ndarray:
-        """That of a series in training or, if it has none, of the one that its target `values` fit best."""
-        return self.stats["levels"][self._rows_for([name], {"series": values[None]})[0]]
+    def level_range(self, name: Name) -> np.ndarray:
+        """That of a series in training."""
+        return self.stats["levels"][self._rows[name]]
 
     def was_zero(self, name: Name) -> bool:
         """Whether a series had no other value in training."""
@@ -139,6 +139,7 @@ class Scaling:
         ----------
         names
             The series of each window. One without statistics borrows those under which its values are most likely.
+            For a new series that is positive, they are then brought to its own level.
         values
             What each window reads, in the shape (windows, steps, components).
         adapt
@@ -152,6 +153,10 @@ class Scaling:
         rows, units = self._rows_for(names, values), {}
         for role, windows in values.items():
             mean, spread, low, high = np.moveaxis(self.stats[role][rows], 1, 0)
+            if role == "series" and (new := np.array([[self._is_new(name)] for name in names])).any():
+                level = _moments(windows)[0]
+                factor = np.divide(level, mean, np.ones(mean.shape), where=new & (low >= 0) & (mean > 0) & (level > 0))
+                mean, spread, low, high = (factor * one for one in (mean, spread, low, high))
             if adapt and role == "series":
                 level, deviation = _moments(windows)
                 far = np.hypot(level - mean, deviation) > FOREIGN * spread
@@ -171,6 +176,10 @@ class Scaling:
         if self.covariates == "standardise":
             flat = flat.clip(low - margin, high + margin)
         return _units(self.covariates, mean, spread).apply(flat).reshape(values.shape)
+
+    def _is_new(self, name: Name) -> bool:
+        """One without a name may well be a training series."""
+        return name not in self._rows and not isinstance(name, Unnamed)
 
     @cached_property
     def _rows(self) -> dict[Name, int]:
@@ -201,7 +210,7 @@ def _statistics(values: np.ndarray) -> np.ndarray:
     return np.stack([mean, spread, np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
 
 
-def _reach(values: np.ndarray) -> np.ndarray:
+def reach(values: np.ndarray) -> np.ndarray:
     """The range of each column. With a trend, it reaches about as far again."""
     third = len(values) // 3 + 1
     first, late = values[:third], _moments(values[None, -third:])[0][0]

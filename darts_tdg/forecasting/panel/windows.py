@@ -16,6 +16,7 @@ from darts_tdg.forecasting.panel.panel import Panel, forward_fill
 from darts_tdg.forecasting.panel.scaling import Scaling, Units
 from darts_tdg.forecasting.panel.schema import check_values, own_columns
 from darts_tdg.forecasting.panel.views import EarlierViews
+from darts_tdg.forecasting.panel.young import Young
 from darts_tdg.periods import Timeline
 
 HELD_OUT_EVERY = 10
@@ -205,9 +206,18 @@ class Windows:
     widths: dict[str, int]
     earlier: np.ndarray | None = None
     views: EarlierViews | None = None
+    young: Young | None = None
 
     @classmethod
-    def of(cls, panel: Panel, shape: WindowShape, timeline: Timeline, static: bool, steps: int = 0) -> Self:
+    def of(
+        cls,
+        panel: Panel,
+        shape: WindowShape,
+        timeline: Timeline,
+        static: bool,
+        steps: int = 0,
+        young: Young | None = None,
+    ) -> Self:
         """Lay out a panel.
 
         Parameters
@@ -221,8 +231,10 @@ class Windows:
         steps
             For prediction, how many steps are forecast. Rows are then added around each series, so that a window can
             end with it. For training it is 0, and the covariates must cover every window.
+        young
+            For prediction, the series that may be forecast from their first step on.
         """
-        head = shape.look_back - shape.min_look_back if steps else shape.padding
+        head = shape.look_back - (1 if young else shape.min_look_back) if steps else shape.padding
         tail = shape.shift + max(steps, shape.horizon) if steps else 0
         lengths = np.array([len(series) for series in panel.series])
         edges = np.concatenate([[0], np.cumsum(head + lengths + tail)])
@@ -235,6 +247,13 @@ class Windows:
                 raw = series.values(copy=False)[: own.stop]
                 values[role][rows], observed[role][rows] = forward_fill(raw)[own], ~np.isnan(raw[own])
                 spans[role][position] = rows.start, rows.stop
+        widths = {role: len(own_columns(group[0])) for role, group in panel.roles()}
+        for position in np.flatnonzero(young.series).tolist() if young else ():
+            assert young is not None
+            for role, width in widths.items():  # the calendar before a young series starts
+                encoded, (start, stop) = values[role][:, width:], spans[role][position]
+                if stop - start >= (cycle := len(young.profile)):
+                    encoded[edges[position] : start] = encoded[start + np.arange(edges[position] - start, 0) % cycle]
         if not steps:
             _check_covered(panel, shape, spans)
         times = np.concatenate([_times(series, head, tail) for series in panel.series])
@@ -248,7 +267,8 @@ class Windows:
             np.array([s.static_covariates_values(copy=False) for s in panel.series], np.float64) if static else None,
             times,
             timeline.periods(pd.Index(times)),
-            {role: len(own_columns(group[0])) for role, group in panel.roles()},
+            widths,
+            young=young,
         )
 
     def batch(self, rows: np.ndarray, steps: int = 0, context: int = 0) -> WindowBatch:
@@ -281,6 +301,9 @@ class Windows:
         for name in fields.keys() & {"past_target", "context"}:
             if self.views:
                 self.views.restore(fields[name], rows - shape.shift - 1)
+            if self.young:  # the prompts repeat a short context, once it has a cycle
+                needed = fields[name][:, -(len(self.young.profile) if name == "context" else shape.min_look_back) :]
+                needed[:] = self.young.completed(needed, series, rows - shape.shift - self.spans["series"][series, 0])
         if not steps:
             fields["future_target"] = self.values["series"].take(future, axis=0)
             fields["sample_weight"] = self.label_weights.take(future, axis=0)
@@ -346,7 +369,12 @@ class Windows:
         lacking = {}
         for role, spans in self.spans.items():
             (first, stop), own = self.read_rows(role, rows, steps), spans[self.series_of(rows)]
-            short = stop - first < self.shape.min_look_back if role == "series" else first < own[:, 0]
+            least = (
+                np.where(self.young.series[self.series_of(rows)], 1, self.shape.min_look_back)
+                if self.young
+                else self.shape.min_look_back
+            )
+            short = stop - first < least if role == "series" else first < own[:, 0]
             lacking[role] = short | (stop > own[:, 1])
         return lacking
 

@@ -40,6 +40,8 @@ class Inputs:
     ----------
     ready
         Whether a row has a whole cycle to read. One that has not gets no correction.
+    young
+        Whether it has under four cycles, which say too little of its noise.
     spread
         A row's unit, as a share of its series' deviation.
     bare, mean, zero, cycles
@@ -55,6 +57,7 @@ class Inputs:
         target = units["series"]
         context = forward_fill(as_rows((batch.context - target.shift) / target.scale).T).T.clip(-EXTREME, EXTREME)
         cycles = context.reshape(len(context), -1, layout.cycle)
+        self.young = np.isnan(cycles[:, -min(cycles.shape[1], 4), 0])
         self.ready = ~np.isnan(cycles[:, -1, 0])
         cycles[~self.ready] = 0
         for at in range(cycles.shape[1] - 2, -1, -1) if np.isnan(cycles[:, 0, 0]).any() else ():
@@ -100,7 +103,7 @@ class Inputs:
     @cached_property
     def anchor(self) -> np.ndarray:
         """What the trees start from: the `usual` values, moved to the present level."""
-        return self.usual + np.median(self._surprise[:, -self.layout.level_steps :], axis=1, keepdims=True)
+        return self.usual + np.median(self.surprise[:, -self.layout.level_steps :], axis=1, keepdims=True)
 
     def at_present_level(self, effects: np.ndarray | float = 0) -> np.ndarray:
         """The `usual` values, moved to the level of the last steps less the calendar's `effects` at `level_lags`.
@@ -131,13 +134,13 @@ class Inputs:
         return slice(1, 1 + len(self._target_columns))
 
     @cached_property
-    def _surprise(self) -> np.ndarray:
+    def surprise(self) -> np.ndarray:
         """The last cycle less the median of the three before it."""
         return self.cycles[:, -1] - _trimmed_mean(self.cycles[:, -4:-1])
 
     @cached_property
     def _target_columns(self) -> list[np.ndarray]:
-        season, cycles, surprise = self.layout.season, self.cycles, self._surprise
+        season, cycles, surprise = self.layout.season, self.cycles, self.surprise
         lagged = cycles[:, -4:, self.ahead % self.layout.cycle]
         columns = [self.usual, _trimmed_mean(lagged), lagged.mean(axis=1), lagged[:, -1], lagged[:, -2]]
         columns += [np.ones_like(self.mean), self.mean, surprise[:, -season:][:, self.ahead % season]]
@@ -215,6 +218,15 @@ class Inputs:
             future = values[:, first : first + self.layout.horizon * (role == "future_covariates")]
             found[role] = _Covariates(values[:, :look_back][:, -max(self.layout.cycle, SPREAD_STEPS) :], future)
         return found
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """For some rows: the corrections that the mix weighs, the calendar's effects, and how familiar each is."""
+
+    corrections: np.ndarray
+    effects: np.ndarray
+    familiarity: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from darts_tdg.forecasting.defaults import season_length
+from darts_tdg.forecasting.defaults import season_length, week_or_season
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.windows import WindowShape
@@ -69,8 +69,7 @@ class Layout:
         """For training series of up to `length` steps, from which so many `windows` are learned."""
         freq, season = schema.freq, season_length(schema.freq)
         days = _step_days(freq)
-        week = season * (1 if days >= 1 else 5 if isinstance(freq, pd.offsets.BusinessHour) else 7)
-        cycles = [steps for steps in (season, week) if 1 < steps <= min(MAX_CYCLE, length / MIN_CYCLES)]
+        cycles = [steps for steps in (season, week_or_season(freq)) if 1 < steps <= min(MAX_CYCLE, length / MIN_CYCLES)]
         cycles = cycles or [min(max(math.ceil(shape.min_training_look_back / 4), 2), MAX_CYCLE)]
         return cls(
             shape.shift,

@@ -10,9 +10,9 @@ import pandas as pd
 
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name
-from darts_tdg.forecasting.prompts import days
+from darts_tdg.forecasting.prompts import days, volatility
 from darts_tdg.forecasting.prompts.flags import Flags
-from darts_tdg.forecasting.prompts.inputs import Inputs
+from darts_tdg.forecasting.prompts.inputs import Inputs, Proposal
 from darts_tdg.forecasting.prompts.kinds import CALENDAR, CODES, CONTEXT, GENERIC, KINDS, LEVEL, TREES
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.periods import Timeline
@@ -20,6 +20,7 @@ from darts_tdg.prompting.calendar import CalendarPrompts
 from darts_tdg.prompting.heads import RECENT_MEMORY, HeadInputs, HeadPrompt, Heads
 from darts_tdg.prompting.matching import Holidays
 from darts_tdg.prompting.mix import Mix
+from darts_tdg.prompting.spread import Spread, SpreadPrompt
 from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
 
@@ -57,12 +58,13 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Issue:
-    """The prompts for one period: that of the heads, and the weights of each mix."""
+    """The prompts for one period: that of the heads, the weights of each mix, and the spread."""
 
     heads: HeadPrompt | None
     calendar: np.ndarray
     weights: np.ndarray
     local: np.ndarray | None = None
+    spread: SpreadPrompt | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,10 @@ class MixedPrompts:
         What corrects the base's forecast. Without a `layout` nothing does, and the mix only decides on the codes.
     flags
         What rare states of the future covariates do to the target. They have the last word.
+    spread, quantiles, calibrates
+        The distribution of the errors; the user's levels; and whether that takes the place of the base's own.
+    scores
+        For the latest periods, the `scoreboard` of the forecasts whose last label arrived then.
     calendar_mix
         Weighs the calendar's effects among themselves. Its memory is long, since each event comes once a year.
     local_mix
@@ -105,6 +111,10 @@ class MixedPrompts:
     local_mix: Mix | None = None
     trees: Trees | None = None
     flags: Flags | None = None
+    spread: Spread | None = None
+    quantiles: list[float] | None = None
+    calibrates: bool = False
+    scores: dict[int, np.ndarray] = field(default_factory=dict)
     holidays: Holidays = field(default_factory=Holidays)
     names: list[Name] = field(default_factory=list)
     period: int = -1
@@ -135,10 +145,21 @@ class MixedPrompts:
     def issue(self, month: int) -> Issue:
         """The prompts as they now stand, for a period that starts in `month`."""
         heads = self.heads.prompt(month) if self.heads else None
-        return Issue(heads, self._calendar_weights, self.weights, self._local_weights)
+        return Issue(
+            heads,
+            self._calendar_weights,
+            self.weights,
+            self._local_weights,
+            self.spread.prompt if self.spread else None,
+        )
 
-    def correction(self, inputs: Inputs, prompted: np.ndarray, timeline: Timeline) -> np.ndarray:
-        """What to add to the bare forecast, in the user's units. `prompted` is what prompting the base adds."""
+    def correction(
+        self, inputs: Inputs, prompted: np.ndarray, width: np.ndarray | None, timeline: Timeline, sized: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What to add to the bare forecast and, if `sized`, the size of the error that is then expected.
+
+        Those are in the user's units, as are what prompting the base adds, and the `width` of its own distribution.
+        """
         assert self.heads is not None
         periods, read = inputs.for_rows(inputs.batch.period) // self.sampling.merged, self.head_inputs(inputs)
         heads = np.empty((*inputs.base.shape, 5), np.float32)
@@ -147,16 +168,30 @@ class MixedPrompts:
             heads[periods == period] = prompt.corrections(read.take(periods == period))
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
         trees, familiarity = None if TREES in self.unused else self.trees, prompt.familiarity(read)
-        found = self.corrections(
-            inputs, heads, familiarity, self.calendar_effects(inputs), self._calendar_weights, trees
-        )
+        effects = self.calendar_effects(inputs)
+        found = self.corrections(inputs, heads, familiarity, effects, self._calendar_weights, trees)
         proposals = self.proposals(inputs, found, familiarity, self._local_weights, prompted)
-        change = proposals @ self.weights
-        if self.flags is not None and GENERIC not in self.unused:
-            forecast, usual = (inputs.in_windows(one - inputs.zero) for one in (inputs.bare + change, inputs.anchor))
-            held = self.flags.held(forecast, usual, inputs.future_covariates, self.numbers(inputs.batch.series))
-            change = change + inputs.in_rows(held - forecast)
-        return inputs.in_windows(change * inputs.ready[:, None])
+        change = proposals @ self.weights * inputs.ready[:, None]
+        sizes = np.zeros_like(change)
+        if sized and self.spread is not None:
+            signs = volatility.signs(inputs, Proposal(proposals, effects, familiarity), inputs.bare + change, width)
+            sizes = self.spread.prompt.sizes(signs, read.series)
+            sizes = np.maximum(sizes, self.spread.usual * inputs.young[:, None])
+        change, sizes = inputs.in_windows(change), inputs.in_windows(sizes)
+        if self.flags is None or GENERIC in self.unused:
+            return change, sizes
+        point, usual = (
+            inputs.in_windows(inputs.bare - inputs.zero) + change,
+            inputs.in_windows(inputs.anchor - inputs.zero),
+        )
+        given = (
+            usual * inputs.ready.reshape(len(usual), 1, -1),
+            inputs.future_covariates,
+            self.numbers(inputs.batch.series),
+        )
+        held = self.flags.held(point, *given)
+        below, above = (self.flags.held(held + side * sizes, *given) for side in (-1, 1))
+        return change + (held - point), (above - below) / 2
 
     def corrections(
         self,
@@ -218,7 +253,9 @@ class MixedPrompts:
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
-        return HeadInputs(inputs.window, inputs.steps, self._components(inputs), inputs.of_target)
+        return HeadInputs(
+            inputs.window, inputs.steps, self.components(inputs.batch.series, inputs.width), inputs.of_target
+        )
 
     def calendar_effects(self, inputs: Inputs) -> np.ndarray:
         """What the calendar's own mix weighs, as (rows, horizon, effects). Without a calendar, there are none."""
@@ -235,11 +272,15 @@ class MixedPrompts:
         """What the trees read, given the `calendar_effects`."""
         if self.calendar is not None:
             effects = days.for_trees(inputs, self.calendar, effects, self.numbers(inputs.batch.series))
-        return inputs.for_trees(self._components(inputs), effects)
+        return inputs.for_trees(self.components(inputs.batch.series, inputs.width), effects)
 
     def numbers(self, names: Iterable[Name]) -> np.ndarray:
         """The number of each series, or -1 for one that is not known."""
         return np.array([self._numbers.get(name, -1) for name in names])
+
+    def components(self, names: Iterable[Name], width: int) -> np.ndarray:
+        """The number of each row, where every component of a series counts as one; or -1."""
+        return (self.numbers(names)[:, None] * width + np.arange(width)).ravel().clip(-1)
 
     @cached_property
     def _calendar_weights(self) -> np.ndarray:
@@ -252,9 +293,6 @@ class MixedPrompts:
     @cached_property
     def _numbers(self) -> dict[Name, int]:
         return {name: number for number, name in enumerate(self.names)}
-
-    def _components(self, inputs: Inputs) -> np.ndarray:
-        return (self.numbers(inputs.batch.series)[:, None] * inputs.width + np.arange(inputs.width)).ravel().clip(-1)
 
     @property
     def size(self) -> int:
@@ -302,13 +340,14 @@ class MixedPrompts:
         """The prompts that `pack` described."""
         fields = {name: one and _RECORDS[name](**one) if name in _RECORDS else one for name, one in saved.items()}
         issued = {
-            p: Issue(**one | {"heads": one["heads"] and HeadPrompt(**one["heads"])})
+            p: Issue(**one | {name: record(**one[name]) for name, record in _ISSUED.items() if one.get(name)})
             for p, one in saved["issued"].items()
         }
         fields.update(holidays=Holidays.of(saved["holidays"]), issued=issued)
         return cls(**fields)
 
 
+_ISSUED: dict[str, Any] = {"heads": HeadPrompt, "spread": SpreadPrompt}
 _RECORDS: dict[str, Any] = {
     "mix": Mix,
     "calendar_mix": Mix,
@@ -319,4 +358,5 @@ _RECORDS: dict[str, Any] = {
     "calendar": CalendarPrompts,
     "trees": Trees,
     "flags": Flags,
+    "spread": Spread,
 }

@@ -1,0 +1,137 @@
+"""The spread prompt: how large the error of a forecast will be, and how errors of that size are distributed.
+
+A regression forecasts the logarithm of each error's size. The errors over their forecast sizes then give the quantiles,
+as in normalised conformal prediction. Their record fades fast, so that each update corrects the intervals.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+# Half-lives, in periods.
+MEMORY = 9
+RECENT_MEMORY = 4
+RIDGE = 0.005  # of the evidence
+FIRMNESS = 10  # the errors that the first weights and the first distribution are worth
+FLOOR = 0.1  # of the usual error. It keeps the logarithm finite.
+EDGES = np.sinh(np.linspace(-6, 6, 481)) / 2  # of the bins in which relative errors are counted
+
+
+@dataclass(frozen=True)
+class SpreadPrompt:
+    """The spread for one period.
+
+    Attributes
+    ----------
+    weights, offsets
+        Of the regression; and what each series adds to it, with a last zero for one that is not known.
+    shares
+        Of all relative errors, those below each of `EDGES`.
+    persistence
+        The correlation of the errors of neighbouring steps.
+    tried
+        Whether the weights come from data, so that the errors that they leave say how well they work.
+    """
+
+    weights: np.ndarray
+    offsets: np.ndarray
+    shares: np.ndarray
+    persistence: float
+    tried: bool
+
+    def sizes(self, signs: np.ndarray, series: np.ndarray) -> np.ndarray:
+        """The size of each error, from `signs` of the shape (rows, horizon, inputs) and the number of each series."""
+        offsets = self.offsets[np.where(series < len(self.offsets), series, -1), None]
+        return np.exp((signs @ self.weights + offsets).clip(-20, 20))
+
+    def quantiles(self, levels: np.ndarray | list[float]) -> np.ndarray:
+        """Of the relative error. They never cross."""
+        return np.asarray(np.interp(levels, self.shares, EDGES))
+
+    def paths(self, normal: np.ndarray) -> np.ndarray:
+        """Draws of the relative error, from independent `normal` ones with the steps on their last axis."""
+        normal = normal.copy()
+        for step in range(1, normal.shape[-1]):
+            normal[..., step] = (
+                self.persistence * normal[..., step - 1] + (1 - self.persistence**2) ** 0.5 * normal[..., step]
+            )
+        return self.quantiles(special.ndtr(normal))
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Fading sums over errors that were made forwards in time.
+
+    Attributes
+    ----------
+    usual
+        The typical size of an error, from which the regression starts.
+    sums
+        X'[X, y] of the regression. Its first input is 1.
+    series
+        For each series, the sum of what the regression left, and its weight.
+    counts
+        Of the relative errors in each bin.
+    neighbours
+        The sum of the products of the signs of neighbouring errors, and its weight.
+    """
+
+    usual: float
+    sums: np.ndarray
+    series: np.ndarray
+    counts: np.ndarray
+    neighbours: np.ndarray
+
+    @classmethod
+    def empty(cls, inputs: int, usual: float) -> Self:
+        """Before any error."""
+        return cls(usual, np.zeros((inputs, inputs + 1)), np.zeros((0, 2)), np.zeros(len(EDGES) + 1), np.zeros(2))
+
+    def aged(self, periods: int, series: int) -> Self:
+        """The same sums so many periods later, with room for so many series."""
+        long, recent = 0.5 ** (periods / MEMORY), 0.5 ** (periods / RECENT_MEMORY)
+        own = np.pad(recent * self.series, [(0, series - len(self.series)), (0, 0)])
+        return replace(
+            self, sums=long * self.sums, series=own, counts=recent * self.counts, neighbours=long * self.neighbours
+        )
+
+    def learned(
+        self, issued: SpreadPrompt, signs: np.ndarray, series: np.ndarray, errors: np.ndarray, weights: np.ndarray
+    ) -> Self:
+        """With `errors` of the shape (rows, horizon), made after `issued`. A weight of 1 is one whole error."""
+        logs, rows = np.log(np.abs(errors) + FLOOR * self.usual, dtype=np.float32), signs.reshape(errors.size, -1)
+        weighted = rows.T * weights.ravel().astype(np.float32)
+        products = np.sign(errors[:, 1:] * errors[:, :-1])
+        pairs = np.minimum(weights[:, 1:], weights[:, :-1])
+        new = replace(
+            self,
+            sums=self.sums + np.column_stack([weighted @ rows, weighted @ logs.ravel()]),
+            neighbours=self.neighbours + np.array([np.vdot(pairs, products), pairs.sum()]),
+        )
+        if not issued.tried:
+            return new
+        left = [(weights * (logs - signs @ issued.weights)).sum(axis=1), weights.sum(axis=1)]
+        bins = np.searchsorted(EDGES, (errors / issued.sizes(signs, series)).ravel())
+        return replace(
+            new,
+            series=self.series + np.column_stack([np.bincount(series, one, len(self.series)) for one in left]),
+            counts=self.counts + np.bincount(bins, weights.ravel(), len(self.counts)),
+        )
+
+    @cached_property
+    def prompt(self) -> SpreadPrompt:
+        """The spread for the next period."""
+        gram, ridge = self.sums[:, :-1], FIRMNESS + RIDGE * self.sums[0, 0]
+        prior = np.append(np.log(self.usual), np.zeros(len(gram) - 1))
+        weights = np.linalg.solve(gram + ridge * np.eye(len(gram)), self.sums[:, -1] + ridge * prior)
+        # What all series share is corrected by the counts. Each keeps its own part, once it has a period's evidence.
+        sums, evidence = self.series.T
+        shared, firmness = sums.sum() / max(evidence.sum(), 1e-9), evidence.max(initial=0) / RECENT_MEMORY + 1e-9
+        offsets = np.append((sums - shared * evidence) / (evidence + firmness), 0)
+        shares = (np.cumsum(self.counts)[:-1] + FIRMNESS * special.expit(EDGES)) / (self.counts.sum() + FIRMNESS)
+        persistence = np.sin(np.pi / 2 * self.neighbours[0] / (self.neighbours[1] + FIRMNESS))
+        tried = bool(self.sums[0, 0] > 0)
+        return SpreadPrompt(weights.astype(np.float32), offsets.astype(np.float32), shares, float(persistence), tried)
