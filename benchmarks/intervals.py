@@ -1,6 +1,7 @@
 """Calibrated quantiles and the health check over the year in service, beside their rivals."""
 
 import argparse
+import math
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -31,8 +32,11 @@ def conformal(forecasts: np.ndarray, actuals: np.ndarray, positions: np.ndarray)
     errors, horizon = np.abs(actuals - forecasts), forecasts.shape[2]
     widths = np.empty((len(errors), len(positions), horizon))
     for series, step in product(range(len(errors)), range(horizon)):
-        own = pd.Series(errors[series, horizon - 1 - step :, step]).expanding().quantile(0.8, interpolation="higher")
-        widths[series, :, step] = own.to_numpy()[positions - horizon]
+        for at, position in enumerate(positions):
+            known = errors[series, horizon - 1 - step : position - step, step]
+            known = known[~np.isnan(known)] if not np.isnan(known).all() else np.zeros(1)
+            rank = min(math.ceil(round((len(known) + 1) * 0.8, 8)), len(known)) - 1
+            widths[series, at, step] = np.partition(known, rank)[rank]
     return forecasts[:, positions, :, None] + widths[..., None] * [-1, 0, 1]
 
 

@@ -16,7 +16,7 @@ MEMORY = 9
 RECENT_MEMORY = 4
 RIDGE = 0.005  # of the evidence
 FIRMNESS = 10  # the errors that the first weights and the first distribution are worth
-FLOOR = 0.1  # of the usual error. It keeps the logarithm finite.
+FLOOR = 0.15  # of the expected size of an error, and that of the usual one. It keeps the logarithm finite.
 EDGES = np.sinh(np.linspace(-6, 6, 481)) / 2  # of the bins in which relative errors are counted
 
 
@@ -102,7 +102,8 @@ class Spread:
         self, issued: SpreadPrompt, signs: np.ndarray, series: np.ndarray, errors: np.ndarray, weights: np.ndarray
     ) -> Self:
         """With `errors` of the shape (rows, horizon), made after `issued`. A weight of 1 is one whole error."""
-        logs, rows = np.log(np.abs(errors) + FLOOR * self.usual, dtype=np.float32), signs.reshape(errors.size, -1)
+        sizes, rows = issued.sizes(signs, series), signs.reshape(errors.size, -1)
+        logs = np.log(np.abs(errors) + FLOOR * sizes.clip(FLOOR * self.usual, self.usual / FLOOR), dtype=np.float32)
         weighted = rows.T * weights.ravel().astype(np.float32)
         products = np.sign(errors[:, 1:] * errors[:, :-1])
         pairs = np.minimum(weights[:, 1:], weights[:, :-1])
@@ -114,7 +115,7 @@ class Spread:
         if not issued.tried:
             return new
         left = [(weights * (logs - signs @ issued.weights)).sum(axis=1), weights.sum(axis=1)]
-        bins = np.searchsorted(EDGES, (errors / issued.sizes(signs, series)).ravel())
+        bins = np.searchsorted(EDGES, (errors / sizes).ravel())
         return replace(
             new,
             series=self.series + np.column_stack([np.bincount(series, one, len(self.series)) for one in left]),
