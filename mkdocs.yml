@@ -10,7 +10,9 @@ nav:
       - reading.md
       - forecaster.md
       - updating.md
-  - Faulty data: faulty-data.md
+      - intervals.md
+      - health.md
+      - faulty-data.md
       - backbones.md
       - foundation-models.md
       - method.md

@@ -50,7 +50,7 @@ def walk_forward(
     for number, time in enumerate(times, start=1):
         if len(known := panel.before(time)):
             with wording.muted():
-                state = update(state, known, runner, revisable=False)
+                state = update(state, known, runner, served=False)
         yield state, np.flatnonzero(served_by == number)
 
 

@@ -21,7 +21,7 @@ from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans
 from darts_tdg.prompting.training import Runner, seeded
 
 
-def update(state: ModelState, given: Panel, runner: Runner, revisable: bool = True) -> ModelState:
+def update(state: ModelState, given: Panel, runner: Runner, served: bool = True) -> ModelState:
     """Learn the prompts of whatever is new or corrected in a panel.
 
     Parameters
@@ -32,8 +32,8 @@ def update(state: ModelState, given: Panel, runner: Runner, revisable: bool = Tr
         The new data. It may also hold what the model has seen.
     runner
         Chooses the device, and shows progress.
-    revisable
-        Whether to keep a checkpoint, so that a later update can correct these values. A backtest needs none.
+    served
+        Whether to watch the data, and keep a checkpoint from which it can be corrected. A backtest needs neither.
     """
     old, checkpoint = state, state.checkpoint or Checkpoint.of(state)
     state, panel = recorded(state, given)
@@ -49,8 +49,8 @@ def update(state: ModelState, given: Panel, runner: Runner, revisable: bool = Tr
         if recent:
             wording.note(f"Learning again with {wording.count(recent, 'late or revised value')}.")
             state, panel = replace(state, **checkpoint.learned), checkpoint.weighted(everything)
-        state = _learned(state, panel, runner, required=old.history is None)
-        kept = _moved_on(checkpoint, state, runner) if revisable else None
+        state = _learned(state, panel, runner, served)
+        kept = _moved_on(checkpoint, state, runner) if served else None
     changed = recent or state.report.windows > old.report.windows
     seconds = old.report.seconds | ({"Last update": runner.seconds["Last update"]} if changed else {})
     report = replace(state.report, seconds=seconds, revised=old.report.revised + recent)
@@ -68,10 +68,13 @@ def recorded(state: ModelState, given: Panel) -> tuple[ModelState, Panel]:
         wording.note(f"New series: {wording.names(added)}.")
     # In the model's own order, so that the caller's makes no difference.
     panel = given.take([given.positions[name] for name in names.labels if name in given.positions]).continued(history)
+    if history is None:  # which would have supplied the look-back
+        with wording.muted():
+            long_enough(panel, state.base.shape, "series")
     return replace(state, names=names, history=(history or panel).replacing(panel)), panel
 
 
-def take_in(state: ModelState, panel: Panel, required: bool = False) -> tuple[ModelState, Windows | None, np.ndarray]:
+def take_in(state: ModelState, panel: Panel, watched: bool = False) -> tuple[ModelState, Windows | None, np.ndarray]:
     """Count what is new in a `recorded` panel as seen, without learning from its windows yet.
 
     Returns
@@ -84,8 +87,8 @@ def take_in(state: ModelState, panel: Panel, required: bool = False) -> tuple[Mo
         note_glitches(given, panel, state.timeline, {name: spans[-1][1] for name, spans in state.seen.items() if spans})
         state = replace(state, screen=screen)
     state = replace(state, lowest=state.lowest and state.lowest | _lowest(state.lowest, panel))
-    panel = long_enough(panel, state.base.shape, "series", required)
-    return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel)
+    panel = long_enough(panel, state.base.shape, "series", required=False)
+    return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel, watched)
 
 
 def check_identified(state: ModelState, panel: Panel) -> None:
@@ -97,8 +100,8 @@ def check_identified(state: ModelState, panel: Panel) -> None:
         )
 
 
-def _learned(state: ModelState, panel: Panel, runner: Runner, required: bool = False) -> ModelState:
-    state, windows, rows = take_in(state, panel, required)
+def _learned(state: ModelState, panel: Panel, runner: Runner, watched: bool = True) -> ModelState:
+    state, windows, rows = take_in(state, panel, watched)
     if windows is None:
         return state
     with seeded(0):
@@ -121,7 +124,7 @@ def _moved_on(checkpoint: Checkpoint, state: ModelState, runner: Runner) -> Chec
         return Checkpoint.of(_learned(earlier, settled, replace(runner, verbose=False)), checkpoint.weights)
 
 
-def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
+def _new_windows(state: ModelState, panel: Panel, watched: bool) -> tuple[ModelState, Windows | None, np.ndarray]:
     shape, seen, report = state.base.shape, dict(state.seen), state.report
     outsides = [_outside(series, seen.get(name, [])) for name, series in zip(panel.names, panel.series, strict=True)]
     news = {
@@ -130,7 +133,8 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
         if (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any()
     }
     suspects = _suspects(state, panel, news)
-    state = replace(state, watch=state.watch.checked(panel, news, state.scaling, state.timeline))
+    if watched:
+        state = replace(state, watch=state.watch.checked(panel, news, state.scaling, state.timeline))
     positions, stretches, unseen, longer, firsts = [], [], [], [], []
     for position, (first, last) in news.items():
         name, series = panel.names[position], panel.series[position]
