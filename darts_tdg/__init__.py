@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from darts_tdg.tabular.dda.deep import DDAClassifier
     from darts_tdg.tabular.dda.linear import LinearDDAClassifier
     from darts_tdg.tabular.prompts.estimators import TemporalPromptClassifier, TemporalPromptRegressor
+    from darts_tdg.tabular.scoring import DomainScorer
     from darts_tdg.tabular.splitter import DomainSplit
 
 __all__ = [
     "DDAClassifier",
     "DDAClassifierModel",
+    "DomainScorer",
     "DomainSplit",
     "LinearDDAClassifier",
     "TemporalPromptClassifier",
@@ -36,6 +38,7 @@ __all__ = [
 _MODULES = {
     "DDAClassifier": "darts_tdg.tabular.dda.deep",
     "DDAClassifierModel": "darts_tdg.tabular.darts_model",
+    "DomainScorer": "darts_tdg.tabular.scoring",
     "DomainSplit": "darts_tdg.tabular.splitter",
     "LinearDDAClassifier": "darts_tdg.tabular.dda.linear",
     "TemporalPromptClassifier": "darts_tdg.tabular.prompts.estimators",

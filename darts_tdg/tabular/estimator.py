@@ -24,6 +24,7 @@ from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.serialization import Versioned
 from darts_tdg.tabular.data import ColumnEncoder, Features, ImageScaler, RowDataset, Table, as_table, chunks
 from darts_tdg.tabular.domains import DomainAxis, Domains, extract_domains
+from darts_tdg.tabular.migrations import MIGRATIONS
 from darts_tdg.tabular.plots import Subplot, plot_classes
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     and `pack` and `unpack` for the saved format.
     """
 
+    migrations = MIGRATIONS
     period: Period | None
     domain_column: Any
     fallback: bool

@@ -8,7 +8,7 @@ import pytest
 
 from darts_tdg import LinearDDAClassifier
 from darts_tdg.tabular.estimator import DomainEstimator
-from tests.saved_models.make_tabular import behaviour
+from tests.saved_models.make_tabular import TABLE, behaviour
 
 HERE = Path(__file__).parent
 PATHS = sorted(HERE.glob("tabular_v*/*.pkl"))
@@ -18,6 +18,12 @@ PATHS = sorted(HERE.glob("tabular_v*/*.pkl"))
 def test_a_released_estimator_opens_whole(path):
     expected = json.loads((path.parent / "outputs.json").read_text())[path.stem]
     np.testing.assert_allclose(behaviour(pickle.loads(path.read_bytes())), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("tabular_v*/linear.pkl")), ids=lambda path: path.parent.name)
+def test_the_domain_column_counts_as_an_input_in_every_version(path):
+    model = pickle.loads(path.read_bytes())
+    assert (model.feature_names_in_.tolist(), model.n_features_in_) == (list(TABLE), 4)
 
 
 def test_every_format_version_has_estimators():

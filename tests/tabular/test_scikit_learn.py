@@ -12,9 +12,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from darts_tdg import DDAClassifier, DomainSplit, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
+from darts_tdg import (
+    DDAClassifier,
+    DomainScorer,
+    DomainSplit,
+    LinearDDAClassifier,
+    TemporalPromptClassifier,
+    TemporalPromptRegressor,
+)
 from darts_tdg.data.drifting_tables import rotated_gaussian
-from darts_tdg.tabular.scoring import DomainScorer
 from tests.tabular.estimators import QUICK, outputs, quick, steady
 
 
