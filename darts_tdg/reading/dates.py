@@ -47,7 +47,10 @@ def read_dates(texts: pd.Series, cells: pd.Series, order: str | None) -> tuple[p
         times = reduce(pd.Series.fillna, (to_times(dates, pattern) for pattern in patterns))
         return pd.Series(times.to_numpy()[positions], index=texts.index)
 
-    clear = read(*_CLEAR, "%d %b %y", "%b %d %y", "%b %y")
+    _check_weeks(dates, positions, cells)
+    if order is None:
+        _check_day_first(read("%d %b %y"), read("%y %b %d"), cells)
+    clear = read(*_CLEAR, "%y %b %d" if order == "ymd" else "%d %b %y", "%b %d %y", "%b %y")
     if not dates.str.fullmatch(r"\d\d? \d\d? \d+", na=False).any():
         return clear, order
     readings = {name: read(*patterns) for name, patterns in _ORDERS.items()}
@@ -68,6 +71,29 @@ def _in_their_century(times: pd.Series) -> pd.Series:
     if len(years) > 1 and np.diff(years).max() > years[0] + 100 - years[-1]:
         times = times.mask(times.dt.year > years[np.diff(years).argmax()], times - _CENTURY)
     return times - _CENTURY if times.dt.year.min() > pd.Timestamp.now().year + 1 else times
+
+
+def _check_day_first(day_first: pd.Series, year_first: pd.Series, cells: pd.Series) -> None:
+    """Refuse dates such as 22-Jan-01 if, with the year first, they start or end months, or lie closer together."""
+
+    def rank(times: pd.Series) -> tuple[bool, pd.Timedelta]:
+        edges = (times.dt.is_month_start | times.dt.is_month_end).sum()
+        return edges == times.count(), times.min() - times.max()
+
+    if year_first.count() > 0.95 * day_first.count() and (day_first.isna().all() or rank(year_first) > rank(day_first)):
+        advice = f"If it does, give {option('date_order', 'ymd')}, and otherwise {option('date_order', 'dmy')}"
+        refuse(cells[year_first.notna()].drop_duplicates(), "The year may come before the month", advice)
+
+
+def _check_weeks(dates: pd.Series, positions: np.ndarray, cells: pd.Series) -> None:
+    """Where rows are in order, refuse a week at New Year that lies a year from both of its neighbours."""
+    parts = dates.str.extract(r"^(\d{4}) w(\d\d?) 1$").astype(float).iloc[positions].set_axis(cells.index).dropna()
+    weeks = (52 * parts[0] + parts[1]).loc[lambda weeks: weeks.diff() != 0]
+    if len(weeks) > 1 and weeks.diff().abs().median() == 1:
+        away = pd.concat([weeks.diff(), weeks.diff(-1)], axis=1).mul(parts[1].map({1: -1, 52: 1, 53: 1}), axis=0)
+        strays = away.index[(away.min(axis=1) >= 50) & (away.max(axis=1) <= 54)]
+        advice = "Write the ISO year, to which the week belongs: 30 December 2024 is in week 1 of 2025"
+        refuse(cells[strays], "An ISO week seems to be paired with the calendar year", advice)
 
 
 def _only_order(readings: dict[str, pd.Series], cells: pd.Series) -> str | None:

@@ -302,3 +302,40 @@ def test_order_and_gaps_change_nothing_else(order, gaps, pattern):
     table = FRAME.assign(date=TIMES.strftime(pattern)).iloc[order].drop(index=list(gaps))
     values = np.where(np.isin(np.arange(60), list(gaps)), np.nan, VALUES)
     assert_same(read_series(table, "date", "mw"), TimeSeries.from_times_and_values(TIMES, values, columns=["mw"]))
+
+
+@pytest.mark.parametrize(
+    ("start", "periods", "freq"),
+    [("2022", 20, "D"), ("2022", 400, "D"), ("2022", 12, "MS"), ("2015", 100, "MS"), ("1990", 30, "ME")],
+)
+def test_a_short_year_before_a_months_name_is_not_taken_for_the_day(read, start, periods, freq):
+    times = pd.date_range(start, periods=periods, freq=freq)
+    with pytest.raises(ValueError, match=r"The year may come before the month in rows 2 .*date_order='ymd'"):
+        read(dated(times.strftime("%y-%b-%d")))
+    for pattern, order in (("%y-%b-%d", "ymd"), ("%d-%b-%y", None)):
+        assert read(dated(times.strftime(pattern)), date_order=order).series[0].time_index.equals(times)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "freq", "stray"),
+    [
+        ("2024-10-07", "2025-03-01", "W-MON", "2024 1"),
+        ("2024-10-07", "2024-12-31", "W-MON", "2024 1"),
+        ("2021-10-03", "2022-03-01", "W-SUN", "2022 52"),
+        ("2020-10-04", "2021-03-01", "W-SUN", "2021 53"),
+    ],
+)
+def test_an_iso_week_needs_the_iso_year(read, start, end, freq, stray):
+    times = pd.date_range(start, end, freq=freq)
+    frame = times.isocalendar().assign(mw=range(len(times)))
+    for order in (1, -1):
+        with pytest.raises(ValueError, match=r"paired with the calendar year in row \d+ \('\d{4}") as refusal:
+            read(frame.assign(year=times.year)[::order], time=["year", "week"])
+        assert stray.replace(" ", "w") in str(refusal.value).replace("w0", "w")
+        assert len(read(frame[::order], time=["year", "week"]).series[0]) == len(times)
+
+
+def test_series_that_each_fill_one_year_of_weeks_are_no_stray(read):
+    frame = pd.DataFrame({"date": [f"2023-W{week:02}" for week in range(1, 53)], "mw": 2.0})
+    table = read(pd.concat([frame.assign(shop="a"), frame.assign(shop="b")]), group="shop")
+    assert list(map(len, table.series)) == [52, 52]
