@@ -23,8 +23,8 @@ def option(name: str, value: Any = None) -> str:
     """
     if not _flags.get():
         return f"`{name}`" if value is None else f"`{name}={value!r}`"
-    if name in ("series", "static_covariates"):  # the commands have no such options
-        return f"the {name.replace('_', ' ')}"
+    if name == "series":  # the commands have no such option
+        return "the series"
     words = [] if value is None or value is True else list(map(str, value if isinstance(value, list) else [value]))
     if len(words) == 1 and words[0].startswith("-"):
         return f"`{flag(name)}={shlex.quote(words[0])}`"

@@ -29,9 +29,12 @@ def new_model(options: Namespace) -> TemporalPromptForecaster:
     settings |= {"pl_trainer_kwargs": _hardware(options, is_foundation(base))}
     settings |= {"output_chunk_length": options.horizon} if options.horizon else {}
     try:
-        return TemporalPromptForecaster(base, options.period, **settings)
+        model = TemporalPromptForecaster(base, options.period, **settings)
     except TypeError:
         raise ValueError(f"The `--base` {options.base!r} cannot take prompts. {_EXPECTED}") from None
+    if options.static_covariates and not model.supports_static_covariates:
+        note(f"The `--base` {options.base!r} takes no static covariates, so they are not used.")
+    return model
 
 
 def model_class(name: str, flag: str) -> type:

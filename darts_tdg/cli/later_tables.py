@@ -21,6 +21,7 @@ from darts_tdg.periods import TIME_ZONE
 from darts_tdg.reading.groups import respelled
 from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.reader import read_with_plans
+from darts_tdg.reading.static import with_blanks_as_zero
 from darts_tdg.reading.table import Table, label
 
 
@@ -60,7 +61,10 @@ def cells_of(series: TimeSeries, layout: Layout) -> tuple[str, ...]:
 
 
 def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
-    """The columns of a model that was built in Python, as far as its series show them."""
+    """The columns of a model that was built in Python, as far as its series show them.
+
+    Static covariates are read only on request, because the model's may be scaled or coded, unlike a table's.
+    """
     state, tz, columns = model.state, model.state.timeline.tz, model.state.schema.columns
     if isinstance(state.schema.freq, int):
         raise ValueError("The model's series have an integer index, and the commands need dates. Use it from Python.")
@@ -72,9 +76,7 @@ def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
         for at, (column, is_text, category) in enumerate(parts):
             if is_text:
                 layout["categories"].setdefault(column, []).append(category)
-            elif state.history and all(
-                np.isin(one.values()[:, at], (0, 1)).all() for one in getattr(state.history, role)
-            ):
+            elif state.history and all(np.isin(one[:, at], (0, 1)).all() for one in _values(state.history, role)):
                 layout["flags"].append(column)
     first = state.history and state.history.series[0]
     keys = state.names.keys
@@ -83,7 +85,13 @@ def _layout_of(model: TemporalPromptForecaster) -> dict[str, Any]:
     keys = [key for key in keys if key not in (NAME, TIME_ZONE)]
     wide = "column" in keys or (len(columns["series"]) > 1 and len(columns["series"][0]) == 1 and not keys)
     layout |= {"group": [key for key in keys if key != "column"], "wide": wide, "open_ended": wide}
-    return layout | {"time": first and first.time_index.name}
+    return layout | {"time": first and first.time_index.name, "static_covariates": ()}
+
+
+def _values(history: Panel, role: str) -> list[np.ndarray]:
+    if role == "static_covariates":
+        return [series.static_covariates_values(copy=False) for series in history.series]
+    return [series.values(copy=False) for series in getattr(history, role)]
 
 
 def _names(model: TemporalPromptForecaster, table: Table) -> dict[tuple[str, ...], Name]:
@@ -113,6 +121,7 @@ def _by_name(model: TemporalPromptForecaster, table: Table, options: Namespace) 
     inputs: dict[str, dict[Name, Any]] = {"series": dict.fromkeys(names[name] for name in plans)}
     found = [(role, *pair) for role, group in table.inputs.items() for pair in zip(table.names, group, strict=True)]
     for role, name, series in [*found, *(("future_covariates", *pair) for pair in plans.items())]:
+        series = _without_blanks(series, table.layout, names[name] in known)
         inputs.setdefault(role, {})[names[name]] = _as_known(model.state, role, names[name], series)
     if table.layout.absent_as_zero and table.series and model.state.history:
         inputs["series"] |= dict(_with_zeros(model.state.history, inputs, Panel([], table.series)))
@@ -128,6 +137,14 @@ def _with_zeros(history: Panel, inputs: dict[str, dict[Name, Any]], table: Panel
         if len(times) and (new or len(inputs) == 1):  # without a row, it would lack its covariates
             zeros = old.with_times_and_values(times, np.zeros((len(times), old.width)))
             yield name, overlay(repr(name), [zeros, new]) if new else zeros
+
+
+def _without_blanks(series: TimeSeries, layout: Layout, known: bool) -> TimeSeries:
+    """Without its empty static covariates, which the model has for a known series. For a new one, some mean 0."""
+    if (static := series.static_covariates) is None or static.notna().all(axis=None):
+        return series
+    static = (static if known else with_blanks_as_zero(static, layout)).dropna(axis=1)
+    return series.with_static_covariates(None if static.empty else static)
 
 
 def _as_known(state: ModelState, role: str, name: Name, series: TimeSeries) -> TimeSeries:

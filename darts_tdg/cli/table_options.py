@@ -10,6 +10,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "group": {"help": "in a long table, the columns that say which series a row belongs to"},
     "past_covariates": {"help": "columns that are known up to the present"},
     "future_covariates": {"help": "columns that are known ahead, such as holidays"},
+    "static_covariates": {"help": "columns with one value for each series, such as its size or region"},
 }
 # Every later file must share these with the first.
 GRID: dict[str, dict[str, Any]] = {

@@ -97,7 +97,8 @@ def _read_sheet(path: Path, layout: Layout) -> pd.DataFrame:
     """The only sheet that has cells, or else the one that `layout` names, or else the only one with its columns."""
     sheets = pd.read_excel(path, sheet_name=None, engine="calamine", **_VERBATIM)
     found = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)[:1]
-    fitting = (n for n in found if {*map(fold, layout.columns)} <= {*map(fold, sheets[n][:HEAD_ROWS].to_numpy().flat)})
+    wanted = set(map(fold, layout.required))
+    fitting = (name for name in found if wanted <= set(map(fold, sheets[name][:HEAD_ROWS].to_numpy().flat)))
     named = (name for name in found if fold(name) == fold(layout.sheet))
     if len(found) > 1 and len(found := list(named if layout.sheet else fitting)) != 1:
         raise ValueError(f"{path} has the sheets {names(sheets)}. Name one with {option('sheet')}.")

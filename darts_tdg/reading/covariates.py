@@ -17,10 +17,13 @@ _AMOUNT = re.compile(r"\d(?!\d|(st|nd|rd|th)\b)|^[+-]?inf(inity)?$")  # any numb
 
 
 def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, Layout]:
-    """Turn yes and no into 1 and 0, and other text into one such column for each category of the first table."""
-    for name in (*layout.past_covariates, *layout.future_covariates):
+    """Turn yes and no into 1 and 0, and other text into one such column for each category of the first table.
+
+    Static text is left out of the result, since it needs those columns only once for each series.
+    """
+    for name in (name for name in layout.covariates if name in frame):
         words = {cell: fold(cell) for cell in frame[name].dropna().unique()[:10_000]}
-        known = sorted(set(words.values()) - {*MISSING, *map(fold, layout.missing)})
+        known = sorted(set(words.values()) - without_value(layout))
         is_flag = set(known) <= set(_TRUTHS) and (layout.flags is None or name in layout.flags)
         if layout.clock is None and (name in layout.categorical or not (is_flag or any(map(_AMOUNT.search, known)))):
             if len(known) > MAX_CATEGORIES:
@@ -30,23 +33,35 @@ def encode_covariates(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> 
         if name in layout.categories:
             if new := [word for word in known if word not in layout.categories[name]]:
                 notes.append(f"The model does not know {names(new)} in {name!r}, and takes that as empty.")
-            columns = zip(layout.components([name]), layout.categories[name], strict=True)
-            texts = frame[name].map(fold, na_action="ignore")
-            frame = frame.drop(columns=name).assign(**{column: texts.eq(word) for column, word in columns})
+            cells, frame = frame[name], frame.drop(columns=name)
+            if name not in layout.static_covariates:
+                frame = frame.assign(**one_hot(cells.map(fold, na_action="ignore"), name, layout))
         elif is_flag:
             digits = {cell: _TRUTHS[word] if word in known else cell for cell, word in words.items()}
             frame = frame.assign(**{name: frame[name].map(digits)})
     return frame, layout
 
 
+def without_value(layout: Layout) -> set[str]:
+    """The texts, in lower case, that mean no value."""
+    return {*MISSING, *map(fold, layout.missing)}
+
+
+def one_hot(words: pd.Series, name: str, layout: Layout) -> pd.DataFrame:
+    """For each category of the text covariate `name`, a column that says which of the `words` are that one."""
+    columns = zip(layout.components([name]), layout.categories[name], strict=True)
+    return pd.DataFrame({column: words.eq(word) for column, word in columns}, index=words.index)
+
+
 def with_zeros(
     values: pd.DataFrame, cells: pd.DataFrame, keys: pd.DataFrame, layout: Layout, notes: list[str]
 ) -> tuple[pd.DataFrame, Layout]:
     """Put 0 for an empty cell or a dash in flags and `empty_as_zero` columns, and for NA in a sparse flag with no 0."""
-    if unknown := set(layout.empty_as_zero) - set(values):
+    zeroed = [name for name in layout.empty_as_zero if name not in layout.static_covariates]
+    if unknown := set(zeroed) - set(values):
         raise ValueError(f"{option('empty_as_zero')} names {min(unknown)!r}, which is not read as a column of numbers.")
     covariates = [name for name in (*layout.past_covariates, *layout.future_covariates) if name in values]
-    for name in dict.fromkeys([*covariates, *layout.empty_as_zero]):
+    for name in dict.fromkeys([*covariates, *zeroed]):
         absent = cells[name][values.index][values[name].isna()]
         sparse = name in layout.empty_as_zero or len(absent) > len(values) / 2
         blanks = MISSING if name in (layout.flags or ()) and sparse and values[name].ne(0).all() else ["-"]

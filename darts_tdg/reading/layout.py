@@ -18,7 +18,7 @@ CHOICES = {
     "off_grid": ("drop", "nearest", "mean", "sum"),
 }
 AGGREGATES = ("mean", "sum")
-_ROLES = ("time", "group", "target", "past_covariates", "future_covariates")
+_ROLES = ("time", "group", "target", "past_covariates", "future_covariates", "static_covariates")
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Layout:
     flags: list[str] | None = field(default=None, hash=False)
     marks: str = ""
     time_of_day: str | None = None
+    static_covariates: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in (*_ROLES, "missing", "empty_as_zero", "categorical", "header", "skip_rows"):
@@ -79,8 +80,19 @@ class Layout:
 
     @property
     def columns(self) -> list[str]:
-        """The columns that have a role."""
-        return [name for role in _ROLES for name in getattr(self, role)]
+        """The columns that have a role. Only one of `group` may have a second, as a static covariate."""
+        others = [name for role in _ROLES[:-1] for name in getattr(self, role)]
+        return others + [name for name in self.static_covariates if name not in self.group]
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that a table must have. After the first, it may leave out the static covariates."""
+        return [name for role in _ROLES[: -1 if self.clock else None] for name in getattr(self, role)]
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns of past, future and static covariates."""
+        return (*self.past_covariates, *self.future_covariates, *self.static_covariates)
 
     def components(self, columns: Sequence[str]) -> list[str]:
         """The names of the components that these columns become: a text covariate has one for each category."""

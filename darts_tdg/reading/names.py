@@ -23,7 +23,7 @@ def find_header(rows: pd.DataFrame, layout: Layout) -> tuple[list[str], int]:
         raise ValueError("The file is empty.")
     wanted = set(map(fold, layout.columns))
     fits = [(len(wanted.intersection(map(fold, row))), sum(map(bool, row))) for row in head]
-    if layout.header and max(fits)[0] < len(wanted):
+    if layout.header and max(fits)[0] < len(set(map(fold, layout.required))):
         return list(layout.header[: rows.shape[1]]), 0
     last = fits.index(max(fits))
     header, lone = head[last], fits[last] == (1, 1)
@@ -53,8 +53,9 @@ def positions(header: list[str], layout: Layout) -> dict[str, int]:
             raise ValueError(f"The columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. Rename one.")
         return found[0]
 
-    named = {name: position(name) for name in layout.columns}
-    taken = Counter(named[name] for name in layout.columns)
+    present = [name for name in layout.columns if name in layout.required or fold(name) in folded]
+    named = {name: position(name) for name in present}
+    taken = Counter(named[name] for name in present)
     if twice := [name for name, at in named.items() if taken[at] > 1]:
         raise ValueError(f"{names(twice)} name the same column twice, but it can have only one role.")
     rest = [] if layout.target else [name.strip() for at, name in enumerate(header) if at not in taken]

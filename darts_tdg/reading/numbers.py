@@ -31,7 +31,7 @@ _RESPELLED = {
 def read_numbers(frame: pd.DataFrame, cells: Cells, layout: Layout, notes: list[str]) -> tuple[pd.DataFrame, Layout]:
     """The columns that hold numbers or are named, as floats, and `layout` with its decimal marks and flags."""
     columns = {name: _readings(column, layout) for name, column in frame.items()}
-    named, covariates = layout.components(layout.columns), (*layout.past_covariates, *layout.future_covariates)
+    named, covariates = layout.components(layout.columns), layout.covariates
     if texts := [name for name, readings in columns.items() if _is_text(readings) and name not in named]:
         notes.append(f"Left out the columns without numbers: {names(texts)}.")
         columns = {name: readings for name, readings in columns.items() if name not in texts}

@@ -15,6 +15,7 @@ from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.numbers import read_numbers
 from darts_tdg.reading.repeats import one_row_a_step
 from darts_tdg.reading.rows import dated_rows
+from darts_tdg.reading.static import static_values
 from darts_tdg.reading.table import Table, build_table
 from darts_tdg.reading.zones import index_times
 from darts_tdg.wording import count, note, option
@@ -29,6 +30,7 @@ def read_series(
     group: Columns = None,
     past_covariates: Columns = None,
     future_covariates: Columns = None,
+    static_covariates: Columns = None,
     *,
     wide: bool = False,
     freq: str | None = None,
@@ -64,6 +66,8 @@ def read_series(
         In a long table, the columns that say which series a row belongs to.
     past_covariates, future_covariates
         Columns that are known up to the present, and those known ahead, such as holidays. They may hold text.
+    static_covariates
+        In a long table, columns with one value for each series, such as its size or region. They may hold text.
     wide
         Whether each target column is a series of its own, and not a component of one.
     freq
@@ -101,8 +105,8 @@ def read_series(
     Returns
     -------
     TimeSeries, list or dict
-        One series or, with `group` or `wide`, a list. With covariates, a dictionary that holds the same under
-        "series", "past_covariates" and "future_covariates", for `model.fit(**data)`.
+        One series or, with `group` or `wide`, a list. With past or future covariates, a dictionary that holds the
+        same under "series", "past_covariates" and "future_covariates", for `model.fit(**data)`.
 
     Examples
     --------
@@ -133,17 +137,20 @@ def read_with_plans(source: Source, layout: Layout) -> Table:
     notes = [f"Skipped {count(len(layout.skip_rows), 'row')}, as asked."] if layout.skip_rows else []
     cells = read_cells(source, layout, notes)
     layout = replace(layout, time=cells.time, average_covariates=layout.average_covariates or not layout.clock)
-    frame, written, stamps, layout = dated_rows(cells, layout, notes)
-    frame, layout = encode_covariates(frame, layout, notes)
-    values, layout = read_numbers(frame.drop(columns=[*layout.time, *layout.group]), cells, layout, notes)
+    rows, written, stamps, layout = dated_rows(cells, layout, notes)
+    labels = [name for name in layout.group if name not in layout.static_covariates]
+    frame, layout = encode_covariates(rows.drop(columns=[*layout.time, *labels]), layout, notes)
+    values, layout = read_numbers(frame, cells, layout, notes)
     if not (target := layout.target or tuple(values.columns.difference(layout.components(layout.columns), False))):
         raise ValueError(f"No column is left to forecast. Name one with {option('target')}.")
     layout = replace(layout, open_ended=layout.open_ended or (layout.wide and not layout.target and len(target) > 1))
     layout = replace(layout, target=target, date_order=stamps.date_order or layout.date_order, skip_rows=())
-    groups, names = number_groups(frame[list(layout.group)], stamps.times, notes)
+    groups, names = number_groups(rows[list(layout.group)], stamps.times, notes)
+    static = static_values(rows, values, groups, layout)
+    values = values.drop(columns=list(layout.static_covariates), errors="ignore")
     times, layout = index_times(stamps, groups, values, written, layout, notes)
     index, positions, layout = grid.place(times["time"], groups, written[times.index], stamps.ending, layout, notes)
     keys = pd.DataFrame({"group": groups, "position": positions, "instant": times["instant"]}, positions.index)
     values, layout = with_zeros(values.loc[keys.index], frame, keys, layout, notes)
     values = one_row_a_step(values, keys, cells.others, written, layout, notes)
-    return build_table(values, index.rename(layout.time[0] or None), names, layout, notes)
+    return build_table(values, static, index.rename(layout.time[0] or None), names, layout, notes)

@@ -70,9 +70,14 @@ def label(name: Name) -> str:
 
 
 def build_table(
-    values: pd.DataFrame, times: pd.DatetimeIndex, groups: list[Name], layout: Layout, notes: list[str]
+    values: pd.DataFrame,
+    static: pd.DataFrame,
+    times: pd.DatetimeIndex,
+    groups: list[Name],
+    layout: Layout,
+    notes: list[str],
 ) -> Table:
-    """`values` are indexed by the number of their group, and their position in `times`."""
+    """`values` are indexed by the number of their group, and their position in `times`; `static` by the first."""
     keys = values.index.to_frame(index=False)
     spans = keys.groupby("group")["position"].agg(["min", "max"])
     end = keys["position"].to_numpy().max(initial=0, where=values[list(layout.target)].notna().any(axis=1).to_numpy())
@@ -99,7 +104,9 @@ def build_table(
             if len(known := _known(steps, targets)):
                 ahead = np.union1d(known[[0, -1]], planned)  # rows after the last target hold future covariates
                 metadata = dict(zip(roles, name, strict=True)) | zone
-                found[name] = [cut(targets, known, metadata or None), cut(past, known), cut(future, ahead)]
+                own_static = static.loc[[number]].reset_index(drop=True) if static.shape[1] else None
+                target = cut(targets, known, metadata=metadata or None, static_covariates=own_static)
+                found[name] = [target, cut(past, known), cut(future, ahead)]
             else:
                 plans[name] = cut(future, planned) if len(planned) else None
     series, *covariates = ([one for roles in found.values() if (one := roles[at]) is not None] for at in range(3))
@@ -111,11 +118,11 @@ def _known(steps: dict[str, np.ndarray], columns: list[str]) -> np.ndarray:
     return np.flatnonzero(~np.isnan([steps[column] for column in columns]).all(axis=0))
 
 
-def _series(times: pd.Index, steps: dict, columns: list[str], at: np.ndarray, labels: Any = None) -> TimeSeries | None:
+def _series(times: pd.Index, steps: dict, columns: list[str], at: np.ndarray, **labels: Any) -> TimeSeries | None:
     """These columns, from the first position in `at` to the last."""
     span = slice(at[0], at[-1] + 1)
     values = np.transpose([steps[column][span] for column in columns])
-    return TimeSeries(times[span], values, components=columns, metadata=labels) if columns else None
+    return TimeSeries(times[span], values, components=columns, **labels) if columns else None
 
 
 def _gaps(group: list[TimeSeries], layout: Layout, lacks_rows: bool) -> list[str]:

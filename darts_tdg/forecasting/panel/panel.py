@@ -13,6 +13,7 @@ from darts.utils.data.utils import _process_sample_weight
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name, SeriesNames, Unnamed, as_name, with_name
 from darts_tdg.forecasting.panel.pieces import SeriesInput, on_grid, overlay, whole_series
+from darts_tdg.forecasting.panel.static import with_known_columns
 from darts_tdg.periods import Period, Time, time_zone
 
 ROLES = ("series", "past_covariates", "future_covariates")
@@ -70,6 +71,9 @@ class Panel:
         else:
             whole, keys = _targets(series, period, known, history, pieces)
             names = list(SeriesNames.of(whole).labels) if known is None else known.find(whole)
+            if history is not None:
+                old = [history.series[history.positions[n]] if n in history.positions else None for n in names]
+                whole = with_known_columns(whole, old, history.series[0])
         panel = cls(names, whole, sample_weight=sample_weight if isinstance(sample_weight, str) else None)
         others = zip((*ROLES[1:], "sample_weight"), (past_covariates, future_covariates, sample_weight), strict=True)
         for role, given in others:

@@ -8,6 +8,7 @@ import numpy as np
 from darts import TimeSeries
 
 from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.static import check_complete
 from darts_tdg.wording import option
 
 ENCODED_PREFIX = "darts_enc_"  # of the columns that Darts' encoders add
@@ -49,6 +50,8 @@ class Schema:
                 raise ValueError(f"The model was trained without {option(role)}, so it cannot take them now.")
             # Series that came under different names in training may come under new ones.
             known = self.columns[role]
+            if role == "static_covariates":
+                check_complete(panel.describe(position), names, known[0])
             _check_columns(panel.describe(position, role), names, known, any_names=len(known) > 1)
             roles.add(role)
         for role in self.columns.keys() - roles:
