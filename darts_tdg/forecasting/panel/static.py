@@ -16,7 +16,8 @@ def with_known_columns(
     Text from a table has a column such as "kind=toy" for each category in that table, so those are matched up. Other
     columns that a known series leaves out keep their values.
     """
-    found, new = list(group), {}
+    found = list(group)
+    new: dict[str, None] = {}
     for at, (series, old) in enumerate(zip(group, known, strict=True)):
         own, expected = series.static_covariates, (like if old is None else old).static_covariates
         if own is None or expected is None or len(own) != len(expected) or set(own) == set(expected):
