@@ -1,7 +1,9 @@
 import inspect
+import os
 
 import numpy as np
 import pandas as pd
+import pytest
 from darts import TimeSeries
 from darts.models import LightGBMModel, LinearRegressionModel, NaiveEnsembleModel, TiDEModel
 
@@ -14,6 +16,7 @@ LOOK_BACK, HORIZON = 10, 4
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
 # The generic head all but replaces the forecast of a barely trained base, which could hide a fault in that.
 NO_GENERIC = {"generic_prompt": False}
+only_in_test_all = pytest.mark.skipif(not os.environ.get("DARTS_TDG_ALL_BASES"), reason="`make test-all` runs it.")
 
 
 def daily(length, seed=0, columns=("y",), start="2020-01-01"):

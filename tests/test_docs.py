@@ -30,10 +30,10 @@ def examples(page):
 
 
 def write_tables():
-    load = daily(280).to_series().rename("mw").rename_axis("date")
-    for name, rows in {"load": load[:244], "new": load[244:274], "recent": load[274:]}.items():
+    load = daily(220).to_series().rename("mw").rename_axis("date")
+    for name, rows in {"load": load[:182], "new": load[182:213], "recent": load[213:]}.items():
         rows.to_csv(f"{name}.csv")
-    sales = pd.DataFrame({"sold": load.mask(np.arange(280) > 270), "open": load.index.dayofweek < 6})
+    sales = pd.DataFrame({"sold": load.mask(np.arange(220) > 210), "open": load.index.dayofweek < 6})
     pd.concat([sales.assign(shop="North"), sales.assign(shop="South")]).to_csv("sales.csv")
 
 
@@ -53,7 +53,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if isinstance(example, str):
             exec(example, names)
         else:
-            assert main(example) == 0
+            # Retraining takes most of the time, and the pages' Python examples run it.
+            assert main(example + ["--skip", "retrained"] * (example[0] == "compare")) == 0
     assert "model" not in names or names["model"].summary()  # an unfitted one raises
 
 

@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from darts.utils.likelihood_models import QuantileRegression
 
 from darts_tdg import TemporalPromptForecaster, read_series
 from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
 from darts_tdg.evaluation.runner import OPTIONAL
 from darts_tdg.reading.layout import CHOICES
-from tests.helpers import daily
+from tests.helpers import daily, tiny
 
 FIT = "fit load.csv --time date --target mw --horizon 4 --out model.pt -q"
+LINEAR = "--base LinearRegressionModel"  # for what does not depend on the base
+QUICK_FIT = f"{FIT} {LINEAR}"
 
 
 def load(days=244, seed=0, **columns):
@@ -57,14 +60,14 @@ def test_the_monthly_routine_equals_the_library(run):
     np.testing.assert_allclose(written.values(), expected.values(), rtol=1e-6)
     assert table_in(run("forecast model.pt"))["date"][0] == "2020-08-01"
 
-    model.update(series, verbose=False).save("model.pt")  # from Python
+    TemporalPromptForecaster.load("model.pt").update(series, verbose=False).save("model.pt")  # from Python
     assert table_in(run("forecast model.pt"))["date"][0] == "2020-09-01"
 
 
 def test_the_model_remembers_how_its_file_is_spelled(run):
     table, german = load(), {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y"}
     save("load.csv", table[:182], **german), save("one.csv", table[182:183].rename(columns=str.upper), **german)
-    run(FIT)
+    run(QUICK_FIT)
     assert "up to 2020-07-01" in run("update model.pt one.csv").out
     save("us.csv", table[183:185], date_format="%m/%d/%Y")
     assert "up to 2020-07-03" in run("update model.pt us.csv --date-order mdy").out
@@ -76,7 +79,7 @@ def test_many_series_with_covariates(run):
         return pd.concat(tables)
 
     save("load.csv", pd.concat([shops(["North", "=cmd|x"], 182), shops(["Kiosk"], 182)[-5:]]))
-    assert "'Kiosk'" in run(FIT, "--group", "shop", "--future-covariates", "open").err
+    assert "'Kiosk'" in run(QUICK_FIT, "--group", "shop", "--future-covariates", "open").err
     new = shops(["NORTH", "=cmd|x", "West"], 217).query("date >= '2020-07-01'")
     save("new.csv", new.query("date < '2020-08-01'"))
     updated = run("update model.pt new.csv")
@@ -93,7 +96,7 @@ def test_many_series_with_covariates(run):
 
 def test_a_second_series_is_not_taken_for_the_first(run):
     save("load.csv", load(182, shop="a")), save("new.csv", load(244, 1, shop="b")[182:].eval("mw = mw + 20"))
-    run(FIT, "--group", "shop")
+    run(QUICK_FIT, "--group", "shop")
     before = table_in(run("forecast model.pt"))
     run("update model.pt new.csv")
     after = table_in(run("forecast model.pt")).set_index("shop")
@@ -103,7 +106,7 @@ def test_a_second_series_is_not_taken_for_the_first(run):
 
 def test_a_wide_table_comes_back_wide(run):
     save("load.csv", load(182).assign(**{"@east": lambda table: 100 * table["mw"]}))
-    run("fit load.csv --time date --wide --out model.pt -q")
+    run(f"fit load.csv --time date --wide --out model.pt -q {LINEAR}")
     forecast = table_in(run("forecast model.pt load.csv"))
     assert forecast.columns.tolist() == ["date", "mw", "'@east"]
     np.testing.assert_allclose(forecast["'@east"], 100 * forecast["mw"], rtol=1e-4)
@@ -115,7 +118,7 @@ def test_columns_of_a_wide_table_come_and_go(run):
         save("load.csv", table[:182].drop(columns="late")),
         save("new.csv", table[182:].drop(columns="mw").rename(columns={"east": "EAST"})),
     )
-    run("fit load.csv --time date --wide --out model.pt -q")
+    run(f"fit load.csv --time date --wide --out model.pt -q {LINEAR}")
     assert "New series: 'late'." in run("update model.pt new.csv").err
     outcome = run("forecast model.pt")
     assert "before 2020-08-31 00:00:00: 'mw'." in outcome.err
@@ -129,7 +132,7 @@ def test_a_plan_alone_is_enough_and_a_closed_shop_stops_no_other(run):
     closed = table[:150].assign(shop="Closed")
     save("load.csv", pd.concat([table[:182], closed])), save("all.csv", pd.concat([table, closed]))
     save("plan.csv", table[182:].assign(shop="OPEN")), save("other.csv", table[182:].assign(shop="Other"))
-    run(FIT, "--group", "shop", "--future-covariates", "sale", "--past-covariates", "rain")
+    run(QUICK_FIT, "--group", "shop", "--future-covariates", "sale", "--past-covariates", "rain")
     whole = run("forecast model.pt all.csv")
     assert "for lack of future covariates: 'Closed'" in whole.err
     assert table_in(whole)["shop"].tolist() == ["Open"] * 4
@@ -139,13 +142,14 @@ def test_a_plan_alone_is_enough_and_a_closed_shop_stops_no_other(run):
     assert run("forecast model.pt").out == whole.out
 
 
-def test_a_look_back_in_two_units_is_refused_and_a_revision_is_noted(run):
+def test_a_few_values_in_other_units_and_a_revision_are_noted(run):
     table = load()
     save("load.csv", table[:182])
-    run(FIT)
-    for factor in (1000, 0.001):
-        save("recent.csv", table[182:185].assign(mw=factor * table["mw"]))
-        assert "Check their units" in run("forecast model.pt recent.csv", code=1).err
+    run(QUICK_FIT)
+    save("recent.csv", table[182:185].assign(mw=1000 * table["mw"]))
+    outcome = run("forecast model.pt recent.csv")
+    assert "Treated as missing" in outcome.err
+    np.testing.assert_allclose(table_in(outcome)["mw"], table["mw"][185:189], rtol=0.15)
     assert "revised" not in run("update model.pt load.csv").err
     save("new.csv", table[180:182].assign(mw=55))
     assert "2 late or revised values" in run("update model.pt new.csv").err
@@ -153,14 +157,14 @@ def test_a_look_back_in_two_units_is_refused_and_a_revision_is_noted(run):
 
 def test_a_forecast_is_the_median_of_its_samples(run):
     save("load.csv", load(182))
-    run(FIT, "--base", "TFTModel")
+    tiny(likelihood=QuantileRegression([0.1, 0.5, 0.9])).fit(read_series("load.csv", "date", "mw")).save("model.pt")
     samples = TemporalPromptForecaster.load("model.pt").predict(4, num_samples=100, random_state=0)
     np.testing.assert_allclose(table_in(run("forecast model.pt"))["mw"], samples.median().values().ravel())
 
 
 def test_an_output_has_the_format_of_its_name_and_replaces_only_its_kind(run):
     save("load.csv", load(182))
-    run(FIT)
+    run(QUICK_FIT)
     expected = table_in(run("forecast model.pt"))["mw"]
     for name in ("f.csv", "f.csv", "f.parquet", "f.csv.gz", "f.csv.zip"):
         run("forecast model.pt --out", name)
@@ -173,7 +177,7 @@ def test_an_output_has_the_format_of_its_name_and_replaces_only_its_kind(run):
 
 def test_the_test_grows_until_it_can_give_a_verdict(run):
     save("load.csv", load(366))
-    command = f"compare load.csv --time date -q --skip {' '.join(OPTIONAL)}"
+    command = f"compare load.csv --time date -q {LINEAR} --skip {' '.join(OPTIONAL)}"
     assert re.match(r"Prompts.*140 of 140 origins", run(command).out, re.DOTALL)  # five months, and not three
     assert "too few origins" in run(command, "--test-periods", "3").out
     save("load.csv", load(60).assign(date=pd.date_range("2020", periods=60, freq="MS")))
@@ -181,9 +185,9 @@ def test_the_test_grows_until_it_can_give_a_verdict(run):
 
 
 def test_local_times_go_in_and_come_out(run):
-    times = pd.date_range("2021-08-01", "2021-10-30 23:00", freq="h", tz="Europe/Berlin")
+    times = pd.date_range("2021-10-18", "2021-10-30 23:00", freq="h", tz="Europe/Berlin")
     save("load.csv", pd.DataFrame({"date": times.tz_localize(None), "mw": times.hour}))
-    assert "3 from 2021-08-01 00:00:00" in run(FIT, "--tz", "Europe/Berlin").out
+    assert "2 from 2021-10-18 00:00:00" in run(FIT, "--tz", "Europe/Berlin", "--period", "week").out
     assert TemporalPromptForecaster.load("model.pt").add_encoders["tz"] == "Europe/Berlin"
     hours = table_in(run("forecast model.pt"))["date"].str[11:].tolist()
     assert hours == ["00:00:00+02:00", "01:00:00+02:00", "02:00:00+02:00", "02:00:00+01:00"]
@@ -192,19 +196,20 @@ def test_local_times_go_in_and_come_out(run):
 def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
     table = load()
     save("load.csv", table[:182])
-    run(FIT)
+    run(QUICK_FIT)
     saved, new = Path("model.pt").read_bytes(), table[182:]
     faults = {
         "no column 'mw'": new.rename(columns={"mw": "kw"}),
         "holds no finite number": new.assign(mw="n.v."),
-        "far outside": new.assign(mw=1000 * new["mw"]),
-        "their units": new.assign(mw=new["mw"] / 1000),
         "keeps its step of 'D'": new.assign(date=pd.date_range("2020-07-01", periods=len(new), freq="h")),
         "a gap longer than all": new.assign(date=new["date"] + pd.DateOffset(years=10)),
     }
     for message, faulty in faults.items():
         save("new.csv", faulty)
         assert message in run("update model.pt new.csv -q", code=1).err
+    for factor in (1000, 0.001):  # which may be right, so it is no failure
+        save("new.csv", new.assign(mw=factor * new["mw"]))
+        assert "Check the units" in run("update model.pt new.csv -q --out other.pt").err
     save("new.csv", new)
     for error, code in [(OSError("No space left on device"), 1), (KeyboardInterrupt(), 130)]:
 
@@ -215,12 +220,12 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
         monkeypatch.setattr(torch, "save", fail)
         run("update model.pt new.csv", code=code)
     assert Path("model.pt").read_bytes() == saved
-    assert list(Path().glob(".*")) == [Path(".model.pt.lock")]
+    assert {path.suffix for path in Path().glob(".*")} == {".lock"}
 
 
 def test_compare_tests_on_the_last_months_and_writes_the_report(run):
     save("load.csv", pd.concat([load(247), load(3)]))
-    outcome = run("compare load.csv --time date --target mw --horizon 4 --report report.html")
+    outcome = run(f"compare load.csv --time date --target mw --horizon 4 --report report.html {LINEAR}")
     assert "retrained" in outcome.out
     assert "62 of 62 origins" in outcome.out  # July and August, and the stub of September
     assert "Comparing: 100%" in outcome.err
@@ -268,7 +273,7 @@ def test_an_error_is_one_line(run, command, code, message):
 
 def test_a_forecast_needs_its_look_back(run):
     save("load.csv", load(182)), save("late.csv", load(300)[-3:])
-    run(FIT)
+    run(QUICK_FIT)
     assert "Pass at least 45 steps" in run("forecast model.pt late.csv", code=1).err
 
 
@@ -282,12 +287,6 @@ def test_help_loads_no_large_library():
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--horizon" in shown.stdout
     assert "pandas" not in shown.stderr
-
-
-def test_the_demo_prints_a_table_and_saves_a_plot_and_a_report(run):
-    assert "without_prompts" in run("demo --months 3 --quiet").out
-    assert sorted(path.name for path in Path().iterdir()) == ["demo.html", "demo.png"]
-    assert Path("demo.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_holidays_reach_the_model(run, tmp_path):

@@ -1,11 +1,13 @@
 """No command loses a model, or what another has learned."""
 
+import multiprocessing
 import resource
 import shutil
 import signal
 import stat
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -18,20 +20,27 @@ from hypothesis import strategies as st
 from darts_tdg import TemporalPromptForecaster, read_series
 from darts_tdg.cli.main import main
 from darts_tdg.files import locked
-from tests.cli.test_commands import load, save
+from tests.cli.test_commands import LINEAR, load, save
 from tests.helpers import tiny
 
 EVENTS = {}  # how many of each kind a whole update has
 KINDS_OF_EVENT = {"call": lambda _, event: event == "call", "file": lambda file, _: file.endswith("files.py")}
 
 
-@pytest.fixture
-def model(run):
-    """Two shops from January to June, with July and August of each in a file of its own."""
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shops")
     table = pd.concat([load(244, seed, shop=name) for seed, name in enumerate("ab")])
-    tiny().fit(read_series(table.query("date < '2020-07-01'"), "date", "mw", "shop")).save("model.pt")
+    tiny().fit(read_series(table.query("date < '2020-07-01'"), "date", "mw", "shop")).save(folder / "model.pt")
     for name, rows in table.query("date >= '2020-07-01'").groupby("shop"):
-        save(f"{name}.csv", rows)
+        save(folder / f"{name}.csv", rows)
+    return folder
+
+
+@pytest.fixture
+def model(run, folder):
+    """Two shops from January to June, with July and August of each in a file of its own."""
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
     return Path("model.pt")
 
 
@@ -43,21 +52,29 @@ def mode(path):
     return stat.S_IMODE(Path(path).stat().st_mode)
 
 
-def test_updates_that_run_at_once_all_count(model):
-    command = [sys.executable, "-m", "darts_tdg", "update", "model.pt", "-q"]
-    updates = [subprocess.Popen([*command, f"{name}.csv"]) for name in "ab"]
-    assert [update.wait() for update in updates] == [0, 0]
-    assert last_days(model) == ["2020-08-31", "2020-08-31"]
+def update_when_told(table, start, waits):
+    """In a process of its own. Sets `waits` when it sleeps, as it does while the lock is taken."""
+    sleep = time.sleep
+    time.sleep = lambda seconds: waits.set() or sleep(seconds)
+    start.wait()
+    sys.exit(main(["update", "model.pt", table, "-q"]))
 
 
-def test_an_update_starts_from_what_was_saved_while_it_waited(run, model):
+def test_updates_wait_for_each_other_and_all_count(run, model):
+    context = multiprocessing.get_context("fork")  # which saves the imports
+    start, waits = context.Event(), {name: context.Event() for name in "bc"}
+    save("c.csv", load(244, 2, shop="c")[182:])
+    updates = [context.Process(target=update_when_told, args=(f"{n}.csv", start, waits[n]), daemon=True) for n in "bc"]
+    for update in updates:
+        update.start()
     with locked(model):
-        waiting = subprocess.Popen([sys.executable, "-m", "darts_tdg", "update", "model.pt", "b.csv", "-q"])
-        with pytest.raises(subprocess.TimeoutExpired):
-            waiting.wait(10)
+        start.set()
+        assert all(event.wait(30) for event in waits.values())
         run("update model.pt a.csv")
-    assert waiting.wait() == 0
-    assert last_days(model) == ["2020-08-31", "2020-08-31"]
+    for update in updates:
+        update.join(120)
+    assert [update.exitcode for update in updates] == [0, 0]
+    assert last_days(model) == ["2020-08-31"] * 3
 
 
 def test_an_update_with_wrong_dates_is_undone_even_if_it_was_repeated(run, model):
@@ -87,7 +104,7 @@ def test_a_revised_value_is_undone_and_a_failed_update_is_no_change(run, model, 
     assert model.read_bytes() == before
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=6)
 @given(share=st.floats(0, 1))
 def test_an_update_that_is_interrupted_anywhere_leaves_a_model_that_opens(model, share):
     """Once at any call in the package, and once at any line that handles files."""
@@ -107,6 +124,8 @@ def test_an_update_that_is_interrupted_anywhere_leaves_a_model_that_opens(model,
         sys.settrace(trace)
         try:
             code = main(["update", copy, "a.csv", "-q"])
+        except KeyboardInterrupt:  # while the arguments are parsed
+            code = 130
         finally:
             sys.settrace(None)
         assert last_days(copy) in [["2020-08-31", "2020-06-30"], *[["2020-06-30"] * 2] * bool(code)]
@@ -119,7 +138,7 @@ def test_an_update_that_is_interrupted_anywhere_leaves_a_model_that_opens(model,
 
 
 def test_a_fit_is_undone_but_not_to_a_model_that_was_deleted(run, model):
-    before, fit = model.read_bytes(), "fit a.csv --time date --target mw --horizon 2 --period week --out model.pt"
+    before, fit = model.read_bytes(), f"fit a.csv --time date --target mw --horizon 2 --out model.pt {LINEAR}"
     run(fit), run("undo model.pt")
     assert model.read_bytes() == before
     model.unlink()

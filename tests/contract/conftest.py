@@ -1,22 +1,22 @@
 """The tests in this folder run on every base. To save time, only `make test-all` runs some of them on `ALIKE`."""
 
-import os
-
 import pytest
 
 from tests.bases import BASES, NETWORKS, SIZES
-from tests.helpers import tiny
+from tests.helpers import only_in_test_all, tiny
 
-# Each is called in the same way as another base.
+# Each is called in the same way as another base. Its sites are its own, so the tests `with_sites` always run.
 ALIKE = {"NBEATSModel", "NHiTSModel", "NLinearModel", "TSMixerModel", "BlockRNNModel", "NHITS", "Informer", "TimeXer"}
 ALIKE |= {"ScaleformerModel", "InformerModel", "XGBModel", "CatBoostModel", "RandomForestModel", "SKLearnModel"}
+ALIKE |= {"DLinearModel", "TFTModel", "TransformerEncoderModel"}
 
 
 def pytest_collection_modifyitems(items):
-    for item in () if os.environ.get("DARTS_TDG_ALL_BASES") else items:
-        base = getattr(item, "callspec", None) and item.callspec.params.get("base")
-        if item.path.name == "test_darts_contract.py" and getattr(base, "__name__", None) in ALIKE:
-            item.add_marker(pytest.mark.skip("`make test-all` runs it."))
+    for item in (item for item in items if item.path.parent.name == "contract" and hasattr(item, "callspec")):
+        name = getattr(item.callspec.params.get("base"), "__name__", None)
+        second_network = name == "TransformerModel" and "one_of_each_kind" in item.fixturenames
+        if second_network or (name in ALIKE and "with_sites" not in item.fixturenames):
+            item.add_marker(only_in_test_all)
 
 
 @pytest.fixture(scope="session", params=BASES, ids=lambda base: base.__name__)

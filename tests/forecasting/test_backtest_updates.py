@@ -53,11 +53,11 @@ def by_hand(fitted):
     """One `predict` for each origin, and one `update` for each month with only its own rows."""
     model, forecasts = copy.deepcopy(fitted), {}
     for start, end in pairwise(MONTHS):
-        for name, series in PANEL.items():
-            for origin in series.time_index[10 : len(series) - HORIZON + 1]:
-                if start <= origin < end:
-                    known = {name: series.drop_after(origin)}
-                    forecasts[name, origin] = model.predict(HORIZON, known, **COVARIATES)[0].values()
+        for origin in pd.date_range(start, end, inclusive="left"):
+            due = {name: one for name, one in PANEL.items() if origin in one.time_index[10 : len(one) - HORIZON + 1]}
+            if known := {name: one.drop_after(origin) for name, one in due.items()}:
+                found = model.predict(HORIZON, known, **COVARIATES)
+                forecasts |= {(name, origin): one.values() for name, one in zip(known, found, strict=True)}
         model.update(before(end, start), **COVARIATES)
     return forecasts
 

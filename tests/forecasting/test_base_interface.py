@@ -12,7 +12,7 @@ from darts.utils.data import SequentialTorchInferenceDataset
 from darts_tdg import forecast_table
 from darts_tdg.forecasting.bases.base import Base
 from darts_tdg.forecasting.updating import update
-from tests.helpers import CUTOFF, HORIZON, LOOK_BACK, assert_close, daily, tiny
+from tests.helpers import CUTOFF, HORIZON, assert_close, daily, tiny
 
 PANEL = {"a": daily(305), "b": daily(305, 1) * 100}
 
@@ -67,11 +67,10 @@ def test_an_update_is_a_pure_function(series, train, method):
 
 
 def test_darts_own_tools_get_the_same_forecasts(train):
-    model = tiny().fit(train)
-    dataset = SequentialTorchInferenceDataset(train, n=6, input_chunk_length=LOOK_BACK, output_chunk_length=HORIZON)
-    expected = model._clean().predict(6, train[-LOOK_BACK:])  # they pass the look-back alone
+    model = tiny(input_chunk_length=4).fit(train)  # SHAP tries every subset of the lags
+    dataset = SequentialTorchInferenceDataset(train, n=6, input_chunk_length=4, output_chunk_length=HORIZON)
+    expected = model._clean().predict(6, train[-4:])  # they pass the look-back alone
     assert_close(model.predict_from_dataset(6, dataset)[0], expected)
-    explained = (
-        ShapExplainer(model, background_num_samples=20).explain(train[-LOOK_BACK - 3 :]).get_shap_explanation_object(1)
-    )
+    explainer = ShapExplainer(model, background_num_samples=20, shap_method="kernel")  # the default is slow to compile
+    explained = explainer.explain(train[-6:]).get_shap_explanation_object(1)
     assert explained.values[-1].sum() + explained.base_values[-1] == pytest.approx(expected.first_value(), rel=1e-4)

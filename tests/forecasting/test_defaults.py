@@ -1,4 +1,4 @@
-"""End to end, with no setting but the data."""
+"""End to end, with no setting but the data and, where training is slow, its budget."""
 
 import numpy as np
 import pandas as pd
@@ -12,25 +12,27 @@ from darts.utils.likelihood_models import QuantileRegression
 from darts_tdg import TemporalPromptForecaster, compare, forecast_table, read_series
 from darts_tdg.data.synthetic import drifting_series
 from darts_tdg.evaluation.runner import OPTIONAL
+from tests.bases import SIZES
 from tests.helpers import backtest_values, daily, darts_model, tiny, with_values_at
 
 
 def test_the_default_model_follows_a_drift():
     series, start = drifting_series(months=9), pd.Timestamp("2020-07-01")
-    model = TemporalPromptForecaster().fit(series.drop_after(start), verbose=False)
+    model = TemporalPromptForecaster(n_epochs=4).fit(series.drop_after(start), verbose=False)
     assert model.add_encoders == {"cyclic": {"future": ["hour", "dayofweek"]}}
     options = {"start": start, "forecast_horizon": 6, "last_points_only": True, "metric": mse}
-    updated, bare = (
+    updated, left_alone, bare = (
         model.backtest(series, retrain="update", **options),
+        model.backtest(series, retrain=False, **options),
         model.without_prompts().backtest(series, retrain=False, **options),
     )
-    assert updated < 0.9 * bare
+    assert updated < min(0.9 * bare, left_alone)
 
 
 @pytest.mark.parametrize("base", [None, TransformerModel], ids=["recommended", "TransformerModel"])
 def test_a_panel_is_forecast_better_than_by_last_week(base):
     shops = {f"shop {seed}": daily(305, seed) * 10**seed for seed in range(3)}
-    model = TemporalPromptForecaster(base, random_state=0)
+    model = TemporalPromptForecaster(base, random_state=0, **SIZES[base] | {"n_epochs": 5} if base else {})
     model.fit({name: series[:244] for name, series in shops.items()}, verbose=False)
     model.update({name: series[244:274] for name, series in shops.items()}, verbose=False)
     ratios = [
@@ -42,7 +44,7 @@ def test_a_panel_is_forecast_better_than_by_last_week(base):
 
 def test_compare_chooses_its_test():
     series = daily(366)
-    result = compare(TemporalPromptForecaster(), series, skip=OPTIONAL, verbose=False)
+    result = compare(TemporalPromptForecaster(n_epochs=1), series, skip=OPTIONAL, verbose=False)
     assert result.origins["time"].min() == pd.Timestamp("2020-08-01")  # five months, since three give no verdict
     assert result.verdict.startswith("Prompts")
     assert compare(tiny(), series, test_periods=2, skip=OPTIONAL, verbose=False).by_period.index[0].month == 11
@@ -53,7 +55,7 @@ def test_compare_chooses_its_test():
 )
 def test_the_period_and_the_calendar_follow_the_frequency(freq, period, calendar):
     series = TimeSeries.from_times_and_values(pd.date_range("2000", periods=96, freq=freq), daily(96).values())
-    model = TemporalPromptForecaster().fit(series, verbose=False)
+    model = TemporalPromptForecaster(n_epochs=1).fit(series, verbose=False)
     assert model.state.timeline.period == period
     assert model.add_encoders == (calendar and {"cyclic": {"future": calendar}})
     assert tiny().fit(series).state.timeline.period == period

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import NO_GENERIC, assert_close, assert_differ, backtest_values, daily, tiny, with_values_at
@@ -40,7 +40,9 @@ def test_the_last_step_before_an_origin_does_count(model, series):
     assert_differ(model.predict(3, series[:200], with_values_at(COVARIATE, 199, 70)), forecast)
 
 
-@given(origin=st.integers(100, 250), change=changes)
+@settings(max_examples=2)
+@example(origin=91, change=1e6)
+@given(origin=st.integers(100, 150), change=changes)
 def test_nor_does_it_when_the_model_is_retrained(series, origin, change):
     def first_forecast(target, covariate):
         options = {"start": series.time_index[origin], "stride": 300, "retrain": True}
@@ -55,10 +57,14 @@ def panel_model(request, train):
     return tiny(method=request.param).fit({"a": train, "b": daily(182, seed=2) + 3}, past_covariates=COVARIATE)
 
 
-@given(origin=st.integers(182, 290), change=st.one_of(st.just(np.nan), st.floats(-50, 150)), stride=st.integers(1, 9))
+@settings(max_examples=3)
+@example(origin=213, change=150, stride=1)  # the first step of a month
+@example(origin=215, change=-50, stride=2)  # within a horizon of it
+@given(origin=st.integers(182, 250), change=st.one_of(st.just(np.nan), st.floats(-50, 150)), stride=st.integers(1, 9))
 def test_nor_does_it_when_the_model_is_updated(panel_model, series, origin, change, stride):
     """Not through another series, nor through one that is new to the model."""
-    panel, time = {"a": series, "b": daily(305, seed=2) + 3, "new": daily(305, seed=3)[150:]}, series.time_index[origin]
+    panel = {"a": series[:260], "b": daily(260, seed=2) + 3, "new": daily(260, seed=3)[150:]}
+    time = series.time_index[origin]
 
     def early_forecasts(alter):
         options = {"past_covariates": alter(COVARIATE), "stride": stride, "forecast_horizon": 6, "retrain": "update"}

@@ -64,7 +64,7 @@ def test_the_target_changes_its_units_only_as_the_loss_allows(loss, expected):
     ],
 )
 def test_log_rates_and_logits_are_forecast_under_the_defaults(loss, link, means, draw):
-    days = pd.date_range("2020-01-01", periods=1014)
+    days = pd.date_range("2020-01-01", periods=414)
     expected = np.where(days.dayofweek < 5, *means)
     series = TimeSeries.from_times_and_values(days, draw(np.random.default_rng(0), expected).astype(np.float32))
     model = TemporalPromptForecaster(loss_fn=loss).fit(series[:-14], verbose=False)
@@ -76,7 +76,7 @@ def test_log_rates_and_logits_are_forecast_under_the_defaults(loss, link, means,
     "errors", [lambda f, t: (f.relu().log1p() - t.log1p()) ** 2, lambda f, t: (absolute(f, t) - 50).relu()]
 )
 def test_a_loss_in_the_units_of_large_values_learns_them(errors):
-    days = pd.date_range("2020-01-01", periods=514)
+    days = pd.date_range("2020-01-01", periods=264)
     expected = np.where(days.dayofweek < 5, 5000, 3000)
     series = TimeSeries.from_times_and_values(days, np.random.default_rng(0).normal(expected, 200).astype(np.float32))
     model = TemporalPromptForecaster(loss_fn=Own(errors)).fit(series[:-14], verbose=False)

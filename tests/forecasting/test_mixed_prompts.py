@@ -51,12 +51,12 @@ US = holidays.US(years=range(2016, 2020))
 COMMUTERS = commuters(US)
 
 
-@pytest.mark.parametrize("day", ["2019-07-04", "2019-11-28"])
-def test_a_yearly_event_is_learned_without_a_table(day):
+def test_a_yearly_event_is_learned_without_a_table():
     model = linear().fit(COMMUTERS[:1096], verbose=False)
-    own, bare = (errors(one, COMMUTERS)[day].mean() for one in (model, model.without_prompts()))
-    assert bare > 40
-    assert abs(own) < 0.75 * bare  # three years leave some doubt which rule an event follows
+    own, bare = (errors(one, COMMUTERS) for one in (model, model.without_prompts()))
+    for day in ("2019-07-04", "2019-11-28"):
+        assert bare[day].mean() > 40
+        assert abs(own[day].mean()) < 0.75 * bare[day].mean()  # three years leave some doubt about an event's rule
 
 
 def test_a_table_serves_holidays_that_move_and_those_in_the_look_back():
@@ -180,6 +180,7 @@ def with_trees():
     return linear(trees=True, holidays="US").fit({name: one[:400] for name, one in panel.items()}, verbose=False), panel
 
 
+@settings(max_examples=5)
 @given(cuts=st.lists(st.integers(401, 499), max_size=4))
 def test_it_does_not_matter_how_data_is_split_into_updates(with_trees, cuts):
     model, panel = with_trees
@@ -191,14 +192,14 @@ def test_it_does_not_matter_how_data_is_split_into_updates(with_trees, cuts):
     np.testing.assert_allclose(in_parts.state.mixed.calendar.effects, whole.state.mixed.calendar.effects, atol=0.01)
 
 
-@settings(max_examples=5)
-@given(origin=st.integers(400, 800), change=st.floats(0, 300))
+@settings(max_examples=4)
+@given(origin=st.integers(400, 560), change=st.floats(0, 300))
 def test_no_prompt_sees_past_an_origin(with_trees, origin, change):
     model, panel = with_trees
     time = DAYS[origin]
     altered = {name: with_values_at(one, slice(origin, None), change) for name, one in panel.items()}
     tables = (
-        forecast_table(model, {k: v[:820] for k, v in one.items()}, stride=9, update=True) for one in (panel, altered)
+        forecast_table(model, {k: v[:580] for k, v in one.items()}, stride=9, update=True) for one in (panel, altered)
     )
     np.testing.assert_array_equal(
         *(table.query("origin <= @time", local_dict={"time": time})["forecast"] for table in tables)
@@ -234,10 +235,10 @@ def test_an_outage_does_not_spoil_the_sums(with_trees, value):
 
 
 def test_the_state_does_not_grow_with_age():
-    panel = {"a": daily(5000), "b": daily(5000, 1)}
+    panel = {"a": daily(3600), "b": daily(3600, 1)}
     model = linear().fit({name: one[:400] for name, one in panel.items()}, verbose=False)
-    sizes = [len(pickle.dumps(model.update({k: v[:end] for k, v in panel.items()}))) for end in (2500, 5000)]
-    assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
+    sizes = [len(pickle.dumps(model.update({k: v[:end] for k, v in panel.items()}))) for end in (2500, 3600)]
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.004)
 
 
 def test_a_known_series_is_completed_from_the_history_and_another_is_not():

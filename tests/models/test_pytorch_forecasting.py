@@ -23,7 +23,7 @@ from sklearn.preprocessing import QuantileTransformer, RobustScaler
 
 from darts_tdg import TemporalPromptForecaster, compare
 from darts_tdg.models import PytorchForecastingModel
-from tests.helpers import QUIET, assert_close, daily, tiny
+from tests.helpers import QUIET, assert_close, daily, only_in_test_all, tiny
 
 HORIZON, LENGTH = 4, 130
 TRAINER = QUIET | {"logger": False, "enable_checkpointing": False}
@@ -184,11 +184,17 @@ def test_prompts_keep_a_positive_target_positive(network):
     assert last_forecasts(model, data).min() == 0
 
 
-def test_it_updates_compares_and_loads_in_a_fresh_process(network, tmp_path):
+def test_it_updates_and_compares(network):
     table, base = shops(), PytorchForecastingModel.from_trained(network)
     model = tiny(network, pl_trainer_kwargs=QUIET).fit(**base.to_series(table[table["step"] < 100], "date"))
     result = compare(model, **base.to_series(table, "date"), stride=9, skip=["retrained"], verbose=False)
     assert result.overall["coverage"].eq(1).all()
+
+
+@only_in_test_all
+def test_it_loads_in_a_fresh_process(network, tmp_path):
+    model = tiny(network, pl_trainer_kwargs=QUIET)
+    model.fit(**model.to_series(shops().query("step < 100"), "date"))
     model.save(tmp_path / "model.pt")
     code = "import sys, darts_tdg; print(darts_tdg.TemporalPromptForecaster.load(sys.argv[1]).summary())"
     printed = subprocess.run([sys.executable, "-c", code, tmp_path / "model.pt"], capture_output=True, text=True)
