@@ -164,7 +164,8 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
             mixed = replace(mixed, calendar_mix=mix)
         if mixed.local_mix is not None:
             mixed = replace(mixed, local_mix=learned(mixed.local_mix, found, issue.local, of_base=False))
-    mix, left = learned(mixed.mix, proposals, issue.weights, of_base=True), errors - proposals @ issue.weights
+    mix, served = learned(mixed.mix, proposals, issue.weights, of_base=True), mixed.by_row(issue.weights, inputs)
+    left = errors - np.vecdot(proposals, served)
     series, covered = mixed.components(chunk.names, chunk.width), np.nan
     if inputs is not None and mixed.spread is not None and (spread := issue.spread) is not None:
         proposal, point = Proposal(proposals, effects, familiarity), inputs.bare + (errors - left)
@@ -181,7 +182,7 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
 
     # The fall in squared error is the sum of these terms, one for each correction.
     counted = weights * ~chunk.in_sample * chunk.importance * chunk.unit**2
-    saved = issue.weights * np.tensordot(counted * (2 * errors - proposals @ issue.weights), proposals, 2)
+    saved = np.tensordot(counted * (errors + left), proposals * served, 2)
     sums = np.append((counted * np.square(errors, dtype=np.float64)).sum(), np.equal.outer(KINDS, mix.kinds) @ saved)
     return replace(mixed, mix=mix, record=mixed.record | {issued: mixed.record.get(issued, 0) + sums})
 

@@ -19,6 +19,7 @@ SPREAD_STEPS = 28  # at least; or else one cycle
 LIMIT = 6  # spreads, to which inputs are clipped
 EXTREME = 1e9  # to which any other number is, so that its square stays finite
 MAX_GROWTH = 2  # of the usual cycle's amplitude, after a break
+BREAK = 1.5  # deviations of the series, by which its level must have moved
 MAX_LAGS = 48
 COVARIATE_INPUTS = 96  # of the window head, for each role
 MAX_DETAILED_COVARIATES = 8  # more get one input each in the step head
@@ -116,6 +117,15 @@ class Inputs:
         positive = (self.cycles.min(axis=(1, 2))[:, None] > self.zero - 1e-3) & (before > 1e-3)
         scale = np.where(positive, now / np.maximum(before, 1e-3), 1).clip(0, MAX_GROWTH)
         return (scale * self.usual + np.median(last - scale * profile, axis=1, keepdims=True)).astype(np.float32)
+
+    @cached_property
+    def left_behind(self) -> np.ndarray:
+        """From 0 to 1: how far the series has moved from its training mean, while the base's forecast stays there."""
+        now = self.cycles[:, -1, self.layout.level_lags].mean(axis=1, keepdims=True)
+        side, gap = np.sign(now - self.mean), (self.at_present_level() - self.base).mean(axis=1, keepdims=True)
+        return np.minimum(side * (now - self.mean) * self.spread - BREAK, side * gap * self.spread - BREAK / 3).clip(
+            0, 1
+        )
 
     @cached_property
     def steps(self) -> np.ndarray:

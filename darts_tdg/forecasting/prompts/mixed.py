@@ -171,7 +171,7 @@ class MixedPrompts:
         effects = self.calendar_effects(inputs)
         found = self.corrections(inputs, heads, familiarity, effects, self._calendar_weights, trees)
         proposals = self.proposals(inputs, found, familiarity, self._local_weights, prompted)
-        change = proposals @ self.weights * inputs.ready[:, None]
+        change = np.vecdot(proposals, self.by_row(self.weights, inputs)) * inputs.ready[:, None]
         sizes = np.zeros_like(change)
         if sized and self.spread is not None:
             signs = volatility.signs(inputs, Proposal(proposals, effects, familiarity), inputs.bare + change, width)
@@ -250,6 +250,16 @@ class MixedPrompts:
         if not self.prompts_base:
             return found
         return np.dstack([found, inputs.in_rows(prompted) * (familiarity[:, None] if CODES in self.mix.kinds else 1)])
+
+    def by_row(self, weights: np.ndarray, inputs: Inputs | None) -> np.ndarray:
+        """The mix's `weights` as (rows, 1, proposals). After a break that the base ignores, the new level counts fully.
+
+        Most series have had no such break from which the mix could have learned that.
+        """
+        if inputs is None or LEVEL not in self.mix.kinds or LEVEL in self.unused:
+            return weights[None, None]
+        lacking = (np.array(self.mix.kinds) == LEVEL) * (1 - weights).clip(0)
+        return weights + inputs.left_behind[..., None] * lacking
 
     def head_inputs(self, inputs: Inputs) -> HeadInputs:
         """What the heads read. They take each component for a series."""
