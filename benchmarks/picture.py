@@ -15,7 +15,7 @@ ROWS = ["without_prompts", "linear", "retrained", "left_alone", "updated"]
 def draw(result: Comparison) -> None:
     figure = Figure((11, 2.7), layout="constrained")
     errors, path = figure.subplots(1, 2)
-    plots.errors(result.by_period[ROWS], result.metric, errors).set_ylabel("Relative MSE")
+    plots.errors(result.by_period[ROWS], result.scores[result.metric].metric, errors).set_ylabel("Relative MSE")
     for text in errors.legend_.get_texts():
         text.set_text(LABELS[text.get_text()])
     errors.set_title("Error by month, on a generated drifting series", loc="left")

@@ -57,7 +57,16 @@ def build_parser() -> argparse.ArgumentParser:
     test.add_argument(
         "--stride", type=_positive, metavar="N", help="steps between forecasts (default: for 5,000 forecasts at most)"
     )
-    test.add_argument("--metric", choices=["mse", "rmse", "mae", "mape", "smape"], default="mse", help="default: mse")
+    test.add_argument("--at", metavar="HH:MM", help="forecast at this local time of day; --stride then counts days")
+    test.add_argument(
+        "--metric",
+        nargs="+",
+        default=["mse"],
+        metavar="NAME",
+        help="mse (default), rmse, mae, mape, smape, wape, mase, rmsse, bias, correlation, pinball, interval_coverage "
+        "or another of Darts'; the first decides the verdict",
+    )
+    test.add_argument("--pooled", action="store_true", help="let large series weigh most (default: each counts alike)")
     test.add_argument("--skip", nargs="+", default=[], metavar="ROW", help="methods to leave out, such as retrained")
     test.add_argument(
         "--rival", nargs="+", default=[], metavar="CLASS", help="a zero-shot model to add, such as Chronos2Model"
@@ -94,6 +103,7 @@ def _add_first_table(parser: argparse.ArgumentParser) -> None:
     _add_group(parser, "the columns", {name: _LISTED | options for name, options in COLUMNS.items()} | GRID)
     model = parser.add_argument_group("the model")
     model.add_argument("--horizon", type=_positive, metavar="N", help="steps to forecast (default: 24 if hourly)")
+    model.add_argument("--gap", type=_not_negative, metavar="N", help="steps to skip before the horizon (default: 0)")
     model.add_argument("--period", help="how often it is updated, such as week or '2 months' (default: month)")
     model.add_argument(
         "--base",
@@ -125,6 +135,12 @@ def _add_group(parser: argparse.ArgumentParser, title: str, options: dict[str, d
     group = parser.add_argument_group(title)
     for name, settings in options.items():
         group.add_argument(flag(name), **settings)
+
+
+def _not_negative(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number of 0 or more, received {text!r}")
+    return int(text)
 
 
 def _positive(text: str) -> int:

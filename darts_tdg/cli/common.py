@@ -28,6 +28,7 @@ def new_model(options: Namespace) -> TemporalPromptForecaster:
     settings = {"random_state": options.seed, "holidays": options.holidays}
     settings |= {"pl_trainer_kwargs": _hardware(options, is_foundation(base))}
     settings |= {"output_chunk_length": options.horizon} if options.horizon else {}
+    settings |= {"output_chunk_shift": options.gap} if options.gap else {}
     try:
         return TemporalPromptForecaster(base, options.period, **settings)
     except TypeError:

@@ -2,8 +2,6 @@
 
 from argparse import Namespace
 
-from darts import metrics
-
 from darts_tdg import wording
 from darts_tdg.cli.common import first_table, model_class, new_model
 from darts_tdg.evaluation.comparison import compare
@@ -16,7 +14,7 @@ def run(options: Namespace) -> None:
     if trained := [rival.__name__ for rival in rivals if not is_foundation(rival)]:
         raise ValueError(f"`--rival` takes foundation models, such as 'Chronos2Model', received {trained[0]!r}.")
     table = first_table(options)
-    test = {"test_periods": options.test_periods, "stride": options.stride, "metric": getattr(metrics, options.metric)}
+    test = {name: getattr(options, name) for name in ("test_periods", "stride", "at", "metric", "pooled")}
     result = compare(
         new_model(options), **table.inputs, **test, models=rivals, skip=options.skip, verbose=not options.quiet
     )

@@ -12,7 +12,7 @@ from darts import TimeSeries
 
 from darts_tdg.cli.common import saved_model, say
 from darts_tdg.cli.later_tables import cells_of, read_for
-from darts_tdg.evaluation.rivals import SAMPLES
+from darts_tdg.evaluation.quantiles import SAMPLES
 from darts_tdg.files import PARQUET_ENDINGS, replacing
 from darts_tdg.reading.layout import Layout
 

@@ -1,27 +1,35 @@
-"""Intervals for errors that are correlated in time."""
+"""Resamples of scores whose errors are correlated in time."""
 
 import math
 
 import numpy as np
+from scipy.sparse import csr_array
 
 RESAMPLES = 2000
 MIN_BLOCKS = 4
+MAX_JACKKNIFE_BLOCKS = 10
 
 
-def resampled_means(totals: np.ndarray, counts: np.ndarray, block: int) -> np.ndarray | None:
-    """Mean errors under a circular block bootstrap, as (resamples, rows). None if there are too few blocks.
+def resampled_sums(table: np.ndarray, block: int) -> np.ndarray:
+    """The sums over the first axis, of times, under a circular block bootstrap, with the resamples as the first axis.
 
-    `totals` is the summed error of each row at each origin time, as (times, rows), over `counts` values. All rows
-    share the same resamples, so that their differences are paired.
+    Tables of the same length get the same resamples, so that their differences are paired.
     """
-    if not suffices(len(totals), block):
-        return None
-    table = np.column_stack([totals, counts])
-    running = np.cumsum(np.concatenate([0 * table[:1], table, table[: block - 1]]), axis=0)
-    blocks = running[block:] - running[:-block]
-    starts = np.random.default_rng(0).integers(len(table), size=(math.ceil(len(table) / block), RESAMPLES))
-    drawn = sum(blocks[row] for row in starts)
-    return drawn[:, :-1] / drawn[:, -1:]  # type: ignore[index]
+    flat, count = table.reshape(len(table), -1), math.ceil(len(table) / block)
+    running = np.cumsum(np.concatenate([0 * flat[:1], flat, flat[: block - 1]]), axis=0)
+    starts = np.random.default_rng(0).integers(len(table), size=count * RESAMPLES)
+    drawn = csr_array((np.ones(len(starts)), (np.arange(len(starts)) % RESAMPLES, starts)), (RESAMPLES, len(table)))
+    return (drawn @ (running[block:] - running[:-block])).reshape(RESAMPLES, *table.shape[1:])
+
+
+def jackknife_draws(scores: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Stand-ins for resamples: a t distribution around `scores`, with the jackknife's covariance.
+
+    `left_out` holds the scores without each block of time, as (blocks, rows).
+    """
+    random, blocks = np.random.default_rng(0), len(left_out)
+    factors = random.normal(size=(RESAMPLES, blocks)) / np.sqrt(random.chisquare(blocks - 1, (RESAMPLES, 1)))
+    return scores + factors @ (left_out - left_out.mean(axis=0)) * (blocks - 1) / math.sqrt(blocks)
 
 
 def suffices(times: int, block: int) -> bool:

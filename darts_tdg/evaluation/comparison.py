@@ -1,20 +1,21 @@
 """`compare`: does a prompted model pay on this data?"""
 
+import datetime
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from darts import metrics
 from darts.models.forecasting.forecasting_model import ForecastingModel
 
 from darts_tdg import wording
 from darts_tdg.checks import check_positive
-from darts_tdg.evaluation import rivals
-from darts_tdg.evaluation.plan import BacktestPlan, default_start, default_stride, first_origin, read_time
+from darts_tdg.evaluation import quantiles, rivals
+from darts_tdg.evaluation.metrics import MetricInput, read_metrics
+from darts_tdg.evaluation.plan import BacktestPlan, default_start, first_origin, read_time
 from darts_tdg.evaluation.result import Comparison
 from darts_tdg.evaluation.runner import ESSENTIAL, FROM_SCRATCH, OPTIONAL, ComparisonRunner
-from darts_tdg.evaluation.scores import check_metric
+from darts_tdg.evaluation.schedule import Schedule
 from darts_tdg.forecasting.bases.other_libraries import check_installed
 from darts_tdg.forecasting.bases.torch_spec import TorchSpec
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
@@ -35,12 +36,15 @@ def compare(
     past_covariates: SeriesInput | None = None,
     future_covariates: SeriesInput | None = None,
     stride: int | None = 1,
-    metric: Callable = metrics.mse,
+    metric: MetricInput = "mse",
     models: Rivals = (),
     skip: Collection[str] = (),
     verbose: bool = True,
     n_jobs: int | None = None,
     test_periods: int | None = None,
+    at: str | datetime.time | None = None,
+    pooled: bool = False,
+    sample_weight: SeriesInput | str | None = None,
 ) -> Comparison:
     """Walk forward through `series` and score `model` beside its alternatives, all on the same origins.
 
@@ -57,10 +61,12 @@ def compare(
     forecast_horizon
         The steps that are scored from each origin. By default, the model's `output_chunk_length`.
     stride
-        The steps from one origin to the next. None thins the origins to about 5,000, or 50 for each series;
-        with a foundation model, to a fifth of that.
+        The steps from one origin to the next, or with `at` the days. None thins the origins to about 5,000, or 50 for
+        each series; with a foundation model, to a fifth of that.
     metric
-        Darts' `mse`, `rmse`, `mae`, `mape` or `smape`.
+        One metric, a list of them, or a mapping from names to them. The first decides the verdict. Each is a name,
+        such as "mase", "wape", "bias", "correlation", "pinball" or "interval_coverage"; one of Darts' metrics; or a
+        function of the actual series and the forecast.
     models
         Other Darts models. An untrained copy of each is fitted on the data that `model` had or, if it is a
         local model, at every origin. The class of a foundation model, such as `Chronos2Model`, gives its zero-shot
@@ -74,6 +80,12 @@ def compare(
         How many rows, or months of retraining, joblib runs at once. `joblib.parallel_config` chooses where.
     test_periods
         For an unfitted model, in place of `start`: how many of the last periods are the test.
+    at
+        A local time of day, such as "10:00", at which all origins lie.
+    pooled
+        Whether to score the errors of all series together, so that large ones weigh most. By default each counts alike.
+    sample_weight
+        For the whole history, as in `fit`. Every fit and update that takes weights gets them. Scores do not.
 
     Returns
     -------
@@ -82,20 +94,27 @@ def compare(
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")
-    check_positive(stride=stride, forecast_horizon=forecast_horizon, test_periods=test_periods, optional=True)
+    check_positive(forecast_horizon=forecast_horizon, test_periods=test_periods, optional=True)
     if test_periods and (start is not None or model.model_created):
         raise ValueError("`test_periods` takes the place of `start`, and is for an unfitted model.")
-    check_metric(metric)
     names, others = _row_names(skip), _named(models)
     if model.config.spec.pretrained:  # nobody trains a foundation model every month
         names = [name for name in names if name not in FROM_SCRATCH]
     if not isinstance(model.config.spec, TorchSpec):
         names = [name for name in names if name != "fine_tuned"]
     thinning = COSTLY_THINNING if any(map(rivals.is_foundation, (model, *others.values()))) else 1
-    panel = model.panel(series, past_covariates, future_covariates)
+    panel = model.panel(series, past_covariates, future_covariates, sample_weight)
+    schedule, components = Schedule.of(panel, stride, at, thinning), panel.series[0].components
+    metrics = read_metrics(metric, components, quantiles.levels_for(model.likelihood, needed=True))
+    if metrics[0].needs_quantiles and model.likelihood is None:
+        raise ValueError(
+            f"The first {wording.option('metric')} decides the verdict, and {metrics[0].name!r} needs quantiles, which "
+            "the model does not give. Put another first, or use a model with quantiles."
+        )
+    levels = quantiles.levels_for(model.likelihood, needed=any(one.needs_quantiles for one in metrics))
     if not model.model_created:
         if (start := read_time("start", start, panel)) is None:
-            start = default_start(model.config, panel, test_periods, forecast_horizon, stride, thinning)
+            start = default_start(model.config, panel, test_periods, forecast_horizon, schedule)
         _say(verbose, "Fitting the model on the data before the start.")
         model = model.untrained_model().fit(**panel.before(start, required=True).arguments(), verbose=verbose)
 
@@ -110,7 +129,7 @@ def compare(
             "which its rivals need too. Pass the whole history, or skip 'base', 'fine_tuned' and 'retrained'."
         )
     horizon = forecast_horizon or model.output_chunk_length
-    plan = BacktestPlan.of(state, panel, start, None, horizon, stride or default_stride(panel, start, thinning))
+    plan = BacktestPlan.of(state, panel, start, None, horizon, schedule)
     if state.screen is not None:
         plan = replace(plan, clean=state.screen.cleaned(panel)[1])
         note_glitches(panel, plan.clean or panel, state.timeline, dict.fromkeys(panel.names, state.report.cutoff))
@@ -120,11 +139,11 @@ def compare(
     for name, other in others.items():
         _check_rival(name, other, plan)
         _check_pretraining(name, other, start)
-    runner = ComparisonRunner(model, plan, names, others, verbose)
+    runner = ComparisonRunner(model, plan, names, others, levels, verbose)
     fits = runner.planned_fits()
     listed = ", ".join(f"{name} {count}" for name, count in fits.items())
     _say(verbose, f"Comparing on {len(plan.origins):,} origins takes {sum(fits.values())} fits: {listed}.")
-    return Comparison.of(plan, *runner.run(n_jobs), metric)
+    return Comparison.of(*runner.run(n_jobs), metrics, pooled)
 
 
 def _say(verbose: bool, text: str) -> None:

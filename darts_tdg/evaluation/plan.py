@@ -1,6 +1,7 @@
 """Where a backtest starts, and the origins from which it forecasts."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -10,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from darts_tdg.evaluation.bootstrap import block_length, suffices
+from darts_tdg.evaluation.schedule import Schedule, steps_before
 from darts_tdg.forecasting.defaults import season_length
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows, WindowShape
 from darts_tdg.forecasting.state import ModelConfig, ModelState
-from darts_tdg.periods import Time, Timeline, make_calendar
+from darts_tdg.periods import Time, Timeline, make_calendar, on_wall_clock
 from darts_tdg.wording import option
 
 TEST_PERIODS = 6  # or a quarter of all, if that is fewer; and up to half of all, if a verdict needs them
-MAX_ORIGINS = 5000
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class BacktestPlan:
     origins
         A row for each forecast: the position of its `series`, its own `position` there, its `time` and its `period`.
     horizon, shift, stride
-        The steps that are scored, those before them that are skipped, and those from one origin to the next.
+        The steps that are scored, those before them that are skipped, and the usual number between two origins.
     clean
         If glitches are not to be scored, the panel with NaN in their place.
     """
@@ -46,16 +47,17 @@ class BacktestPlan:
     clean: Panel | None = None
 
     @classmethod
-    def of(cls, state: ModelState, panel: Panel, start: Time, end: Time | None, horizon: int, stride: int) -> Self:
-        """Every `stride`th origin from `start` to before `end` that has the model's look-back and `horizon` steps."""
-        shape, positions, times = state.base.shape, [], []
+    def of(
+        cls, state: ModelState, panel: Panel, start: Time, end: Time | None, horizon: int, schedule: Schedule
+    ) -> Self:
+        """The origins of `schedule` from `start` to before `end` that have a look-back and `horizon` steps."""
+        shape, schedule, positions, times = state.base.shape, schedule.settled(panel, start), [], []
+        look_back = shape.min_training_look_back
         for series in panel.series:
             index = series.time_index
             first, stop = int(index.searchsorted(start)), len(index) if end is None else int(index.searchsorted(end))
-            own = np.arange(
-                max(first, shape.min_training_look_back), min(stop, len(index) - shape.shift - horizon + 1), stride
-            )
-            positions.append(own)
+            stop = min(stop, len(index) - shape.shift - horizon + 1)
+            positions.append(own := schedule.positions(index, max(first, look_back), stop, state.timeline.tz))
             times.append(index.to_numpy()[own])
         numbers = np.arange(len(panel)).repeat(list(map(len, positions)))
         origins = pd.DataFrame({"series": numbers, "position": np.hstack(positions), "time": np.hstack(times)})
@@ -65,7 +67,13 @@ class BacktestPlan:
                 f"{'' if end is None else f', at an origin before {end}'}. The data ends at {panel.end}."
             )
         origins["period"] = state.timeline.periods(pd.Index(origins["time"]))
-        return cls(panel, state.timeline, origins, horizon, shape.shift, stride)
+        return cls(panel, state.timeline, origins, horizon, shape.shift, schedule.spacing(state.schema.freq))
+
+    def by_series(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """For each series with origins: its position, their rows in `origins`, and their positions in the series."""
+        for series in self.origins["series"].unique().tolist():
+            own = np.arange(*self.origins["series"].searchsorted([series, series + 1]))
+            yield series, own, self.origins["position"].to_numpy()[own]
 
     def rows(self, windows: Windows) -> np.ndarray:
         """The window of each origin."""
@@ -86,6 +94,28 @@ class BacktestPlan:
     def times(self) -> np.ndarray:
         """The times of the scored steps, in the shape (origins, horizon)."""
         return np.concatenate([series.time_index.to_numpy() for series in self.panel.series])[self.steps]
+
+    @cached_property
+    def insample(self) -> list[np.ndarray]:
+        """What a scaled error takes its scale from: each series before the test, or all of it if that never changes."""
+        panel = self.clean or self.panel
+        wholes = [series.values(copy=False).astype(np.float64) for series in panel.series]
+        earlier = [
+            own[:known] for own, known in zip(wholes, steps_before(panel, self.origins["time"].min()), strict=True)
+        ]
+        changes = [(abs(np.diff(own, axis=0)) > 0).any(axis=0).all() for own in earlier]
+        return [own if changed else whole for own, whole, changed in zip(earlier, wholes, changes, strict=True)]
+
+    @cached_property
+    def calendar(self) -> pd.Series:
+        """The start of every period up to the last origin's, on the local clock."""
+        starts = map(self.timeline.period_start, range(self.origins["period"].max() + 1))
+        return pd.Series([on_wall_clock(start, self.timeline.tz) for start in starts])
+
+    @property
+    def period_starts(self) -> pd.Series:
+        """The start of each origin's period, on the local clock."""
+        return self.origins["period"].map(self.calendar)
 
     @property
     def names(self) -> Any:
@@ -126,7 +156,7 @@ def read_time(name: str, time: Any, panel: Panel) -> Time | None:
 
 
 def default_start(
-    config: ModelConfig, panel: Panel, periods: int | None, horizon: int | None, stride: int | None, thinning: int
+    config: ModelConfig, panel: Panel, periods: int | None, horizon: int | None, schedule: Schedule
 ) -> Time:
     """Where the test of an unfitted model starts: `periods` before the end, or else as late as gives a verdict.
 
@@ -136,28 +166,15 @@ def default_start(
     shapes = (WindowShape.of(config.spec_for(panel.before(start)).model()) for start in starts)
     preferred = None
     for start, shape in zip(starts, shapes, strict=True):
-        preferred, known = preferred or shape, _steps_before(panel, start)
+        preferred, known = preferred or shape, steps_before(panel, start)
         shrunk = shape.horizon < preferred.horizon or shape.min_look_back < min(preferred.min_look_back, season)
         if shrunk or known.max() < 2 * shape.min_length:
             break
-        steps, step = horizon or shape.horizon, stride or default_stride(panel, start, thinning)
+        steps, step = horizon or shape.horizon, schedule.settled(panel, start).spacing(panel.series[0].freq)
         times = max(math.ceil((max(list(map(len, panel.series)) - known) - shape.shift - steps + 1) / step), 0)
         if suffices(times, block_length(times, steps, season, step)):
             return start
     return starts[0]
-
-
-def default_stride(panel: Panel, start: Time, thinning: int) -> int:
-    """One that keeps the origins few, and shares no factor with a day or a week, so that they cover both evenly."""
-    steps = sum(map(len, panel.series)) - _steps_before(panel, start).sum()
-    stride = math.ceil(thinning * steps / max(MAX_ORIGINS, 50 * len(panel))) or 1
-    while math.gcd(stride, 7 * season_length(panel.series[0].freq)) > 1:
-        stride += 1
-    return stride
-
-
-def _steps_before(panel: Panel, time: Time) -> np.ndarray:
-    return np.array([series.time_index.searchsorted(time) for series in panel.series])
 
 
 def _possible_starts(config: ModelConfig, panel: Panel, wanted: int | None) -> list[Time]:

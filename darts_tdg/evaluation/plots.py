@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics.pairwise import cosine_similarity
 
+from darts_tdg.evaluation.metrics import LOWEST, Metric
 from darts_tdg.plotting import titled, with_time_axis
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -17,6 +18,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "without_prompts": {"color": "tab:gray", "linewidth": 1.4, "linestyle": "--", "zorder": 4},
 }
 _COLOURS = ["tab:cyan", "tab:green", "tab:olive", "tab:brown", "tab:pink", "tab:red", "tab:orange", "tab:purple"]
+_COLOURS += ["darkgreen", "gold", "navy", "tan"]
 
 
 def grid() -> tuple[Figure, list[Axes]]:
@@ -25,31 +27,46 @@ def grid() -> tuple[Figure, list[Axes]]:
     return figure, list(axes.flat)
 
 
-def errors(by_period: pd.DataFrame, metric: str, ax: Axes | None) -> Axes:
-    """Each row's error in each period, relative to the row "without_prompts"."""
-    ax = titled(ax, "Error by period")
-    ratios = by_period.div(by_period["without_prompts"], axis=0)
+def errors(by_period: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
+    """Each row's score in each period, and where `is_relative` as a ratio to the row "without_prompts"."""
+    ax, relative = titled(ax, "Score by period"), is_relative(by_period, metric)
+    shown = (by_period.div(by_period["without_prompts"], axis=0) if relative else by_period).dropna(axis=1, how="all")
     ax.set_prop_cycle(color=_COLOURS)
-    lines = [ax.plot(ratios[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in ratios]
-    # One row far off, as the naive one often is, must not flatten the others.
-    ax.set_ylim(top=min(ax.get_ylim()[1], 1.25 * max(ratios.median(axis=1).max(), 1)))
-    names = [f"{name} (above the plot)" if ratios[name].min() > ax.get_ylim()[1] else str(name) for name in ratios]
-    ax.set_ylim(bottom=ratios.min().min() - 0.05 * (ax.get_ylim()[1] - ratios.min().min()))
+    lines = [ax.plot(shown[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in shown]
+    if relative:  # rows far off, as the naive ones often are, must not flatten the others
+        ax.set_ylim(top=min(ax.get_ylim()[1], 1.25 * max(shown.median(axis=1).max(), 1)))
+        ax.set_ylim(bottom=shown.min().min() - 0.05 * (ax.get_ylim()[1] - shown.min().min()))
+    elif np.isfinite(metric.best):
+        ax.axhline(metric.best, color="black", linewidth=0.8, linestyle=":")
+    names = [f"{name} (above the plot)" if shown[name].min() > ax.get_ylim()[1] else str(name) for name in shown]
     legend = ax.legend(lines, names, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)  # users name their own rows
-    ax.set_ylabel(f"{metric.upper()} relative to without_prompts")
+    ax.set_ylabel(metric.label + " relative to without_prompts" * relative, parse_math=False)
     return with_time_axis(ax, by_period.index)
 
 
-def forecasts(times: list[pd.Index], values: dict[str, np.ndarray], ax: Axes | None) -> Axes:
-    """`values` hold a row for each forecast, whose steps are at the same row of `times`."""
+def is_relative(by_period: pd.DataFrame, metric: Metric) -> bool:
+    """Whether the scores are errors, and the row "without_prompts" has some to divide by."""
+    return metric.best == LOWEST and bool(by_period["without_prompts"].min() > 0)
+
+
+def forecasts(
+    times: list[pd.Index], values: dict[str, np.ndarray], band: np.ndarray | None, share: float, ax: Axes | None
+) -> Axes:
+    """`values` hold a row for each forecast, whose steps are at the same row of `times`.
+
+    So does `band`, with the two ends of an interval that should hold this `share` of the actual values.
+    """
     ax = titled(ax, "Last forecasts")
     for name, rows in values.items():
         for number, (steps, row) in enumerate(zip(times, rows, strict=True)):
             marker = "." if len(row) < 4 else None
             ax.plot(steps, row, label=None if number else name, marker=marker, **_STYLES[name])
-    ax.legend(fontsize="small", ncols=3, frameon=False, loc="upper center")
+    for number, ends in enumerate(() if band is None else band):
+        label = None if number else f"{share:.0%} interval"
+        ax.fill_between(times[number], *ends.T, color="tab:blue", alpha=0.2, label=label)
+    ax.legend(fontsize="small", ncols=4, frameon=False, loc="upper center")
     ax.margins(y=0.12)
     return with_time_axis(ax, times[0])
 

@@ -16,6 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from darts_tdg.evaluation import plots
+from darts_tdg.evaluation.metrics import HIGHEST, LOWEST
+from darts_tdg.evaluation.verdict import Verdict
 from darts_tdg.periods import on_wall_clock
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ LABELS = {
     "retrained": "Retrained each period",
     "seasonal_naive": "The value a season earlier",
     "linear": "Linear regression on lags",
+    "trees": "Boosted trees, trained once",
+    "constant": "A constant",
 }
 _ABLATIONS = ["left_alone", "generic_only", "last_prompt", "base"]  # in the tables only, to keep the plot legible
 _SIZES = {"wide": ((8.4, 3.3), 3), "narrow": ((3.9, 3.3), 2)}  # inches, and the legend's columns
@@ -45,8 +49,9 @@ def render(result: "Comparison", title: str | None, notes: Sequence[str]) -> str
     series = dict(zip(plan.panel.labels, plan.panel.series, strict=True))
     names = {name: name if isinstance(name, str) else f"Series {name}" for name in series}
     columns = plan.panel.series[0].components
-    shown = islice(product(result.by_series.dropna().index, range(len(columns))), FORECAST_PLOTS)
-    headline, _, finding = result.verdict.partition(": ")
+    shown = islice(product(result.by_series.dropna(how="all").index, range(len(columns))), FORECAST_PLOTS)
+    scores = result.scores[result.metric]
+    verdict, metric, rows = Verdict.of(scores), scores.metric, _rows(result)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": _figure, "percent": _percent}
     page = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
@@ -54,15 +59,24 @@ def render(result: "Comparison", title: str | None, notes: Sequence[str]) -> str
     by_series = result.by_series.head(SERIES_LISTED if len(series) > 1 else 0).rename(index=names.__getitem__)
     return page.render(
         title=title or ", ".join(map(str, columns[:FORECAST_PLOTS])),
-        headline=headline,
-        finding=finding[:1].upper() + finding[1:],
-        metric=result.metric.upper(),
+        headline=verdict.headline,
+        finding=verdict.finding,
+        best=result.best,
+        metric=metric,
+        direction={LOWEST: "Lower", HIGHEST: "Higher"}.get(metric.best, f"Closer to {metric.best:.3g}"),
+        in_percent=metric.best == LOWEST,
+        relative=plots.is_relative(result.by_period, metric),
+        metrics=[one.metric for one in result.scores.values()],
+        overall=result.overall.loc[[row["name"] for row in rows]],
+        pooled=result.pooled,
+        gap=plan.shift,
+        fits=result.fits.astype(dict.fromkeys(["time", "first", "last"], str)).to_dict("records"),
         horizon=plan.horizon,
         scored=int(result.origins["scored"].sum()),
         span=pd.Index([first, last]).astype(str).tolist(),
         tz=tz,
-        rows=_rows(result),
-        errors=_plot(partial(plots.errors, result.by_period.drop(columns=_ABLATIONS, errors="ignore"), result.metric)),
+        rows=rows,
+        errors=_plot(partial(plots.errors, result.by_period.drop(columns=_ABLATIONS, errors="ignore"), metric)),
         by_period=result.by_period.set_axis(result.by_period.index.astype(str)),
         by_series=by_series,
         series_count=len(result.by_series),
@@ -81,9 +95,14 @@ def render(result: "Comparison", title: str | None, notes: Sequence[str]) -> str
 
 
 def _rows(result: "Comparison") -> list[dict[str, Any]]:
-    """The best first, with differences as shares of the error of "updated"."""
-    table = result.overall.rename(columns={result.metric: "error"}).sort_values("error", kind="stable")
-    table[["difference", "low", "high"]] /= table["error"]["updated"] or np.nan
+    """The best first. The differences of an error are shares of that of "updated"."""
+    metric = result.scores[result.metric].metric
+    table = result.overall[["difference", "low", "high", "fits", "fit_seconds"]].assign(
+        score=result.overall[metric.name]
+    )
+    table = table.sort_values("score", kind="stable", key=metric.loss)
+    if metric.best == LOWEST:
+        table[["difference", "low", "high"]] /= abs(table["score"]["updated"]) or np.nan
     side = np.select([table["low"] > 0, table["high"] < 0], ["worse", "better"], "")
     table = table.assign(name=table.index, label=[LABELS.get(name) for name in table.index], side=side)
     return table.astype(object).where(table.notna(), None).to_dict("records")
@@ -94,12 +113,14 @@ def _skipped(result: "Comparison", names: dict[Any, str]) -> list[str]:
     counts = {
         "training windows had nothing real to read or to forecast": report.skipped_windows,
         "periods had no data": report.empty_periods,
-        "origins were not scored, for lack of a real value or of some row's forecast": (~origins["scored"]).sum(),
+        "origins are not in the overall scores, for lack of a real value or of some row's forecast": (
+            ~origins["scored"]
+        ).sum(),
     }
     lines = [f"{count:,} {what}." for what, count in counts.items() if count]
     if missing := sum(report.missing.values()):
         lines.append(f"{missing:,} missing values were filled from the past as inputs, and never learned or scored.")
-    scored = result.by_series.dropna().index
+    scored = result.by_series.dropna(how="all").index
     if unscored := [shown for name, shown in names.items() if name not in scored]:
         listed = ", ".join(unscored[:SERIES_LISTED]) + ", ..." * (len(unscored) > SERIES_LISTED)
         lines.append(f"No forecast was scored for {len(unscored):,} series: {listed}.")
@@ -129,7 +150,7 @@ def _plot(draw: Callable[..., Axes]) -> dict[str, str]:
 def _figure(value: float | None) -> str:
     if value is None or np.isnan(value):
         return "\N{EN DASH}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value:#.4g}"
+    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value:#.4g}").replace("-", "\N{MINUS SIGN}")
 
 
 def _percent(share: float | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,9 +13,11 @@ from matplotlib.figure import Figure
 
 from darts_tdg import wording
 from darts_tdg.evaluation import plots, report
+from darts_tdg.evaluation.forecasts import Forecasts
+from darts_tdg.evaluation.metrics import Metric
 from darts_tdg.evaluation.plan import BacktestPlan
-from darts_tdg.evaluation.scores import Scores
-from darts_tdg.evaluation.verdict import verdict
+from darts_tdg.evaluation.scores import Scores, score
+from darts_tdg.evaluation.verdict import Verdict
 from darts_tdg.files import replacing
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.periods import on_wall_clock
@@ -29,75 +31,106 @@ class Comparison:
 
     Attributes
     ----------
-    verdict
-        The finding, in one line.
+    verdict, best
+        The finding, whose first sentence names the best choice, and the name of that row.
     overall
-        For each row: the metric; its `ratio` to the row "without_prompts"; its `difference` from the row
-        "updated", with the `low` and `high` ends of a 95% block-bootstrap interval; `fits` and `fit_seconds`,
-        the first fit included; and `coverage`, the share of the origins at which it gave a forecast.
+        For each row: the first metric; its `ratio` to the row "without_prompts"; the `difference` by which it is worse
+        than the row "updated", with the `low` and `high` ends of a 95% interval; the other metrics; `fits` and
+        `fit_seconds`, the first fit included; and `forecast_share`, the share of origins at which it gave a forecast.
     by_period, by_series
-        The metric of each row, by the start of the period and by the name of the series.
+        The first metric of each row, by the start of the period and by the name of the series.
+    scores
+        For the name of each metric, its own `overall`, `by_period` and `by_series`.
+    fits
+        A line for each fit and update: the `row`, the `kind`, the `time` from which it serves, the `first` and `last`
+        time of the data that it was given, and its cost in `fits` and `seconds`. Times are local.
     origins
         The `series`, `time` and `period` of every origin, and whether it was `scored`. An origin counts for all
         rows or for none.
     actuals, forecasts
         Arrays of the shape (origins, horizon, components); `forecasts` has one for each row.
+    quantiles, levels
+        For each row that has them, such an array with one more axis, for the quantiles at `levels`.
     prompts
         For each period, the part of the updated model's prompt that changes with time.
-    metric, plan, model
-        The name of the metric, the data and origins of the backtest, and the model after its last update.
+    metric, pooled, plan, model
+        The name of the first metric, whether errors were pooled over series, the data and origins of the backtest, and
+        the model after its last update.
     """
 
     verdict: str
+    best: str
     overall: pd.DataFrame
     by_period: pd.DataFrame
     by_series: pd.DataFrame
+    scores: dict[str, Scores]
+    fits: pd.DataFrame
     origins: pd.DataFrame
     actuals: np.ndarray
     forecasts: dict[str, np.ndarray]
+    quantiles: dict[str, np.ndarray]
+    levels: tuple[float, ...]
     prompts: pd.DataFrame
     metric: str
+    pooled: bool
     plan: BacktestPlan
     model: TemporalPromptForecaster
 
     @classmethod
     def of(
         cls,
-        plan: BacktestPlan,
-        forecasts: dict[str, np.ndarray],
-        costs: pd.DataFrame,
+        forecasts: Forecasts,
+        fits: pd.DataFrame,
         model: TemporalPromptForecaster,
-        metric: Callable,
+        metrics: Sequence[Metric],
+        pooled: bool,
     ) -> Self:
         """Score a backtest.
 
         Parameters
         ----------
-        plan, metric
-            Its origins, and Darts' metric.
-        forecasts, costs, model
+        forecasts, fits, model
             What `ComparisonRunner.run` gave.
+        metrics, pooled
+            What to score, of which the first decides the verdict, and whether to pool the errors of all series.
         """
-        scores, timeline, name = Scores(plan, forecasts, metric), plan.timeline, metric.__name__
-        errors = scores.overall()
-        overall = errors.to_frame(name).assign(
-            ratio=errors / errors["without_prompts"],
-            difference=errors - errors["updated"],
-            **scores.intervals("updated"),
-            **costs,
-            coverage=scores.covered.mean(),
-        )
-        periods = np.arange(plan.origins["period"].max() + 1)
-        starts = pd.Series([on_wall_clock(timeline.period_start(period), timeline.tz) for period in periods.tolist()])
-        origins = plan.origins[["series", "time"]].assign(
-            series=plan.names, period=plan.origins["period"].map(starts), scored=scores.counts > 0
-        )
-        by_series = scores.by(plan.origins["series"]).rename(index=plan.panel.labels.__getitem__)
-        prompts = model.state.prompts or model.state.mixed
+        forecasts.check()
+        first, *others = scores = [score(forecasts, one, pooled, resample=one is metrics[0]) for one in metrics]
+        if np.isnan(first.overall["updated"]):
+            raise ValueError(f"The {first.metric.label} is undefined for the values in this test. Put another first.")
+        plan, verdict, costs = forecasts.plan, Verdict.of(first), fits.groupby("row")[["fits", "seconds"]]
+        costs = costs.sum(min_count=1).reindex(first.overall.index, fill_value=0)
+        columns = {
+            first.metric.name: first.overall,
+            "ratio": first.overall / first.overall["without_prompts"],
+            **first.against("updated"),
+            **{other.metric.name: other.overall for other in others},
+            "fits": costs["fits"],
+            "fit_seconds": costs["seconds"],
+            "forecast_share": forecasts.given.mean(),
+        }
+        origins = {"series": plan.names, "time": plan.origins["time"], "period": plan.period_starts}
+        prompts, periods = model.state.prompts or model.state.mixed, plan.calendar.index.to_numpy()
         vectors = np.zeros((len(periods), 1)) if prompts is None else prompts.vectors(periods)
-        path = pd.DataFrame(vectors, index=starts).iloc[1:]  # nothing is forecast for the first period
-        tables = (overall, scores.by(origins["period"]), by_series, origins)
-        return cls(verdict(overall, name), *tables, plan.actuals.astype(np.float64), forecasts, path, name, plan, model)
+        return cls(
+            verdict=str(verdict),
+            best=verdict.best,
+            overall=pd.DataFrame(columns),
+            by_period=first.by_period,
+            by_series=first.by_series,
+            scores={one.metric.name: one for one in scores},
+            fits=fits,
+            origins=pd.DataFrame(origins | {"scored": forecasts.scored}),
+            actuals=forecasts.actuals,
+            forecasts=forecasts.points,
+            quantiles=forecasts.quantiles,
+            levels=forecasts.levels,
+            prompts=pd.DataFrame(vectors, index=plan.calendar).iloc[1:],  # nothing is forecast for the first period
+            metric=first.metric.name,
+            pooled=pooled,
+            plan=plan,
+            model=model,
+        )
 
     def to_html(self, path: str | os.PathLike, title: str | None = None, notes: Sequence[str] = ()) -> None:
         """Write the report: one page with the verdict, the tables and the plots, which needs no other file.
@@ -116,17 +149,19 @@ class Comparison:
             file.write(page.encode(errors="replace"))
 
     def plot_errors(self, ax: Axes | None = None) -> Axes:
-        """Plot each row's error in each period, relative to the base without prompts.
+        """Plot each row's first metric in each period. An error is shown relative to the base without prompts.
 
         Parameters
         ----------
         ax
             Where to draw. By default, in a new figure.
         """
-        return plots.errors(self.by_period, self.metric, ax)
+        return plots.errors(self.by_period, self.scores[self.metric].metric, ax)
 
     def plot_forecasts(self, series: str | int = 0, component: int = 0, ax: Axes | None = None) -> Axes:
         """Plot the last forecasts that do not overlap, laid end to end, against the actual values.
+
+        A band spans the updated model's outermost quantiles, if it has any.
 
         Parameters
         ----------
@@ -146,7 +181,9 @@ class Comparison:
         rows = own[:: -math.ceil(plan.horizon / plan.stride)][:FORECASTS_SHOWN]
         shown = {"actual": self.actuals} | {name: self.forecasts[name] for name in ("without_prompts", "updated")}
         times = [on_wall_clock(pd.Index(steps), plan.timeline.tz) for steps in plan.times[rows]]
-        return plots.forecasts(times, {name: array[rows, :, component] for name, array in shown.items()}, ax)
+        band = self.quantiles["updated"][rows, :, component][..., [0, -1]] if "updated" in self.quantiles else None
+        lines = {name: array[rows, :, component] for name, array in shown.items()}
+        return plots.forecasts(times, lines, band, self.levels[-1] - self.levels[0], ax)
 
     def plot_prompt_path(self, ax: Axes | None = None) -> Axes:
         """Plot the main directions in which the prompt moves, over time.
@@ -178,5 +215,13 @@ class Comparison:
         return figure
 
     def __repr__(self) -> str:
-        scored = f"{self.origins['scored'].sum():,} of {len(self.origins):,} origins were scored."
-        return f"{self.verdict}\n\n{self.overall.to_string(float_format='{:.4g}'.format)}\n\n{scored}"
+        first, last = (str(time).removesuffix(" 00:00:00") for time in self.fits[["first", "last"]].iloc[0])
+        updates = self.fits["time"][(self.fits["row"] == "updated") & (self.fits["kind"] == "update")].astype(str)
+        when = f" and updated at {', '.join(updates if len(updates) < 7 else [*updates[:2], '...', *updates[-1:]])}"
+        weighing = "Large series weigh most." if self.pooled else "Each series counts alike."
+        lines = [
+            f"{self.origins['scored'].sum():,} of {len(self.origins):,} origins were scored."
+            + f" {weighing}" * (len(self.by_series) > 1),
+            f"The model was fitted on {first} to {last}{when * (len(updates) > 0)}.",
+        ]
+        return "\n\n".join([self.verdict, self.overall.to_string(float_format="{:.4g}".format), "\n".join(lines)])

@@ -1,6 +1,7 @@
 """What a prompted model is compared with: its base trained in other ways, and stock Darts models."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,21 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
-from darts.models import GlobalNaiveSeasonal, LinearRegressionModel
+from darts.models import LinearRegressionModel
 from darts.models.forecasting.forecasting_model import GlobalForecastingModel
 from darts.models.forecasting.foundation_model import FoundationModel
 
+from darts_tdg.evaluation import quantiles
+from darts_tdg.evaluation.baselines import label_weights
 from darts_tdg.evaluation.plan import BacktestPlan
 from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.bases.training import FitOptions, train_base
-from darts_tdg.forecasting.defaults import season_length, window_lengths
+from darts_tdg.forecasting.defaults import window_lengths
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.panel import ROLES, Panel, forward_fill
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.forecasting.updating import recorded, take_in
 from darts_tdg.prompting.training import seeded
 
-SAMPLES = 100  # whose median is the point forecast of a model with a likelihood
 FINE_TUNING_EPOCHS = 3
 FINE_TUNING_RATE = 0.1  # of the base's learning rate
 MAX_LINEAR_LAGS = 672
@@ -77,14 +79,6 @@ def zero_shot(model_class: type, model: TemporalPromptForecaster, plan: Backtest
     return rival(input_chunk_length=(min(model.min_input_chunk_length, longest), longest))  # so it misses no origin
 
 
-def seasonal_naive(training: Panel, dtype: Any) -> GlobalNaiveSeasonal:
-    """The value one season earlier, fitted to series of this number type."""
-    series = max(training.series, key=len)
-    lag = season if 2 * (season := season_length(series.freq)) <= len(series) else 1
-    model = GlobalNaiveSeasonal(lag, 1, batch_size=1024, random_state=0, pl_trainer_kwargs={"accelerator": "cpu"})
-    return model.fit(series.astype(dtype), verbose=False)
-
-
 def linear(lengths: list[int], freq: Any, steps: int) -> tuple[LinearRegressionModel, dict[str, Any]]:
     """An unfitted regression for training series of these `lengths`, and the arguments for its `fit`.
 
@@ -102,50 +96,73 @@ def fit_stock(model: Any, training: Panel, **arguments: Any) -> Any:
     if not len(raw := training.take([at for at, series in enumerate(training.series) if len(series) >= need])):
         raise ValueError(f"No series has the {need} steps of training data that {type(model).__name__} needs.")
     groups = dict(inputs_for(model, filled(raw)).roles())
-    if model.supports_sample_weight and any(np.isnan(series.values(copy=False)).any() for series in raw.series):
-        groups["sample_weight"] = [_real_labels(series, need) for series in raw.series]
+    weights = list(map(_with_whole_windows, raw.series, label_weights(raw), [need] * len(raw)))
+    if model.supports_sample_weight and any((one.values(copy=False) != 1).any() for one in weights):
+        groups["sample_weight"] = weights
     arguments |= {role: group[0] if len(raw) == 1 else group for role, group in groups.items()}
     model.fit(**arguments, verbose=False)
     return model
 
 
-def stock_forecasts(model: Any, plan: BacktestPlan) -> np.ndarray:
-    """A stock Darts model's point forecasts at the origins of `plan`, with NaN where it gives none.
+def stock_forecasts(model: Any, plan: BacktestPlan, levels: Sequence[float]) -> np.ndarray:
+    """A stock Darts model's forecasts at the origins of `plan`, with NaN where it gives none.
 
-    Like our own, they are not negative while a series has never been.
+    The last axis holds the quantiles at `levels`, or the one point forecast of a model without a likelihood. Like our
+    own forecasts, they are not negative while a series has never been.
     """
-    forecasts, steps = np.full(plan.actuals.shape, np.nan), plan.shift + plan.horizon
+    forecasts = np.full((*plan.actuals.shape, 1 if model.likelihood is None else len(levels)), np.nan)
     panel = inputs_for(model, filled(plan.clean or plan.panel))
-    for number, own in plan.origins.groupby("series"):
-        inputs, positions = {role: group[number] for role, group in panel.roles()}, own["position"].to_numpy()
-        series, future = inputs.pop("series"), inputs.get("future_covariates")
-        if fits_once(model) and positions[-1] < -(model.extreme_lags[0] or 0):
-            continue
-        if future is not None and model.uses_future_covariates:
-            reach = max(model.extreme_lags[5] or 0, 0)
-            if series.time_index[positions[0]] + reach * series.freq > future.end_time():
-                continue
-        found = model.historical_forecasts(
-            series[: int(positions[-1]) + steps],
-            **inputs,
-            start=int(positions[0]),
-            start_format="position",
-            forecast_horizon=steps - model.output_chunk_shift,
-            stride=plan.stride,
-            num_samples=1 if model.likelihood is None else SAMPLES,
-            retrain=not fits_once(model),
-            last_points_only=False,
-            verbose=False,
-            show_warnings=False,
-            random_state=0,
-        )
-        ends = series.time_index.get_indexer([forecast.end_time() for forecast in found])
-        rows = pd.Index(positions + steps - 1).get_indexer(ends)
-        values = np.median([forecast.all_values(copy=False)[-plan.horizon :] for forecast in found], axis=-1)
-        forecasts[own.index[rows[rows >= 0]]] = values[rows >= 0]
-        never_negative = np.fmin.accumulate(series.values(copy=False))[positions - 1, None] >= 0
-        forecasts[own.index] = forecasts[own.index].clip(np.where(never_negative, 0, -np.inf))
+    for number, origins, positions in plan.by_series():
+        inputs = {role: group[number] for role, group in panel.roles()}
+        # Darts takes one stride, which a change of the clock interrupts.
+        for run in np.split(np.arange(len(origins)), np.flatnonzero(np.diff(positions) != plan.stride) + 1):
+            if _can_forecast(model, inputs, positions[run]):
+                found, values = _historical_forecasts(model, inputs, positions[run], plan, levels)
+                forecasts[origins[run[found]]] = values
+        never_negative = np.fmin.accumulate(inputs["series"].values(copy=False))[positions - 1, None, :, None] >= 0
+        forecasts[origins] = forecasts[origins].clip(np.where(never_negative, 0, -np.inf))
     return forecasts
+
+
+def _can_forecast(model: Any, inputs: dict[str, TimeSeries], positions: np.ndarray) -> bool:
+    """Whether any of these origins has the model's look-back and future covariates."""
+    series, future = inputs["series"], inputs.get("future_covariates")
+    if fits_once(model) and positions[-1] < -(model.extreme_lags[0] or 0):
+        return False
+    if future is None or not model.uses_future_covariates:
+        return True
+    return series.time_index[positions[0]] + max(model.extreme_lags[5] or 0, 0) * series.freq <= future.end_time()
+
+
+def _historical_forecasts(
+    model: Any, inputs: dict[str, TimeSeries], positions: np.ndarray, plan: BacktestPlan, levels: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of these evenly spaced origins Darts forecasts from, and those forecasts."""
+    series, steps, likelihood = inputs["series"], plan.shift + plan.horizon, model.likelihood
+    horizon = steps - model.output_chunk_shift
+    exact = likelihood is not None and quantiles.are_exact(likelihood, levels) and horizon <= model.output_chunk_length
+    found = model.historical_forecasts(
+        **inputs | {"series": series[: int(positions[-1]) + steps]},
+        start=int(positions[0]),
+        start_format="position",
+        forecast_horizon=horizon,
+        stride=plan.stride,
+        num_samples=1 if exact or likelihood is None else quantiles.SAMPLES,
+        predict_likelihood_parameters=exact,
+        retrain=not fits_once(model),
+        last_points_only=False,
+        verbose=False,
+        show_warnings=False,
+        random_state=0,
+    )
+    ends = series.time_index.get_indexer([forecast.end_time() for forecast in found])
+    rows = pd.Index(positions + steps - 1).get_indexer(ends)
+    values = np.array([forecast.all_values(copy=False)[-plan.horizon :] for forecast in found])[rows >= 0]
+    if exact:
+        values = quantiles.from_parameters(likelihood, values[..., 0], levels)
+    elif likelihood is not None:
+        values = quantiles.from_samples(values, levels)
+    return rows[rows >= 0], values
 
 
 def fits_once(model: Any) -> bool:
@@ -172,9 +189,8 @@ def filled(panel: Panel) -> Panel:
     return replace(panel, **groups)
 
 
-def _real_labels(series: TimeSeries, window: int) -> TimeSeries:
-    """Weights that leave out filled labels, and those whose window reaches before the first real value."""
-    real = ~np.isnan(series.values(copy=False))
-    for column, first in enumerate(real.argmax(axis=0)):
-        real[: first and first + window, column] = False
-    return series.with_values(real.astype(series.dtype))
+def _with_whole_windows(series: TimeSeries, weights: np.ndarray, window: int) -> TimeSeries:
+    """`weights` as a series, without the labels whose window reaches before the first real value."""
+    for column, first in enumerate(np.isnan(series.values(copy=False)).argmin(axis=0)):
+        weights[: first and first + window, column] = 0
+    return series.with_values(weights.astype(series.dtype))

@@ -1,11 +1,12 @@
 """Making the forecasts of every row of a comparison, in jobs that can run in parallel."""
 
 import copy
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,87 +15,121 @@ from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
 from darts_tdg import wording
-from darts_tdg.evaluation import rivals
+from darts_tdg.evaluation import baselines, quantiles, rivals
+from darts_tdg.evaluation.forecasts import Forecasts
 from darts_tdg.evaluation.plan import BacktestPlan
+from darts_tdg.evaluation.trees import RivalTrees
 from darts_tdg.evaluation.verdict import PROMPTED
 from darts_tdg.forecasting.backtesting import update_times, walk_forward
+from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.panel import Panel
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prediction import encode, forecast
 from darts_tdg.forecasting.state import ModelState
-from darts_tdg.periods import Time
+from darts_tdg.periods import Time, on_wall_clock
 from darts_tdg.prompting.training import quiet_lightning, seeded
 
 ESSENTIAL = ("left_alone", "updated", "without_prompts")
-OPTIONAL = ("generic_only", "last_prompt", "base", "fine_tuned", "retrained", "seasonal_naive", "linear")
 FROM_SCRATCH = ("base", "fine_tuned", "retrained")  # they start from one base, trained independently
+OPTIONAL = ("generic_only", "last_prompt", *FROM_SCRATCH, "seasonal_naive", "linear", "trees", "constant")
+_UPDATED = ("updated", "last_prompt")
+MAX_SAMPLES = 20_000_000  # in memory at once
+
+
+class Fit(NamedTuple):
+    """A `kind` of training, done `fits` times on data from `first` to `last`, for the origins from `time` on."""
+
+    row: str
+    kind: str
+    time: Time
+    first: Time
+    last: Time
+    fits: int
+    seconds: float
 
 
 @dataclass
 class Outcome:
-    """What one job has found: `forecasts` as (row, origins, values), and `fits` as (row, count, seconds)."""
+    """What one job has found: `forecasts` as (row, origins, values), with any quantiles last, and its `fits`."""
 
     forecasts: list[tuple[str, Any, np.ndarray]] = field(default_factory=list)
-    fits: list[tuple[str, int, float]] = field(default_factory=list)
+    fits: list[Fit] = field(default_factory=list)
     updated: Any = None  # the model after its last update, if the job made that
 
     @contextmanager
-    def timing(self, *rows: str, fits: int = 1) -> Iterator[None]:
-        """Charge the time of the block to `rows`."""
+    def timing(self, rows: Sequence[str], kind: str, until: Time, data: Panel) -> Iterator[None]:
+        """Record the block as the training of `rows` on `data`, which is what was known `until` then."""
         started = time.perf_counter()
         yield
-        self.fits += [(row, fits, time.perf_counter() - started) for row in rows]
+        seconds, span = time.perf_counter() - started, (data.start, data.end) if len(data) else (None, None)
+        self.fits += [Fit(row, kind, until, *span, 1, seconds) for row in rows]  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
 class ComparisonRunner:
-    """Backtests a fitted `model` by `plan`, with the built-in rows in `names` and the user's `others`."""
+    """Backtests a fitted `model` by `plan`, with the built-in rows in `names` and the user's `others`.
+
+    Rows with a likelihood give their quantiles at `levels`, of which the median is their point forecast.
+    """
 
     model: TemporalPromptForecaster
     plan: BacktestPlan
     names: Sequence[str]
     others: Mapping[str, Any]
+    levels: tuple[float, ...]
     verbose: bool
 
     def planned_fits(self) -> dict[str, int]:
         """How many fits and updates are still to come, for each row that needs its own."""
         origins, refits = self.plan.origins, len(self._stale_periods())
         counts = {"updated": len(update_times(self.model.state, origins["time"].max())), "base": 1}
-        counts |= {"fine_tuned": refits, "retrained": refits, "linear": 1}
+        counts |= {"fine_tuned": refits, "retrained": refits, "linear": 1, "trees": 1}
         counts |= {name: 1 if rivals.fits_once(other) else len(origins) for name, other in self.others.items()}
         needed = {*self.names, *self.others, *["base"] * any(name in FROM_SCRATCH for name in self.names)}
         return {name: count for name, count in counts.items() if name in needed}
 
-    def run(self, n_jobs: int | None) -> tuple[dict[str, np.ndarray], pd.DataFrame, Any]:
-        """Each row's forecasts; a table of its `fits` and `fit_seconds`; and the model after its last update."""
-        forecasts = {name: np.full(self.plan.actuals.shape, np.nan) for name in [*self.names, *self.others]}
+    def run(self, n_jobs: int | None) -> tuple[Forecasts, pd.DataFrame, Any]:
+        """The forecasts; a table with a line for each `Fit`; and the model after its last update."""
+        rows = [*self.names, *self.others]
         jobs: list[tuple] = [(self._follow_base,)] * any(name in FROM_SCRATCH for name in self.names)  # the longest
         jobs += [(self._retrain, *period) for period in self._stale_periods() if "retrained" in self.names]
         jobs += [(self._follow_prompts,)]
-        jobs += [(self._backtest, name) for name in forecasts if name not in (*PROMPTED, *ESSENTIAL, *FROM_SCRATCH)]
+        jobs += [(self._backtest, name) for name in rows if name not in (*PROMPTED, *ESSENTIAL, *FROM_SCRATCH)]
         as_they_end = "generator" if get_active_backend()[0].supports_return_generator else "list"
         done = Parallel(n_jobs, return_as=as_they_end, pre_dispatch="n_jobs")(delayed(_run)(*job) for job in jobs)
-        costs, updated = pd.DataFrame({"fits": 0, "fit_seconds": 0.0}, index=list(forecasts)), None
-        for outcome in tqdm(done, "Comparing", len(jobs), disable=not self.verbose):
-            updated = outcome.updated or updated
-            for name, origins, values in outcome.forecasts:
-                forecasts[name][origins] = values
-            for name, fits, seconds in (fit for fit in outcome.fits if fit[0] in forecasts):
-                costs.loc[name] += (fits, seconds)
-        return forecasts, costs.astype({"fits": int}), updated
+        outcomes = list(tqdm(done, "Comparing", len(jobs), disable=not self.verbose))
+        fits = pd.DataFrame([fit for row in rows for outcome in outcomes for fit in outcome.fits if fit.row == row])
+        for column in ("time", "first", "last"):
+            fits[column] = on_wall_clock(pd.Index(fits[column]), self.plan.timeline.tz)
+        return self._gathered(rows, outcomes), fits, next(one.updated for one in outcomes if one.updated)
+
+    def _gathered(self, rows: list[str], outcomes: list[Outcome]) -> Forecasts:
+        shape, spreads = self.plan.actuals.shape, {}
+        points = {row: np.full(shape, np.nan) for row in rows}
+        for row, origins, values in (found for outcome in outcomes for found in outcome.forecasts):
+            points[row][origins] = values[..., self.levels.index(0.5) if values.shape[-1] > 1 else 0]
+            if values.shape[-1] > 1:
+                if row not in spreads:
+                    spreads[row] = np.full((*shape, len(self.levels)), np.nan)
+                spreads[row][origins] = values
+        return Forecasts(self.plan, points, {row: spreads[row] for row in rows if row in spreads}, self.levels)
 
     def _follow_prompts(self, outcome: Outcome) -> None:
         """The model and its ablations, which share its windows. The updates are those of `retrain="update"`."""
         model = copy.deepcopy(self.model)
         state, record, stages = model.state, self._recorder(outcome, model), model.report_.seconds
         base_seconds = sum(seconds for stage, seconds in stages.items() if stage.startswith("Base model"))
-        outcome.fits += [("without_prompts", 1, base_seconds), *((name, 1, sum(stages.values())) for name in PROMPTED)]
+        costs = dict.fromkeys(PROMPTED, sum(stages.values())) | {"without_prompts": base_seconds}
+        dates = (state.next_time, state.timeline.start, state.report.cutoff)
+        outcome.fits += [Fit(row, "fit", *dates, 1, seconds) for row, seconds in costs.items()]
         record("left_alone", state, slice(None))
         record("without_prompts", state.ablated(None), slice(None))
         record("generic_only", state.ablated("generic"), slice(None))
-        steps = walk_forward(state, self.plan.panel, pd.Index(self.plan.origins["time"]), model.runner())
-        for number in range(self.planned_fits()["updated"] + 1):
-            with outcome.timing("updated", "last_prompt", fits=min(number, 1)):
+        times = self.plan.origins["time"]
+        steps = walk_forward(state, self.plan.panel, pd.Index(times), model.runner())
+        for until in [None, *update_times(state, times.max())]:
+            with nullcontext() if until is None else self._learning(outcome, _UPDATED, "update", state, until):
                 state, origins = next(steps)
             record("updated", state, origins)
             record("last_prompt", state.ablated("last"), origins)
@@ -102,60 +137,91 @@ class ComparisonRunner:
 
     def _follow_base(self, outcome: Outcome) -> None:
         """The base trained independently, which stands for the other two rows until there is new data."""
-        with outcome.timing(*FROM_SCRATCH):
-            base = rivals.base_from_scratch(self.model, self._known(self.model.state.next_time))
+        base = self._from_scratch(outcome, FROM_SCRATCH, self.model.state.next_time)
         state, record, stale = base.state, self._recorder(outcome, base), self._stale_periods()
         record("base", state, slice(None))
         for name in ("fine_tuned", "retrained"):
             record(name, state, np.setdiff1d(self.plan.origins.index, [at for _, origins in stale for at in origins]))
         for start, origins in stale if "fine_tuned" in self.names else ():
-            with outcome.timing("fine_tuned"):
+            with self._learning(outcome, ["fine_tuned"], "fine-tuning", state, start):
                 state = rivals.fine_tuned(base, state, self._known(start))
             record("fine_tuned", state, origins)
 
     def _retrain(self, outcome: Outcome, start: Time, origins: np.ndarray) -> None:
-        with outcome.timing("retrained"):
-            model = rivals.base_from_scratch(self.model, self._known(start))
+        model = self._from_scratch(outcome, ["retrained"], start)
         self._recorder(outcome, model)("retrained", model.state, origins)
+
+    def _from_scratch(self, outcome: Outcome, rows: Sequence[str], until: Time) -> TemporalPromptForecaster:
+        with outcome.timing(rows, "fit", until, known := self._known(until)):
+            return rivals.base_from_scratch(self.model, known)
+
+    def _learning(
+        self, outcome: Outcome, rows: Sequence[str], kind: str, state: ModelState, until: Time
+    ) -> AbstractContextManager:
+        """Times a step that learns from the data which `state` has not seen."""
+        return outcome.timing(rows, kind, until, self.plan.panel.before(until, since=state.next_time))
 
     def _backtest(self, outcome: Outcome, name: str) -> None:
         """A global model is fitted once, on the data that the prompted one had. A local one is at every origin."""
-        plan, training = self.plan, self._known(self.model.state.next_time)
-        arguments: dict[str, Any] = {}
-        if name == "seasonal_naive":
-            model = rivals.seasonal_naive(training, plan.actuals.dtype)
-        elif name == "linear":
-            lengths = [len(series) for series in training.series if len(series) >= self.model.min_train_series_length]
-            model, arguments = rivals.linear(lengths, plan.timeline.freq, plan.shift + plan.horizon)
-        else:
-            model = self.others[name].untrained_model()
-        if isinstance(model, TemporalPromptForecaster):
-            with outcome.timing(name):
-                model.fit(**rivals.inputs_for(model, training).arguments(), verbose=False)
+        plan, state, other = self.plan, self.model.state, self.others.get(name)
+        training = self._known(state.next_time)
+        timing = outcome.timing([name], "fit", state.next_time, training)
+        if isinstance(other, TemporalPromptForecaster):
+            with timing:
+                model = other.untrained_model().fit(**rivals.inputs_for(other, training).arguments(), verbose=False)
             return self._recorder(outcome, model)(name, model.state, slice(None))
-        if not rivals.fits_once(model):
-            outcome.fits.append((name, len(plan.origins), np.nan))
-        elif name != "seasonal_naive":
-            with outcome.timing(name):
-                screen = self.model.state.screen
-                rivals.fit_stock(model, screen.cleaned(training)[1] if screen else training, **arguments)
-        outcome.forecasts.append((name, slice(None), rivals.stock_forecasts(model, plan)))
+        training = state.screen.cleaned(training)[1] if state.screen else training
+        if name == "seasonal_naive":
+            values = baselines.seasonal_naive(plan, training)[..., None]
+        elif name == "constant":
+            with timing:
+                values = baselines.constant(plan, training)[..., None]
+        elif name == "trees":
+            with timing:
+                trees = RivalTrees.fit(training, plan, self.model.config.holidays)
+            values = trees.forecasts(plan)[..., None]
+        else:
+            model, arguments = self._linear(training) if other is None else (other.untrained_model(), {})
+            if rivals.fits_once(model):
+                with timing:
+                    rivals.fit_stock(model, training, **arguments)
+            else:
+                first, last = plan.origins["time"].min(), plan.origins["time"].max() - state.schema.freq
+                kind = "fit at every origin"
+                outcome.fits.append(Fit(name, kind, first, plan.panel.start, last, len(plan.origins), np.nan))
+            values = rivals.stock_forecasts(model, plan, self.levels)
+        outcome.forecasts.append((name, slice(None), values))
+
+    def _linear(self, training: Panel) -> tuple[Any, dict[str, Any]]:
+        lengths = [len(series) for series in training.series if len(series) >= self.model.min_train_series_length]
+        return rivals.linear(lengths, self.plan.timeline.freq, self.plan.shift + self.plan.horizon)
 
     def _recorder(self, outcome: Outcome, model: TemporalPromptForecaster) -> Callable[[str, ModelState, Any], None]:
         """A function that adds a row's forecasts at some origins, from `model`'s state or one that follows from it."""
         plan, steps = self.plan, self.plan.shift + self.plan.horizon - model.output_chunk_shift
-        samples, shown = 1 if model.likelihood is None else rivals.SAMPLES, self.verbose and rivals.is_foundation(model)
-        options = replace(model.forecast_options(steps, samples, verbose=shown), median=True)
+        options = model.forecast_options(steps, verbose=self.verbose and rivals.is_foundation(model))
         windows = model.state.windows(encode(model.state, plan.panel.only(model.state.schema.columns), steps), steps)
         rows = plan.rows(windows)
 
         def record(name: str, state: ModelState, origins: Any) -> None:
-            if name in self.names or name in self.others:
+            if (name in self.names or name in self.others) and len(rows[origins]):
                 with seeded(0):
-                    values = forecast(state, windows, rows[origins], options)
-                outcome.forecasts.append((name, origins, values[:, -plan.horizon :, :, 0]))
+                    values = self._forecast(state, windows, rows[origins], options)
+                outcome.forecasts.append((name, origins, values[:, -plan.horizon :]))
 
         return record
+
+    def _forecast(self, state: ModelState, windows: Windows, rows: np.ndarray, options: ForecastOptions) -> np.ndarray:
+        """The quantiles along the last axis or, from a state without a likelihood, the one point forecast."""
+        if (likelihood := state.likelihood) is None:
+            return forecast(state, windows, rows, options)
+        if quantiles.are_exact(likelihood, self.levels) and options.steps <= state.base.shape.horizon:
+            parameters = forecast(state, windows, rows, replace(options, parameters=True))
+            return quantiles.from_parameters(likelihood, parameters[..., 0], self.levels)
+        options = replace(options, num_samples=quantiles.SAMPLES, median=len(self.levels) == 1)
+        held = len(rows) * options.steps * self.plan.actuals.shape[2] * (1 if options.median else quantiles.SAMPLES)
+        parts = np.array_split(rows, min(math.ceil(held / MAX_SAMPLES), len(rows)))
+        return np.vstack([quantiles.from_samples(forecast(state, windows, one, options), self.levels) for one in parts])
 
     def _stale_periods(self) -> list[tuple[Time, np.ndarray]]:
         """The start and the origins of each period that begins with data which the model was not trained on."""

@@ -1,5 +1,6 @@
 """`forecast_table`: forecasts from very many origins, as one DataFrame."""
 
+import datetime
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from darts_tdg.checks import check_positive
 from darts_tdg.evaluation.plan import BacktestPlan, first_origin, read_time
+from darts_tdg.evaluation.schedule import Schedule
 from darts_tdg.forecasting.backtesting import backtest
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.pieces import SeriesInput
@@ -22,6 +24,7 @@ def forecast_table(
     end: Any = None,
     stride: int = 1,
     update: bool = False,
+    at: str | datetime.time | None = None,
 ) -> pd.DataFrame:
     """Backtest a fitted model, without making a Darts series for each forecast.
 
@@ -36,6 +39,8 @@ def forecast_table(
         origin is the first step that its forecast does not know.
     update
         Whether a copy of the model is updated at the start of each period, with all series up to then.
+    at
+        A local time of day, such as "10:00", at which all origins lie. `stride` then counts days.
 
     Returns
     -------
@@ -49,7 +54,8 @@ def forecast_table(
     state, steps = model.state, model.output_chunk_length
     panel = model.panel(series, past_covariates, future_covariates)
     windows = state.windows(encode(state, panel, steps), steps)
-    plan = BacktestPlan.of(state, panel, first_origin(state, panel, start), read_time("end", end, panel), steps, stride)
+    start, end = first_origin(state, panel, start), read_time("end", end, panel)
+    plan = BacktestPlan.of(state, panel, start, end, steps, Schedule.of(panel, stride, at))
     rows = plan.rows(windows)
     options = model.forecast_options(steps, parameters=model.likelihood is not None)
     forecasts = backtest(state, panel, windows, rows, options, model.runner() if update else None)

@@ -114,6 +114,11 @@ class ModelState:
         return self.report.cutoff + self.schema.freq
 
     @property
+    def likelihood(self) -> Any:
+        """Darts' likelihood, if the forecasts are probabilistic."""
+        return self.base.likelihood
+
+    @property
     def base_roles(self) -> list[str]:
         """The inputs that the base reads. Any other covariates reach the head prompts alone."""
         return [role for role in ROLES if role == "series" or self.sample_shapes.get(role)]

@@ -174,7 +174,7 @@ def test_an_output_has_the_format_of_its_name_and_replaces_only_its_kind(run):
 def test_the_test_grows_until_it_can_give_a_verdict(run):
     save("load.csv", load(366))
     command = f"compare load.csv --time date -q --skip {' '.join(OPTIONAL)}"
-    assert re.match(r"Prompts.*140 of 140 origins", run(command).out, re.DOTALL)  # five months, and not three
+    assert re.match(r"Best choice.*140 of 140 origins", run(command).out, re.DOTALL)  # five months, and not three
     assert "too few origins" in run(command, "--test-periods", "3").out
     save("load.csv", load(60).assign(date=pd.date_range("2020", periods=60, freq="MS")))
     assert "7 of 7 origins" in run(command).out  # a longer test would shorten the horizon of 6

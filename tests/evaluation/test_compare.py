@@ -1,11 +1,12 @@
 import copy
 
+import joblib
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 from darts import TimeSeries
-from darts.metrics import mae, mape, mase, mse, rmse
+from darts.metrics import mae, mape, mcrps, mse, rmse
 from darts.models import LinearRegressionModel, NaiveDrift, NaiveEnsembleModel, NaiveMean, NaiveSeasonal, TiDEModel
 from pytorch_lightning.callbacks import EarlyStopping
 
@@ -65,6 +66,15 @@ def test_each_row_is_what_its_name_says(result, model, series, train):
     assert result.overall["fits"][["updated", "retrained", "fine_tuned", "base"]].tolist() == [4, 4, 4, 1]
 
 
+def test_the_result_lists_when_each_row_was_fitted_and_on_what(result):
+    dates = result.fits.set_index("row")[["kind", "time", "first", "last"]].astype(str)
+    assert dates.loc["trees"].tolist() == ["fit", "2020-07-01", "2020-01-01", "2020-06-30"]
+    assert dates.loc["retrained"].iloc[-1].tolist() == ["fit", "2020-10-01", "2020-01-01", "2020-09-30"]
+    assert dates.loc["updated"].iloc[-1].tolist() == ["update", "2020-10-01", "2020-09-01", "2020-09-30"]
+    assert dates.loc["NaiveMean"].tolist() == ["fit at every origin", "2020-07-01", "2020-01-01", "2020-10-27"]
+    assert "fitted on 2020-01-01 to 2020-06-30 and updated at 2020-08-01, 2020-09-01, 2020-10-01." in repr(result)
+
+
 @pytest.mark.parametrize("method", ["auto", "paper"])
 def test_no_row_sees_anything_after_its_origin(series, method):
     covariate = daily(305, seed=1)
@@ -81,7 +91,7 @@ def test_no_row_sees_anything_after_its_origin(series, method):
     assert honest.origins["time"][early].max() == pd.Timestamp("2020-09-01")
     for name, forecasts in honest.forecasts.items():
         np.testing.assert_allclose(changed.forecasts[name][early], forecasts[early], rtol=1e-6, err_msg=name)
-        assert not np.allclose(changed.forecasts[name][-1], forecasts[-1])
+        assert np.allclose(changed.forecasts[name][-1], forecasts[-1]) == (name == "constant")
 
 
 def test_the_callers_models_never_change(model, series, result):
@@ -96,7 +106,7 @@ def test_the_callers_models_never_change(model, series, result):
 def test_the_number_of_fits_comes_first(model, series, capfd):
     compare(model, series[:230], skip=["retrained", "fine_tuned"])
     lines = capfd.readouterr().err.strip().splitlines()
-    assert lines[0] == "Comparing on 45 origins takes 3 fits: updated 1, base 1, linear 1."
+    assert lines[0] == "Comparing on 45 origins takes 4 fits: updated 1, base 1, linear 1, trees 1."
     assert "Comparing: 100%" in lines[-1]
 
 
@@ -104,7 +114,7 @@ def test_gaps_are_never_scored(model, series):
     gappy = with_values_at(series, slice(200, 210), np.nan)
     result = compare(model, gappy, metric=mae, skip=["retrained"], verbose=False)
     assert (~result.origins["scored"]).sum() == 10 - HORIZON + 1
-    assert result.overall["coverage"].eq(1).all()
+    assert result.overall["forecast_share"].eq(1).all()
     assert result.overall["mae"]["linear"] == pytest.approx(
         np.nanmean(abs(result.forecasts["linear"] - result.actuals))
     )
@@ -116,7 +126,7 @@ def test_an_origin_that_one_row_misses_counts_for_none(model, series):
             return super().predict(n, **kwargs) * (np.nan if len(self.training_series) % 2 else 1)
 
     result = compare(model, series, metric=rmse, models=[Patchy()], **QUICK)
-    assert result.overall["coverage"]["Patchy"] == 0.5
+    assert result.overall["forecast_share"]["Patchy"] == 0.5
     errors = (result.forecasts["left_alone"] - result.actuals)[::2]
     assert result.overall["rmse"]["left_alone"] == pytest.approx(np.sqrt(np.mean(errors**2)))
 
@@ -126,8 +136,8 @@ def test_many_series_with_a_shifted_output_and_an_integer_index():
     result = compare(tiny(period=30, output_chunk_shift=2), many, start=150, verbose=False)
     assert result.origins.groupby("series").size().tolist() == [45, 25]
     assert list(result.by_period.index) == [150, 180]
-    assert result.by_series.shape == (2, 10)
-    assert result.overall["coverage"].eq(1).all()
+    assert result.by_series.shape == (2, 12)
+    assert result.overall["forecast_share"].eq(1).all()
     assert_close(result.actuals[0], many[0].values()[152:156])
     assert len(result.plot().axes) == 4
     assert result.plot_prompt_similarity().images
@@ -148,7 +158,13 @@ def test_a_pretrained_base_is_retrained_from_scratch(series, train):
         ({"start": 200}, "must be a time"),
         ({"forecast_horizon": 0}, "positive integer"),
         ({"skip": ["updated"]}, "Cannot skip"),
-        ({"metric": mase}, "must be one of"),
+        ({"metric": "coverage"}, "Unknown `metric` 'coverage'.*'interval_coverage'"),
+        ({"metric": mcrps}, "'mcrps' must give a number.*stochastic"),
+        ({"metric": ["mae", mae]}, "Two columns"),
+        ({"metric": []}, "is empty"),
+        ({"metric": ["pinball", "mae"]}, "needs quantiles"),
+        ({"at": "25:00"}, "local time of day"),
+        ({"at": "10:00"}, "no step falls on that time"),
         ({"models": [NaiveMean(), NaiveMean()]}, "Two rows"),
         ({"series": daily(305)[100:]}, "whole history"),
     ],
@@ -213,7 +229,7 @@ def test_ensembles_and_single_precision_rivals(model, series):
         "single": TiDEModel(**base_params(TiDEModel, pl_trainer_kwargs=QUIET | {"precision": "32-true"})),
     }
     result = compare(model, series[:200].astype(np.float32), models=rivals, **QUICK)
-    assert result.overall["coverage"].eq(1).all()
+    assert result.overall["forecast_share"].eq(1).all()
 
 
 def test_the_linear_row_trains_on_real_values_only(series):
@@ -226,5 +242,7 @@ def test_the_linear_row_trains_on_real_values_only(series):
 
 def test_jobs_in_other_processes_give_the_same_comparison(series):
     options = {"start": "2020-08-01", "stride": 5, "models": [NaiveDrift()], "verbose": False}
-    serial, parallel = (compare(tiny(), series, **options, n_jobs=n_jobs) for n_jobs in (None, 2))
+    serial = compare(tiny(), series[:250], **options)
+    with joblib.parallel_config(backend="multiprocessing"):  # whose workers need not import anything anew
+        parallel = compare(tiny(), series[:250], **options, n_jobs=2)
     pd.testing.assert_frame_equal(*(result.overall.drop(columns="fit_seconds") for result in (serial, parallel)))

@@ -16,7 +16,8 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.links, self.text = set(), [], ""
-        self.feed(path.read_text("utf-8"))
+        self.html = path.read_text("utf-8")
+        self.feed(self.html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -30,7 +31,9 @@ class Page(HTMLParser):
 def result():
     series = [daily(244, seed, ["<b>mw</b>"]).with_metadata({"shop": name}) for seed, name in enumerate(NAMES)]
     rivals = {"<i>$mean\\$": NaiveMean()}
-    return compare(tiny(), series, "2020-07-01", stride=2, models=rivals, skip=OPTIONAL, verbose=False)
+    return compare(
+        tiny(), series, "2020-07-01", stride=2, metric=["mse", "bias"], models=rivals, skip=OPTIONAL, verbose=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +43,8 @@ def page(result, tmp_path_factory):
 
 
 def test_the_verdict_comes_first_and_the_figures_are_the_results(result, page):
-    parts = [result.verdict.split(":")[0], "Error and cost", "Error by period", "Forecasts against", "path", "skipped"]
+    parts = [result.verdict.split(".")[0], "Error and cost", "All metrics", "Error by period", "Forecasts against"]
+    parts += ["path", "When each method", "skipped"]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
     row, updated = result.overall.loc["<i>$mean\\$"], result.overall["mse"]["updated"]
@@ -49,9 +53,8 @@ def test_the_verdict_comes_first_and_the_figures_are_the_results(result, page):
     assert list(map(float, shown.groups())) == pytest.approx(expected, rel=0.01, abs=0.06)
 
 
-def test_only_clear_differences_are_marked(result, tmp_path):
-    result.to_html(tmp_path / "report.html")
-    marked = re.findall('<td class="(worse|better)"', (tmp_path / "report.html").read_text("utf-8"))
+def test_only_clear_differences_are_marked(result, page):
+    marked = re.findall('<td class="(worse|better)"', page.html)
     assert len(marked) == ((result.overall["low"] > 0) | (result.overall["high"] < 0)).sum() > 0
 
 
@@ -67,8 +70,11 @@ def test_names_stay_text(page):
 
 def test_a_series_that_ends_before_the_test_is_named(page, tmp_path):
     series = [daily(length).with_metadata({"shop": name}) for name, length in {"Closed": 150, "Open": 213}.items()]
-    compare(tiny(), series, "2020-07-01", stride=5, skip=OPTIONAL, verbose=False).to_html(tmp_path / "report.html")
+    compare(tiny(), series, "2020-07-01", stride=5, metric="correlation", skip=OPTIONAL, verbose=False).to_html(
+        tmp_path / "report.html"
+    )
     assert "No forecast was scored for 1 series: Closed." in Page(tmp_path / "report.html").text
+    assert "Higher is better" in Page(tmp_path / "report.html").text
     assert "No forecast was scored" not in page.text
 
 

@@ -44,7 +44,7 @@ def test_compare_chooses_its_test():
     series = daily(366)
     result = compare(TemporalPromptForecaster(), series, skip=OPTIONAL, verbose=False)
     assert result.origins["time"].min() == pd.Timestamp("2020-08-01")  # five months, since three give no verdict
-    assert result.verdict.startswith("Prompts")
+    assert result.verdict.startswith("Best choice")
     assert compare(tiny(), series, test_periods=2, skip=OPTIONAL, verbose=False).by_period.index[0].month == 11
 
 

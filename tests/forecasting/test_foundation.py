@@ -300,7 +300,7 @@ def test_a_zero_shot_rival_forecasts_young_series_too(downloads):
     series = {"old": daily(300), "young": daily(300, 1)[-65:]}
     model = TemporalPromptForecaster(LinearRegressionModel, lags=7, output_chunk_length=4)
     options = {"start": 0.85, "stride": 3, "skip": ["base", "retrained", "linear"], "verbose": False}
-    assert (compare(model, series, models=[Chronos2Model], **options).overall["coverage"] == 1).all()
+    assert (compare(model, series, models=[Chronos2Model], **options).overall["forecast_share"] == 1).all()
 
 
 def test_the_commands(downloads, tmp_path, monkeypatch, capsys):

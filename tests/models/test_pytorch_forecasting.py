@@ -188,7 +188,7 @@ def test_it_updates_compares_and_loads_in_a_fresh_process(network, tmp_path):
     table, base = shops(), PytorchForecastingModel.from_trained(network)
     model = tiny(network, pl_trainer_kwargs=QUIET).fit(**base.to_series(table[table["step"] < 100], "date"))
     result = compare(model, **base.to_series(table, "date"), stride=9, skip=["retrained"], verbose=False)
-    assert result.overall["coverage"].eq(1).all()
+    assert result.overall["forecast_share"].eq(1).all()
     model.save(tmp_path / "model.pt")
     code = "import sys, darts_tdg; print(darts_tdg.TemporalPromptForecaster.load(sys.argv[1]).summary())"
     printed = subprocess.run([sys.executable, "-c", code, tmp_path / "model.pt"], capture_output=True, text=True)
