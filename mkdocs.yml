@@ -10,6 +10,7 @@ nav:
       - reading.md
       - forecaster.md
       - updating.md
+      - comparing.md
       - backbones.md
       - foundation-models.md
       - method.md

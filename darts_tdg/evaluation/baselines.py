@@ -29,7 +29,7 @@ def constant(plan: BacktestPlan, training: Panel) -> np.ndarray:
 def seasonal_naive(plan: BacktestPlan, training: Panel) -> np.ndarray:
     """The last known value at the same place in the season or, with too little data for that, the last one."""
     season = season_length(plan.timeline.freq)
-    lag = season if 2 * season <= max(map(len, training.series)) else 1
+    lag = season if 2 * season <= max(map(len, training.series), default=2 * season) else 1
     values = np.concatenate([forward_fill(one.values(copy=False)) for one in (plan.clean or plan.panel).series])
     origins, known = plan.steps[:, :1] - plan.shift, plan.origins[["position"]].to_numpy()
     lags = np.where(known >= lag, lag, 1)

@@ -128,6 +128,8 @@ def compare(
             f"`series` starts at {panel.start}, but the model was trained on data from {state.timeline.start}, "
             "which its rivals need too. Pass the whole history, or skip 'base', 'fine_tuned' and 'retrained'."
         )
+    if panel.start >= state.next_time:  # which leaves nothing to train on
+        names = [name for name in names if name != "trees"]
     horizon = forecast_horizon or model.output_chunk_length
     plan = BacktestPlan.of(state, panel, start, None, horizon, schedule)
     if state.screen is not None:

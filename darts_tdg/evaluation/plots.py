@@ -29,7 +29,7 @@ def grid() -> tuple[Figure, list[Axes]]:
 
 def errors(by_period: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
     """Each row's score in each period, and where `is_relative` as a ratio to the row "without_prompts"."""
-    ax, relative = titled(ax, "Score by period"), is_relative(by_period, metric)
+    ax, relative = titled(ax, "Error by period"), is_relative(by_period, metric)
     shown = (by_period.div(by_period["without_prompts"], axis=0) if relative else by_period).dropna(axis=1, how="all")
     ax.set_prop_cycle(color=_COLOURS)
     lines = [ax.plot(shown[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in shown]
@@ -42,7 +42,7 @@ def errors(by_period: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
     legend = ax.legend(lines, names, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)  # users name their own rows
-    ax.set_ylabel(metric.label + " relative to without_prompts" * relative, parse_math=False)
+    ax.set_ylabel(metric.label + " / without_prompts" * relative, parse_math=False)
     return with_time_axis(ax, by_period.index)
 
 
@@ -66,8 +66,8 @@ def forecasts(
     for number, ends in enumerate(() if band is None else band):
         label = None if number else f"{share:.0%} interval"
         ax.fill_between(times[number], *ends.T, color="tab:blue", alpha=0.2, label=label)
-    ax.legend(fontsize="small", ncols=4, frameon=False, loc="upper center")
-    ax.margins(y=0.12)
+    ax.legend(fontsize="small", ncols=3 if band is None else 2, frameon=False, loc="upper center")
+    ax.margins(y=0.12 if band is None else 0.2)
     return with_time_axis(ax, times[0])
 
 

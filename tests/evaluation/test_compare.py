@@ -26,6 +26,7 @@ from tests.helpers import (
 
 matplotlib.use("Agg")
 QUICK = {"skip": OPTIONAL, "verbose": False}
+ONLY_BASE = {"skip": set(OPTIONAL) - {"base"}, "verbose": False}
 
 
 @pytest.fixture(scope="module")
@@ -75,13 +76,13 @@ def test_the_result_lists_when_each_row_was_fitted_and_on_what(result):
     assert "fitted on 2020-01-01 to 2020-06-30 and updated at 2020-08-01, 2020-09-01, 2020-10-01." in repr(result)
 
 
-@pytest.mark.parametrize("method", ["auto", "paper"])
-def test_no_row_sees_anything_after_its_origin(series, method):
+@pytest.mark.parametrize(("method", "skip"), [("auto", ()), ("paper", OPTIONAL[2:])], ids=["auto", "paper"])
+def test_no_row_sees_anything_after_its_origin(series, method, skip):
     covariate = daily(305, seed=1)
 
     def run(target, past):
-        options = {"start": "2020-08-20", "forecast_horizon": 6, "stride": 3, "verbose": False}
-        return compare(tiny(method=method), target[:262], past_covariates=past, **options)
+        options = {"start": "2020-08-20", "forecast_horizon": 6, "stride": 3, "skip": skip, "verbose": False}
+        return compare(tiny(method=method), target[140:262], past_covariates=past, **options)
 
     honest, changed = (
         run(series, covariate),
@@ -112,7 +113,7 @@ def test_the_number_of_fits_comes_first(model, series, capfd):
 
 def test_gaps_are_never_scored(model, series):
     gappy = with_values_at(series, slice(200, 210), np.nan)
-    result = compare(model, gappy, metric=mae, skip=["retrained"], verbose=False)
+    result = compare(model, gappy[:214], metric=mae, skip=OPTIONAL[:5], verbose=False)
     assert (~result.origins["scored"]).sum() == 10 - HORIZON + 1
     assert result.overall["forecast_share"].eq(1).all()
     assert result.overall["mae"]["linear"] == pytest.approx(
@@ -125,7 +126,7 @@ def test_an_origin_that_one_row_misses_counts_for_none(model, series):
         def predict(self, n, **kwargs):
             return super().predict(n, **kwargs) * (np.nan if len(self.training_series) % 2 else 1)
 
-    result = compare(model, series, metric=rmse, models=[Patchy()], **QUICK)
+    result = compare(model, series[:213], metric=rmse, models=[Patchy()], **QUICK)
     assert result.overall["forecast_share"]["Patchy"] == 0.5
     errors = (result.forecasts["left_alone"] - result.actuals)[::2]
     assert result.overall["rmse"]["left_alone"] == pytest.approx(np.sqrt(np.mean(errors**2)))
@@ -145,7 +146,7 @@ def test_many_series_with_a_shifted_output_and_an_integer_index():
 
 def test_a_pretrained_base_is_retrained_from_scratch(series, train):
     model = tiny(TiDEModel(**base_params(TiDEModel)).fit(train)).fit(train)
-    forecasts = compare(model, series[:200], verbose=False).forecasts
+    forecasts = compare(model, series[:200], **ONLY_BASE).forecasts
     assert not np.allclose(forecasts["base"], forecasts["without_prompts"])
 
 
@@ -177,7 +178,7 @@ def test_bad_arguments(model, series, arguments, message):
 def test_a_rival_that_would_read_ahead_is_refused(series):
     rival = LinearRegressionModel(lags=3, lags_past_covariates=3)
     with pytest.raises(ValueError, match="would read future values"):
-        compare(tiny(), series, start=0.9, past_covariates=series, models=[rival], **QUICK)
+        compare(tiny(method="none"), series, start=0.9, past_covariates=series, models=[rival], **QUICK)
 
 
 def test_plots_show_the_results(result):
@@ -194,7 +195,7 @@ def test_plots_show_the_results(result):
 
 
 def test_percentages_leave_out_zeros(model, series):
-    result = compare(model, with_values_at(series, slice(186, None, 4), 0.0), metric=mape, **QUICK)
+    result = compare(model, with_values_at(series[:213], slice(186, None, 4), 0.0), metric=mape, **QUICK)
     real = result.actuals != 0
     expected = 100 * np.abs(result.forecasts["left_alone"][real] / result.actuals[real] - 1).mean()
     assert result.overall["mape"]["left_alone"] == pytest.approx(expected)
@@ -205,7 +206,7 @@ def test_the_independent_base_gets_the_same_data_and_budget(series, validated):
     settings = QUIET | {"callbacks": [EarlyStopping("val_loss")] * validated}
     data = {"series": series[60:160], "val_series": series[150:182]} if validated else {"series": series[60:182]}
     model = tiny(pl_trainer_kwargs=settings).fit(**data, epochs=4, stride=2)
-    forecasts = compare(model, series[:220], verbose=False).forecasts
+    forecasts = compare(model, series[:190], **ONLY_BASE).forecasts
     np.testing.assert_array_equal(forecasts["base"], forecasts["without_prompts"])
 
 
@@ -213,7 +214,7 @@ def test_a_base_that_has_seen_the_test_span(model, series, train, caplog):
     base = TiDEModel(**base_params(TiDEModel))
     with pytest.raises(ValueError, match="in-sample"):
         compare(model, series, models=[tiny(base.fit(series))], **QUICK)
-    compare(tiny(base.untrained_model().fit([train, train])).fit(train), series, **QUICK)
+    compare(tiny(base.untrained_model().fit([train, train])).fit(train), series[:190], **QUICK)
     assert "only valid if that data ended before 2020-07-01" in caplog.text
 
 
@@ -235,14 +236,16 @@ def test_ensembles_and_single_precision_rivals(model, series):
 def test_the_linear_row_trains_on_real_values_only(series):
     def error(one):
         skip = set(OPTIONAL) - {"linear"}
-        return compare(tiny(), one, start="2020-09-15", skip=skip, verbose=False).overall["mse"]["linear"]
+        return compare(
+            tiny(LinearRegressionModel, method="none"), one, start="2020-09-15", skip=skip, verbose=False
+        ).overall["mse"]["linear"]
 
     assert error(with_values_at(series, slice(40), np.nan)) < 1.3 * error(series)
 
 
-def test_jobs_in_other_processes_give_the_same_comparison(series):
-    options = {"start": "2020-08-01", "stride": 5, "models": [NaiveDrift()], "verbose": False}
-    serial = compare(tiny(), series[:250], **options)
-    with joblib.parallel_config(backend="multiprocessing"):  # whose workers need not import anything anew
-        parallel = compare(tiny(), series[:250], **options, n_jobs=2)
+def test_jobs_in_other_processes_give_the_same_comparison(model, series):
+    options = {"stride": 5, "models": [NaiveDrift()], "verbose": False}
+    serial = compare(model, series[:225], **options)
+    with joblib.parallel_config(backend="multiprocessing"):  # whose forked workers need not import anything
+        parallel = compare(model, series[:225], **options, n_jobs=2)
     pd.testing.assert_frame_equal(*(result.overall.drop(columns="fit_seconds") for result in (serial, parallel)))

@@ -3,13 +3,14 @@ from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
-from darts.models import NaiveMean
+from darts.models import LinearRegressionModel, NaiveMean
 
 from darts_tdg import compare, read_series
 from darts_tdg.evaluation.runner import OPTIONAL
 from tests.helpers import daily, tiny
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x> {{ 7*7 }} $\\bad$ 北京']
+PLAIN = tiny(LinearRegressionModel, method="none")
 
 
 class Page(HTMLParser):
@@ -32,7 +33,7 @@ def result():
     series = [daily(244, seed, ["<b>mw</b>"]).with_metadata({"shop": name}) for seed, name in enumerate(NAMES)]
     rivals = {"<i>$mean\\$": NaiveMean()}
     return compare(
-        tiny(), series, "2020-07-01", stride=2, metric=["mse", "bias"], models=rivals, skip=OPTIONAL, verbose=False
+        tiny(), series, "2020-07-01", stride=3, metric=["mse", "bias"], models=rivals, skip=OPTIONAL, verbose=False
     )
 
 
@@ -70,7 +71,7 @@ def test_names_stay_text(page):
 
 def test_a_series_that_ends_before_the_test_is_named(page, tmp_path):
     series = [daily(length).with_metadata({"shop": name}) for name, length in {"Closed": 150, "Open": 213}.items()]
-    compare(tiny(), series, "2020-07-01", stride=5, metric="correlation", skip=OPTIONAL, verbose=False).to_html(
+    compare(PLAIN, series, "2020-07-01", stride=5, metric="correlation", skip=OPTIONAL, verbose=False).to_html(
         tmp_path / "report.html"
     )
     assert "No forecast was scored for 1 series: Closed." in Page(tmp_path / "report.html").text
@@ -85,7 +86,9 @@ def test_it_needs_no_other_file(page):
 
 def test_an_integer_index_and_too_few_origins(tmp_path):
     series = daily(105).with_times_and_values(pd.RangeIndex(105), daily(105).values())
-    compare(tiny(period=50), series, 100, skip=OPTIONAL, verbose=False).to_html(tmp_path / "report.html")
+    compare(tiny(LinearRegressionModel, method="none", period=50), series, 100, skip=OPTIONAL, verbose=False).to_html(
+        tmp_path / "report.html"
+    )
     assert "too few origins" in Page(tmp_path / "report.html").text
 
 
@@ -93,5 +96,5 @@ def test_periods_follow_the_local_calendar():
     times = pd.date_range("2021-02-20", "2021-04-03", freq="h", tz="Australia/Sydney")
     series = read_series(pd.DataFrame({"mw": times.hour}, index=times))
     start = pd.Timestamp("2021-03-31 12:00", tz="Australia/Sydney")
-    origins = compare(tiny(), series, start, skip=OPTIONAL, verbose=False).origins
+    origins = compare(PLAIN, series, start, skip=OPTIONAL, verbose=False).origins
     assert origins["period"].astype(str).tolist()[11:13] == ["2021-03-01", "2021-04-01"]

@@ -42,6 +42,13 @@ def test_every_rival_learns_with_the_weights(series):
     assert_close(weighted["base"][0], base.predict(HORIZON).values())
 
 
+def test_without_the_training_data_there_are_no_trees(series, train):
+    model = tiny(LinearRegressionModel, method="none").fit(train)
+    forecasts = with_rows(["trees", "constant"], series[182:200], model=model).forecasts
+    assert "trees" not in forecasts
+    assert forecasts["constant"][0] == pytest.approx(series.values()[182:192].mean())
+
+
 def test_a_series_that_one_rival_cannot_forecast_keeps_its_other_scores(series, caplog):
     result = with_rows(["linear", "trees", "constant", "seasonal_naive"], {"old": series[:220], "new": series[195:220]})
     new = (result.origins["series"] == "new").to_numpy()
