@@ -43,8 +43,8 @@ class Fit(NamedTuple):
     row: str
     kind: str
     time: Time
-    first: Time
-    last: Time
+    first: Time | None
+    last: Time | None
     fits: int
     seconds: float
 
@@ -62,8 +62,9 @@ class Outcome:
         """Record the block as the training of `rows` on `data`, which is what was known `until` then."""
         started = time.perf_counter()
         yield
-        seconds, span = time.perf_counter() - started, (data.start, data.end) if len(data) else (None, None)
-        self.fits += [Fit(row, kind, until, *span, 1, seconds) for row in rows]  # type: ignore[arg-type]
+        seconds = time.perf_counter() - started
+        first, last = (data.start, data.end) if len(data) else (None, None)
+        self.fits += [Fit(row, kind, until, first, last, 1, seconds) for row in rows]
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,10 @@ class Scores:
 
 def score(forecasts: Forecasts, metric: Metric, pooled: bool, resample: bool) -> Scores:
     """Score all rows. Unless their errors are `pooled`, each series counts alike."""
-    scorer = (_MeanScorer if isinstance(metric, MeanMetric) else _FunctionScorer)(forecasts, metric, pooled)
+    if isinstance(metric, FunctionMetric):  # whose scale, if it takes one, is that of a single series
+        scorer: _Scorer = _FunctionScorer(forecasts, metric, pooled and "insample" not in metric.parameters)
+    else:
+        scorer = _MeanScorer(forecasts, metric, pooled)
     plan, rows = forecasts.plan, list(forecasts.points)
     periods, starts = pd.factorize(plan.period_starts, sort=True)
     present = np.unique(forecasts.series)
@@ -160,9 +163,6 @@ class _MeanScorer(_Scorer):
 
 class _FunctionScorer(_Scorer):
     metric: FunctionMetric
-
-    def __init__(self, forecasts: Forecasts, metric: FunctionMetric, pooled: bool) -> None:
-        super().__init__(forecasts, metric, pooled and "insample" not in metric.parameters)
 
     def table(self, groups: np.ndarray, units: np.ndarray, counted: np.ndarray) -> np.ndarray:
         forecasts = self.forecasts

@@ -42,6 +42,8 @@ class Verdict:
         losses = scores.metric.loss(scores.overall).dropna()
         own = [row for row in losses.index if row not in (*_SIMPLE, *_ELABORATE, *PROMPTED)]
         losses = losses[[row for row in (*_SIMPLE, *own, *_ELABORATE) if row in losses]]
+        if "left_alone" in losses and not _beats(scores, "left_alone", "updated"):
+            losses = losses.drop("left_alone")
         leader = str(losses.idxmin())
         best = next(row for row in losses.index if not (_ahead(scores, leader, row) or _clear(scores, leader, row)))
         if unbeaten := "constant" in losses and not (scores.resamples.empty or _clear(scores, leader, "constant")):
@@ -50,7 +52,7 @@ class Verdict:
         rival = str(others.idxmin()) if len(others) else None
         figure = f"gives {_compared(scores, best, rival)}" if rival else "has no rival with a score"
         if scores.resamples.empty:
-            finding = f"So far {_named(best)} leads, and {figure}. A test needs about nine horizons."
+            finding = f"A test needs about nine horizons. In the lead so far: {_named(best)}. That {figure}."
             return cls(best, "There are too few origins to tell which is best", finding)
         next_best = ", the next best" * (best in PROMPTED and rival is not None)
         finding = f"That {figure}{next_best}{_noise(scores, best, rival) if rival else ''}."
@@ -68,7 +70,8 @@ def _on_prompts(scores: Scores) -> list[str]:
         return []
     figure = f"updated each period, they give {_compared(scores, 'updated', 'without_prompts')}"
     if not _beats(scores, "updated", "without_prompts"):
-        parts = [f"Prompts do not help here: {figure}{_noise(scores, 'updated', 'without_prompts')}"]
+        clearly = "clearly " if _ahead(scores, "updated", "without_prompts") else ""
+        parts = [f"Prompts do not {clearly}help here: {figure}{_noise(scores, 'updated', 'without_prompts')}"]
     elif "constant" in rows and not _clear(scores, "updated", "constant"):
         parts = [f"The model does not clearly beat a constant forecast, even with prompts: {figure}"]
     else:
@@ -89,7 +92,7 @@ def _named(row: str) -> str:
 def _compared(scores: Scores, row: str, other: str) -> str:
     label, own, theirs = scores.metric.label, scores.overall[row], scores.overall[other]
     if scores.metric.best != LOWEST or min(own, theirs) <= 0:
-        return f"{label} {own:.3g}, against {theirs:.3g} for {_named(other)}"
+        return f"{label} {own:.4g}, against {theirs:.4g} for {_named(other)}"
     return f"{label} {abs(own / theirs - 1):.1%} {'lower' if own <= theirs else 'higher'} than {_named(other)}"
 
 

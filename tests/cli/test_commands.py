@@ -219,14 +219,14 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
 
 
 def test_a_day_ahead_schedule_and_several_metrics(run):
-    save("load.csv", load(300).assign(date=pd.date_range("2020-01-25", periods=300, freq="h")))
+    save("load.csv", load(300).assign(date=pd.date_range("2020-01-20", periods=300, freq="h")))
     model = "load.csv --time date --horizon 4 --gap 14 --base LinearRegressionModel -q"
     out = run(
         f"compare {model} --at 10:00 --test-periods 1 --period week --metric wape bias --pooled --skip", *OPTIONAL
     ).out
-    assert re.search(r"wape .* bias .*\n3 of 3 origins", out, re.DOTALL)
+    assert re.search(r"wape .* bias .*\n5 of 5 origins", out, re.DOTALL)
     run(f"fit {model} --out m.pt")
-    assert run("forecast m.pt").out.splitlines()[1].startswith("2020-02-07 02:00")
+    assert run("forecast m.pt").out.splitlines()[1].startswith("2020-02-02 02:00")
 
 
 def test_compare_tests_on_the_last_months_and_writes_the_report(run):

@@ -23,7 +23,9 @@ def scores(margin, metric=MSE, **values):
     ("found", "best", "expected"),
     [
         (scores(0.05), "updated", "^Best choice: prompts, updated.*Prompts help here: .* give MSE 20.0% lower"),
-        (scores(0.5), "updated", "Prompts do not help here.*within the noise"),
+        (scores(0.5), "updated", "Prompts do not clearly help here.*within the noise"),
+        (scores(0.05, left_alone=0.98), "updated", "^Best choice: prompts, updated"),
+        (scores(0.05, left_alone=0.9), "left_alone", "^Best choice: prompts, never updated"),
         (scores(0.05, without_prompts=0.8), "without_prompts", "do not help here.*25.0% higher than the same base"),
         (scores(0.01, without_prompts=1.001), "without_prompts", "Prompts do not help here"),
         (scores(0.05, generic_only=0.99), "updated", "the generic prompt alone does about as well"),
