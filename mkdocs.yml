@@ -5,11 +5,15 @@ theme:
 nav:
   - Home: index.md
   - Getting started: getting-started.md
+  - Worked guides:
+      - day-ahead-load.md
+      - retail-panel.md
   - Forecasting:
       - command-line.md
       - reading.md
       - forecaster.md
       - updating.md
+      - comparing.md
       - intervals.md
       - health.md
       - faulty-data.md

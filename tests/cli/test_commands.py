@@ -178,7 +178,7 @@ def test_an_output_has_the_format_of_its_name_and_replaces_only_its_kind(run):
 def test_the_test_grows_until_it_can_give_a_verdict(run):
     save("load.csv", load(366))
     command = f"compare load.csv --time date -q {LINEAR} --skip {' '.join(OPTIONAL)}"
-    assert re.match(r"Prompts.*140 of 140 origins", run(command).out, re.DOTALL)  # five months, and not three
+    assert re.match(r"Best choice.*140 of 140 origins", run(command).out, re.DOTALL)  # five months, and not three
     assert "too few origins" in run(command, "--test-periods", "3").out
     save("load.csv", load(60).assign(date=pd.date_range("2020", periods=60, freq="MS")))
     assert "7 of 7 origins" in run(command).out  # a longer test would shorten the horizon of 6
@@ -221,6 +221,17 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
         run("update model.pt new.csv", code=code)
     assert Path("model.pt").read_bytes() == saved
     assert {path.suffix for path in Path().glob(".*")} == {".lock"}
+
+
+def test_a_day_ahead_schedule_and_several_metrics(run):
+    save("load.csv", load(300).assign(date=pd.date_range("2020-01-20", periods=300, freq="h")))
+    model = "load.csv --time date --horizon 4 --gap 14 --base LinearRegressionModel -q"
+    out = run(
+        f"compare {model} --at 10:00 --test-periods 1 --period week --metric wape bias --pooled --skip", *OPTIONAL
+    ).out
+    assert re.search(r"wape .* bias .*\n5 of 5 origins", out, re.DOTALL)
+    run(f"fit {model} --out m.pt")
+    assert run("forecast m.pt").out.splitlines()[1].startswith("2020-02-02 02:00")
 
 
 def test_compare_tests_on_the_last_months_and_writes_the_report(run):

@@ -188,7 +188,7 @@ def test_it_updates_and_compares(network):
     table, base = shops(), PytorchForecastingModel.from_trained(network)
     model = tiny(network, pl_trainer_kwargs=QUIET).fit(**base.to_series(table[table["step"] < 100], "date"))
     result = compare(model, **base.to_series(table, "date"), stride=9, skip=["retrained"], verbose=False)
-    assert result.overall["coverage"].eq(1).all()
+    assert result.overall["forecast_share"].eq(1).all()
 
 
 @only_in_test_all
