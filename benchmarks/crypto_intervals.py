@@ -9,7 +9,7 @@ import pandas as pd
 from darts.utils.likelihood_models import QuantileRegression
 
 from benchmarks.crypto_protocol import LOOK_BACK, MONTHS, STRIDE, VALIDATION, load_bars
-from benchmarks.crypto_quantiles import QUANTILES, best_ewma, pinball, within_month
+from benchmarks.crypto_quantiles import QUANTILES, Predict, best_ewma, pinball, within_month
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import markdown
 from darts_tdg import TemporalPromptForecaster
@@ -37,7 +37,7 @@ def measure(folder: Path) -> pd.DataFrame:
     windows = model.state.windows(model.panel(market.series, market.past_covariates))
     every = windows.rows()
     scored = {name: within_month(windows, every[windows.periods[every] == at][::STRIDE]) for name, at in MONTHS.items()}
-    methods = {
+    methods: dict[str, Predict] = {
         "EWMA": best_ewma(bars, market, windows, scored[VALIDATION]).predict,
         "The base's own": partial(served, bare, market, windows),
         "Calibrated, updated monthly": partial(served, model, market, windows),

@@ -55,7 +55,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         else:
             # Retraining takes most of the time, and the pages' Python examples run it.
             assert main(example + ["--skip", "retrained"] * (example[0] == "compare")) == 0
-    assert "model" not in names or names["model"].summary()  # an unfitted one raises
+    if "model" in names:  # an unfitted one raises
+        assert (names["result"].model if "result" in names else names["model"]).summary()
 
 
 def test_the_reference_lists_every_export():

@@ -13,8 +13,8 @@ from scipy import special
 
 # Half-lives, in periods.
 MEMORY = 9
-RECENT_MEMORY = 4
-RIDGE = 0.005  # of the evidence
+RECENT_MEMORY = 6
+RIDGE = 0.2  # of one period's evidence, since a few periods say little of what drives errors
 FIRMNESS = 10  # the errors that the first weights and the first distribution are worth
 FLOOR = 0.15  # of the expected size of an error, and that of the usual one. It keeps the logarithm finite.
 EDGES = np.sinh(np.linspace(-6, 6, 481)) / 2  # of the bins in which relative errors are counted
@@ -28,8 +28,8 @@ class SpreadPrompt:
     ----------
     weights, offsets
         Of the regression; and what each series adds to it, with a last zero for one that is not known.
-    shares
-        Of all relative errors, those below each of `EDGES`.
+    shares, factor
+        Of all relative errors, those below each of `EDGES` times the factor.
     persistence
         The correlation of the errors of neighbouring steps.
     tried
@@ -39,6 +39,7 @@ class SpreadPrompt:
     weights: np.ndarray
     offsets: np.ndarray
     shares: np.ndarray
+    factor: float
     persistence: float
     tried: bool
 
@@ -49,7 +50,7 @@ class SpreadPrompt:
 
     def quantiles(self, levels: np.ndarray | list[float]) -> np.ndarray:
         """Of the relative error. They never cross."""
-        return np.asarray(np.interp(levels, self.shares, EDGES))
+        return self.factor * np.asarray(np.interp(levels, self.shares, EDGES))
 
     def paths(self, normal: np.ndarray) -> np.ndarray:
         """Draws of the relative error, from independent `normal` ones with the steps on their last axis."""
@@ -69,33 +70,41 @@ class Spread:
     ----------
     usual
         The typical size of an error, from which the regression starts.
-    sums
-        X'[X, y] of the regression. Its first input is 1.
+    sums, periods
+        X'[X, y] of the regression, whose first input is 1; and how many periods that stands for.
     series
         For each series, the sum of what the regression left, and its weight.
-    counts
-        Of the relative errors in each bin.
+    counts, counted
+        Of the relative errors in each bin; and the sums of their inputs and of the logarithm that was forecast.
     neighbours
         The sum of the products of the signs of neighbouring errors, and its weight.
     """
 
     usual: float
     sums: np.ndarray
+    periods: float
     series: np.ndarray
     counts: np.ndarray
+    counted: np.ndarray
     neighbours: np.ndarray
 
     @classmethod
     def empty(cls, inputs: int, usual: float) -> Self:
         """Before any error."""
-        return cls(usual, np.zeros((inputs, inputs + 1)), np.zeros((0, 2)), np.zeros(len(EDGES) + 1), np.zeros(2))
+        sums, counts = np.zeros((inputs, inputs + 1)), np.zeros(len(EDGES) + 1)
+        return cls(usual, sums, 0.0, np.zeros((0, 2)), counts, np.zeros(inputs + 1), np.zeros(2))
 
     def aged(self, periods: int, series: int) -> Self:
         """The same sums so many periods later, with room for so many series."""
         long, recent = 0.5 ** (periods / MEMORY), 0.5 ** (periods / RECENT_MEMORY)
-        own = np.pad(recent * self.series, [(0, series - len(self.series)), (0, 0)])
         return replace(
-            self, sums=long * self.sums, series=own, counts=recent * self.counts, neighbours=long * self.neighbours
+            self,
+            sums=long * self.sums,
+            periods=long * self.periods + (periods > 0) if self.sums.any() else 1.0,
+            series=np.pad(recent * self.series, [(0, series - len(self.series)), (0, 0)]),
+            counts=recent * self.counts,
+            counted=recent * self.counted,
+            neighbours=long * self.neighbours,
         )
 
     def learned(
@@ -115,24 +124,31 @@ class Spread:
         if not issued.tried:
             return new
         left = [(weights * (logs - signs @ issued.weights)).sum(axis=1), weights.sum(axis=1)]
+        inputs = weighted.sum(axis=1, dtype=np.float64)
         bins = np.searchsorted(EDGES, (errors / sizes).ravel())
         return replace(
             new,
             series=self.series + np.column_stack([np.bincount(series, one, len(self.series)) for one in left]),
             counts=self.counts + np.bincount(bins, weights.ravel(), len(self.counts)),
+            counted=self.counted + np.append(inputs, inputs @ issued.weights),
         )
 
     @cached_property
     def prompt(self) -> SpreadPrompt:
         """The spread for the next period."""
-        gram, ridge = self.sums[:, :-1], FIRMNESS + RIDGE * self.sums[0, 0]
+        gram = self.sums[:, :-1]
+        ridge = FIRMNESS + RIDGE * gram[0, 0] / max(self.periods, 1) * (np.arange(len(gram)) > 0)
         prior = np.append(np.log(self.usual), np.zeros(len(gram) - 1))
-        weights = np.linalg.solve(gram + ridge * np.eye(len(gram)), self.sums[:, -1] + ridge * prior)
+        weights = np.linalg.solve(gram + np.diag(ridge), self.sums[:, -1] + ridge * prior)
         # What all series share is corrected by the counts. Each keeps its own part, once it has a period's evidence.
         sums, evidence = self.series.T
         shared, firmness = sums.sum() / max(evidence.sum(), 1e-9), evidence.max(initial=0) / RECENT_MEMORY + 1e-9
         offsets = np.append((sums - shared * evidence) / (evidence + firmness), 0)
         shares = (np.cumsum(self.counts)[:-1] + FIRMNESS * special.expit(EDGES)) / (self.counts.sum() + FIRMNESS)
+        # Where the regression has since moved to meet those errors, the counts must not correct them again.
+        factor = np.exp((self.counted[-1] - self.counted[:-1] @ weights) / (self.counted[0] + FIRMNESS))
         persistence = np.sin(np.pi / 2 * self.neighbours[0] / (self.neighbours[1] + FIRMNESS))
         tried = bool(self.sums[0, 0] > 0)
-        return SpreadPrompt(weights.astype(np.float32), offsets.astype(np.float32), shares, float(persistence), tried)
+        return SpreadPrompt(
+            weights.astype(np.float32), offsets.astype(np.float32), shares, float(factor), float(persistence), tried
+        )
