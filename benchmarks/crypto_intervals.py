@@ -48,7 +48,9 @@ def measure(folder: Path) -> pd.DataFrame:
         for name, predict in methods.items():
             actual, quantiles = predict(rows)
             results[name][month] = 1e3 * pinball(actual, quantiles)
-            results[name][f"covered, {month}"] = np.mean((quantiles[:, 0] <= actual) & (actual <= quantiles[:, -1]))
+            results[name][f"covered, {month}"] = float(
+                np.mean((quantiles[:, 0] <= actual) & (actual <= quantiles[:, -1]))
+            )
     return pd.DataFrame(results).T.sort_index(axis=1)
 
 

@@ -14,7 +14,8 @@ from darts_tdg.evaluation.bootstrap import block_length, suffices
 from darts_tdg.evaluation.schedule import Schedule, steps_before
 from darts_tdg.forecasting.defaults import season_length
 from darts_tdg.forecasting.panel.panel import Panel
-from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.periods import Time, Timeline, make_calendar, on_wall_clock
 from darts_tdg.wording import option

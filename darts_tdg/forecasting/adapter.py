@@ -28,7 +28,7 @@ from darts_tdg.forecasting.darts_objects import DartsModule, as_series
 from darts_tdg.forecasting.panel.names import Name, with_name
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
 from darts_tdg.forecasting.panel.pieces import SeriesInput
-from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.forecasting.quantiles import CalibratedQuantiles
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.hardware import Hardware

@@ -12,7 +12,8 @@ from darts_tdg.forecasting import calls, learning
 from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.examples import Examples, plan_sampling, sampled, usual_errors
 from darts_tdg.forecasting.panel.panel import Panel
-from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts.kinds import (
     CODES,
     CONTEXT,

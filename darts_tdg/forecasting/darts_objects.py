@@ -12,8 +12,8 @@ from darts.utils.utils import generate_index
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.bases.darts_models import TFT_WEIGHTS
 from darts_tdg.forecasting.bases.torch_base import INPUT_FIELDS
+from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.names import Unnamed
-from darts_tdg.forecasting.panel.windows import WindowBatch
 from darts_tdg.forecasting.prediction import forecast_batch
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.hardware import Hardware

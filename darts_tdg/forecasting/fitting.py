@@ -21,7 +21,8 @@ from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.schema import Schema
 from darts_tdg.forecasting.panel.screening import Screen
-from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.state import ModelConfig, ModelState, Spans
 from darts_tdg.forecasting.watch import Watch
 from darts_tdg.losses import LossTraits, loss_traits

@@ -11,9 +11,10 @@ from tqdm.auto import tqdm
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.panel import levels
+from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.notes import GLITCHES, OUT_OF_RANGE, note_changes, note_empty_steps, note_units
 from darts_tdg.forecasting.panel.panel import Panel, between
-from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, cover
+from darts_tdg.forecasting.panel.windows import Windows, cover
 from darts_tdg.forecasting.serving import served
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.units import location_outputs

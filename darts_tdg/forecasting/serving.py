@@ -9,7 +9,7 @@ import torch
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.bases.rolling import rolled
-from darts_tdg.forecasting.panel.windows import WindowBatch
+from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.prompts import context
 from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.kinds import CONTEXT

@@ -17,7 +17,7 @@ from darts_tdg import TemporalPromptForecaster
 from darts_tdg.cli.main import main as command
 from darts_tdg.models import InformerModel, ScaleformerModel, TransformerEncoderModel
 from tests.bases import write_tiny_chronos
-from tests.helpers import QUIET, base_params, daily, tiny
+from tests.helpers import QUIET, base_params, daily, tiny, with_values_at
 from tests.models.test_pytorch_forecasting import CASES, shops
 
 
@@ -93,6 +93,7 @@ def main():
         ),
         "panel": TemporalPromptForecaster(hidden_size=8),
         "holidays": tiny(LinearRegressionModel, holidays="US", trees=True),
+        "quantiles": tiny(LinearRegressionModel, quantiles=[0.1, 0.9]),
         "lightgbm": tiny(LightGBMModel),
         "paper": tiny(TransformerModel, method="paper"),
         "pretrained": tiny(pretrained),
@@ -108,7 +109,12 @@ def main():
     for name, model in models.items():
         data = table_series(model, 100) if name == "trained_tft" else {"series": shop(182)}
         data = {"series": shop(182).prepend_values(daily(600).values())} if model.config.holidays else data
-        model.fit(**{"series": sales(0, 182)} if name == "panel" else data).save(folder / f"{name}.pt")
+        if name == "quantiles":  # with a flag, a checkpoint, weights and a finding
+            closed = with_values_at(shop(240) * 0, [40, 90, 183], 1)
+            model.fit((shop(240) * (1 - closed))[:150], future_covariates=closed)
+            model.update(2 * shop(182)[150:], sample_weight=shop(182)).save(folder / f"{name}.pt")
+        else:
+            model.fit(**{"series": sales(0, 182)} if name == "panel" else data).save(folder / f"{name}.pt")
         (folder / f"{name}.pt.ckpt").unlink()
     (folder / "forecasts.json").write_text(json.dumps({name: forecasts(model) for name, model in models.items()}))
     write_table_model(folder)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from darts_tdg.forecasting.bases.network import PromptedNetwork
-from darts_tdg.forecasting.panel.windows import WindowBatch, WindowShape
+from darts_tdg.forecasting.panel.batch import WindowBatch
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.units import location_outputs

@@ -23,9 +23,10 @@ from darts_tdg.forecasting.bases.spec import training_record
 from darts_tdg.forecasting.bases.stock_spec import Outline, StockSpec, isolated, parameters, steps_read, without_data
 from darts_tdg.forecasting.bases.torch_spec import network_weights
 from darts_tdg.forecasting.bases.training_set import TrainingSet
+from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import WindowBatch, WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.losses import LossTraits
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.serialization import Versioned, load_weights

@@ -8,7 +8,8 @@ import numpy as np
 from darts_tdg.forecasting.bases.base import Base, ForecastOptions
 from darts_tdg.forecasting.bases.rolling import rolled
 from darts_tdg.forecasting.bases.stock_spec import isolated
-from darts_tdg.forecasting.panel.windows import WindowBatch, WindowShape
+from darts_tdg.forecasting.panel.batch import WindowBatch
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.prompting.sites import Prompt
 
 ROLE_OF_LAGS = {"target": "series", "past": "past_covariates", "future": "future_covariates"}

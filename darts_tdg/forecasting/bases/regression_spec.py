@@ -15,7 +15,8 @@ from darts_tdg.forecasting.bases.stock_spec import Outline, StockSpec, steps_rea
 from darts_tdg.forecasting.bases.training_set import TrainingSet
 from darts_tdg.forecasting.defaults import SHORTEST
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.losses import LossTraits
 from darts_tdg.units import TargetScaling, target_scaling
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from darts_tdg.forecasting.bases.base import ForecastOptions
-from darts_tdg.forecasting.panel.windows import WindowBatch, WindowShape
+from darts_tdg.forecasting.panel.batch import WindowBatch
+from darts_tdg.forecasting.panel.shape import WindowShape
 
 
 def rolled(

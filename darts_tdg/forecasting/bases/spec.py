@@ -15,7 +15,7 @@ from darts_tdg.forecasting.bases.training_set import TrainedBase, TrainingSet
 from darts_tdg.forecasting.defaults import SHORTEST
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.losses import LossTraits
 from darts_tdg.prompting.training import Runner
 from darts_tdg.units import TargetScaling

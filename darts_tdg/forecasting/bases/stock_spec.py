@@ -21,7 +21,7 @@ from darts_tdg.forecasting.bases.training import FitOptions
 from darts_tdg.forecasting.bases.training_set import TrainedBase, TrainingSet
 from darts_tdg.forecasting.defaults import SHORTEST, window_lengths
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.prompting.training import Runner, quiet_lightning
 
 MAX_LOOK_BACK = 168

@@ -13,8 +13,10 @@ from torch import Tensor
 
 from darts_tdg.forecasting.bases.base import Base, ForecastOptions
 from darts_tdg.forecasting.bases.network import PeriodBatch, PromptedNetwork
+from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.scaling import Scaling
-from darts_tdg.forecasting.panel.windows import WindowBatch, Windows, WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.prompting.data import Samples, TrainingData
 from darts_tdg.prompting.sites import Prompt
 

@@ -12,8 +12,9 @@ from darts_tdg.forecasting.panel.glitches import NEVER, GlitchRule, are_impossib
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.panel.panel import Panel, forward_fill
 from darts_tdg.forecasting.panel.schema import own_columns
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.forecasting.panel.views import EarlierViews
-from darts_tdg.forecasting.panel.windows import Windows, WindowShape
+from darts_tdg.forecasting.panel.windows import Windows
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.fft import dct
 
+from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.panel import forward_fill
 from darts_tdg.forecasting.panel.scaling import Units
-from darts_tdg.forecasting.panel.windows import WindowBatch
 from darts_tdg.forecasting.prompts.clock import Clock
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.prompting.matching import weekday

@@ -10,7 +10,7 @@ import pandas as pd
 from darts_tdg.forecasting.defaults import season_length, week_or_season
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.panel.schema import Schema
-from darts_tdg.forecasting.panel.windows import WindowShape
+from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.periods import step_length
 from darts_tdg.prompting.calendar import REACH, SPREAD_DAYS
 
