@@ -59,7 +59,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     has_heads = config.method.learns_heads and loss.compares_values and moves
     schema = _checked_schema(spec, model, given, has_heads)
     check_prompts(config, has_heads, shape, schema.freq)
-    screen, clean = Screen.of(schema.freq, shape).cleaned(given.with_weights())
+    screen, clean = Screen.of(schema.freq, shape).cleaned(given.with_weights(), settled=True)
     static, panel = bool(schema.static_covariates), long_enough(clean, shape, "series")
 
     # Cut it into windows, and scale those.
@@ -80,7 +80,7 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     checks = None
     if validation is not None:
         schema.check(validation)
-        _, checked_clean = screen.cleaned(validation.with_weights())
+        _, checked_clean = screen.cleaned(validation.with_weights(), settled=True)
         note_glitches(validation, checked_clean, timeline)
         validation = long_enough(checked_clean, shape, "val_series")
         checked = Windows.of(validation.encoded(encoders), shape, timeline, static)

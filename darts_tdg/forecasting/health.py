@@ -25,6 +25,12 @@ ERROR_RISE = 1.5  # times the worst earlier period
 MIN_EARLIER = 4  # periods, to compare an error with
 SERIES_LISTED = 200
 REFIT_SHARE = 0.25  # of the series
+_FIGURES = {
+    "wape": "WAPE {:.1%}",
+    "bias": "bias {:+.1%}",
+    "gain": "the prompts' gain {:+.0%}",
+    "coverage": "{:.0%} inside the 80% interval",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,7 +49,7 @@ class Health:
         squared error that the prompts removed. Only `method="auto"` keeps them.
     findings
         A row for each `period`, `series` and `column` with a `finding`: "new level", "new shape", "stuck", "high error"
-        or, for a covariate, "out of range". `latest` says whether that is the series' last period so far.
+        or, for a covariate, "out of range". `latest` says whether that is the series' last period, and recent.
     """
 
     advice: str
@@ -63,7 +69,7 @@ class Health:
         rows += [(*at, HIGH_ERROR) for at in _high_errors(sums) if at[1] in watched.get(at[0], ())]
         findings = pd.DataFrame(rows, columns=["period", "series", "column", "finding"]).astype({"period": int})
         last = {name: period for period, name in pairs}
-        findings["latest"] = np.array([last[name] == period for period, name, *_ in rows], bool)
+        findings["latest"] = np.array([max(watched) - 1 <= period == last[name] for period, name, *_ in rows], bool)
         latest = findings[findings["latest"]]
         stuck = set(latest["series"][latest["finding"] == STUCK])
         drifted = len(set(latest["series"]) - stuck) > REFIT_SHARE * len(state.names.labels)
@@ -87,9 +93,8 @@ class Health:
             return "Carry on: no update has tested the model yet."
         period, last, parts = self.by_period.index[-1], self.by_period.iloc[-1], []
         if not np.isnan(last["wape"]):
-            figures = f"WAPE {last['wape']:.1%}, bias {last['bias']:+.1%}, the prompts' gain {last['gain']:+.0%}"
-            covered = "" if np.isnan(last["coverage"]) else f", {last['coverage']:.0%} inside the 80% interval"
-            parts.append(f"from {pd.Index([period]).astype(str)[0]}, {figures}{covered}")
+            figures = (form.format(last[name]) for name, form in _FIGURES.items() if not np.isnan(last[name]))
+            parts.append(f"from {pd.Index([period]).astype(str)[0]}, {', '.join(figures)}")
         for finding, own in self.findings[self.findings["latest"]].groupby("finding"):
             named = own["series"].unique() if len(self.by_series) > 1 or own["series"].iloc[0] != 0 else []
             columns = wording.names(own["column"].unique(), 3)

@@ -77,10 +77,14 @@ class Norm:
         return SHAPE if left @ self.shape[2:] @ left > 1 else None
 
 
-def departures(norms: list[Norm | None], series: TimeSeries, first: int, tz: str | None) -> list[str | None]:
-    """For each component, what is unusual in `series` from the step `first` on. Earlier steps complete its profile."""
+def departures(
+    norms: list[Norm | None], series: TimeSeries, values: np.ndarray, first: int, tz: str | None
+) -> list[str | None]:
+    """For each component, what is unusual in `series` from the step `first` on. Earlier steps complete its profile.
+
+    `values` are those of the series with its glitches, since a sensor may be stuck on one.
+    """
     profiles, _ = _profiles(series[-21 * steps_in_a_day(series.freq) :], tz)
-    values = series.values(copy=False)
     return [
         norm.departure(values[max(first - norm.run, 0) :, at], own[-1]) if norm else None
         for at, (norm, own) in enumerate(zip(norms, profiles, strict=True))

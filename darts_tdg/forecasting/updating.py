@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from darts import TimeSeries
 
 from darts_tdg import wording
@@ -19,6 +20,8 @@ from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.revisions import OPEN_PERIODS, Checkpoint
 from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans
 from darts_tdg.prompting.training import Runner, seeded
+
+LONG_GAP = pd.Timedelta(days=330)  # which a wrong year makes
 
 
 def update(state: ModelState, given: Panel, runner: Runner, served: bool = True) -> ModelState:
@@ -82,13 +85,21 @@ def take_in(state: ModelState, panel: Panel, watched: bool = False) -> tuple[Mod
     tuple
         The state; the windows, if there is a new label to learn; and the rows of those that hold one.
     """
+    given = panel
     if state.screen is not None:
-        given, (screen, panel) = panel, state.screen.cleaned(panel)
+        screen, panel = state.screen.cleaned(given)
         note_glitches(given, panel, state.timeline, {name: spans[-1][1] for name, spans in state.seen.items() if spans})
         state = replace(state, screen=screen)
-    state = replace(state, lowest=state.lowest and state.lowest | _lowest(state.lowest, panel))
+    if watched:
+        news = _news(
+            given,
+            [_outside(one, state.seen.get(name, [])) for name, one in zip(given.names, given.series, strict=True)],
+        )
+        state = replace(state, watch=state.watch.checked(given, panel, news, state.scaling, state.timeline))
+    settled = panel.take([at for at, name in enumerate(panel.names) if name not in _unsettled(state)])
+    state = replace(state, lowest=state.lowest and state.lowest | _lowest(state.lowest, settled))
     panel = long_enough(panel, state.base.shape, "series", required=False)
-    return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel, watched)
+    return _new_windows(replace(state, scaling=_with_new_series(state, panel)), panel)
 
 
 def check_identified(state: ModelState, panel: Panel) -> None:
@@ -124,17 +135,11 @@ def _moved_on(checkpoint: Checkpoint, state: ModelState, runner: Runner) -> Chec
         return Checkpoint.of(_learned(earlier, settled, replace(runner, verbose=False)), checkpoint.weights)
 
 
-def _new_windows(state: ModelState, panel: Panel, watched: bool) -> tuple[ModelState, Windows | None, np.ndarray]:
+def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
     shape, seen, report = state.base.shape, dict(state.seen), state.report
     outsides = [_outside(series, seen.get(name, [])) for name, series in zip(panel.names, panel.series, strict=True)]
-    news = {
-        position: np.flatnonzero(new)[[0, -1]].tolist()
-        for position, (series, outside) in enumerate(zip(panel.series, outsides, strict=True))
-        if (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any()
-    }
-    suspects = _suspects(state, panel, news)
-    if watched:
-        state = replace(state, watch=state.watch.checked(panel, news, state.scaling, state.timeline))
+    news = _news(panel, outsides)
+    suspects = _suspects(state, panel, news) | {*_unsettled(state)}
     positions, stretches, unseen, longer, firsts = [], [], [], [], []
     for position, (first, last) in news.items():
         name, series = panel.names[position], panel.series[position]
@@ -171,6 +176,19 @@ def _new_windows(state: ModelState, panel: Panel, watched: bool) -> tuple[ModelS
     )
     mixed = state.mixed and learning.with_days(state.mixed, state, around, firsts)
     return replace(state, seen=seen, report=report, mixed=mixed), windows, rows
+
+
+def _news(panel: Panel, outsides: list[np.ndarray]) -> dict[int, list[int]]:
+    """For the position of each series with a value in its flagged steps, the first and the last of those."""
+    return {
+        position: np.flatnonzero(new)[[0, -1]].tolist()
+        for position, (series, outside) in enumerate(zip(panel.series, outsides, strict=True))
+        if (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any()
+    }
+
+
+def _unsettled(state: ModelState) -> tuple[Name, ...]:
+    return state.screen.unsettled if state.screen else ()
 
 
 def _suspects(state: ModelState, panel: Panel, news: dict[int, list[int]]) -> set[Name]:
@@ -210,12 +228,16 @@ def _with_new_series(state: ModelState, panel: Panel) -> Scaling:
 def _check_dates(state: ModelState, panel: Panel) -> None:
     """No series may start long after the model's data, and all the new data before it, have ended."""
     end, shown, seen = state.report.cutoff, state.timeline.shown, state.report.cutoff - state.timeline.start
+    end = max(end, state.history.end) if state.history else end
     for position, series in sorted(enumerate(panel.series), key=lambda pair: pair[1].start_time()):
         if (start := series.start_time()) > end + series.freq:
-            if start - end > seen:
+            if start - end > seen or (
+                panel.series[0].has_datetime_index and end + 4 * series.freq < start > end + LONG_GAP
+            ):
                 raise ValueError(
                     f"The new data of {panel.describe(position)} starts at {shown(start)}, and what precedes it ends "
-                    f"at {shown(end)}: a gap longer than all that the model has seen. Check the dates, or fit again."
+                    f"at {shown(end)}: a gap of about a year, or longer than all that the model has seen. Check the "
+                    "dates. If they are right, fit again, or pass the gap as NaN."
                 )
             wording.note(f"There is no data between {shown(end)} and {shown(start)}.")
         end = max(end, series.end_time())

@@ -37,8 +37,13 @@ class Watch:
         """For a model that has just been fitted on `panel`."""
         return cls({name: Norm.of_each(series, tz) for name, series in zip(panel.names, panel.series, strict=True)}, {})
 
-    def checked(self, panel: Panel, news: dict[int, list[int]], scaling: Scaling, timeline: Timeline) -> Self:
-        """After looking at each period with new data. `news` holds the first and the last new step of some series."""
+    def checked(
+        self, given: Panel, panel: Panel, news: dict[int, list[int]], scaling: Scaling, timeline: Timeline
+    ) -> Self:
+        """After looking at each period with new data, which is `panel`, and was `given` with its glitches.
+
+        `news` holds the first and the last new step of some series.
+        """
         findings = {period: dict(own) for period, own in self.findings.items()}
         for position, steps in news.items():
             series = panel.series[position]
@@ -49,16 +54,27 @@ class Watch:
                 )
                 start = int(own.time_index.searchsorted(timeline.period_start(period)))
                 if start < len(own):
-                    found = self._findings(panel, position, own, start, scaling, timeline.tz)
+                    found = self._findings(panel, position, own, given.series[position], start, scaling, timeline.tz)
                     findings.setdefault(period, {})[panel.names[position]] = found
         return replace(self, findings={p: own for p, own in findings.items() if p > max(findings) - KEPT_PERIODS})
 
     def _findings(
-        self, panel: Panel, position: int, series: TimeSeries, start: int, scaling: Scaling, tz: str | None
+        self,
+        panel: Panel,
+        position: int,
+        series: TimeSeries,
+        raw: TimeSeries,
+        start: int,
+        scaling: Scaling,
+        tz: str | None,
     ) -> list[tuple[str, str]]:
         name, found = panel.names[position], []
         if name in self.norms:
-            pairs = zip(series.components, departures(self.norms[name], series, start, tz), strict=True)
+            pairs = zip(
+                series.components,
+                departures(self.norms[name], series, raw.values(copy=False)[: len(series)], start, tz),
+                strict=True,
+            )
             found = [(column, kind) for column, kind in pairs if kind]
         if name in scaling:
             span = series.time_index[start], series.end_time() + series.freq

@@ -104,6 +104,14 @@ def test_a_file_holds_only_the_last_steps(base, tmp_path):
     assert model.state.memory <= sum(held) <= model.state.memory + 2  # the lowest and the highest too
 
 
+def test_a_wrong_year_is_refused_unless_the_gap_is_given():
+    series = daily(1200)
+    model = tiny(LinearRegressionModel).fit(series[:731])
+    with pytest.raises(ValueError, match="Check the dates"):
+        model.update(series[731 + 365 :])
+    assert model.update(with_values_at(series[731:], slice(365), np.nan)).report_.cutoff == series.end_time()
+
+
 def test_a_save_does_not_undo_another_update(model, tmp_path):
     model.save(path := tmp_path / "model.pt")
     first, second = (TemporalPromptForecaster.load(path).update({name: SHOPS[name][JULY]}) for name in "ab")

@@ -85,12 +85,25 @@ def test_a_lasting_shift_is_followed(model, factor):
     assert model.predict(4, shifted).values().mean() == pytest.approx(factor * LONG[330:334].values().mean(), rel=0.25)
 
 
+@pytest.mark.parametrize("first", [END, 315])
+def test_an_impossible_run_does_no_harm_if_a_fit_or_an_update_ends_inside_it(first):
+    faulty = with_values_at(LONG, slice(310, 318), 1000 * LONG.values()[310:318])
+    model = linear().fit(faulty[:first])
+    for end in (316, 317, 340):
+        model.update(faulty[:end])
+    assert_close(model.predict(4), LONG[340:344], rtol=0.08)
+    assert model.state.screen.usual[0]["series"].max() < 100
+
+
 def test_a_glitch_in_a_covariate_is_missing():
     weather = daily(420, seed=1)
     target = LONG + weather
     clean, faulty = (
         linear().fit(target[:END], future_covariates=one).predict(4)
-        for one in (with_values_at(weather, [90, END + 1], np.nan), with_values_at(weather, [90, END + 1], -9999))
+        for one in (
+            with_values_at(weather, [90, END + 1], np.nan),
+            with_values_at(weather, [90, END + 1], [[-9999], [99.9]]),
+        )
     )
     assert_close(faulty, clean)
 

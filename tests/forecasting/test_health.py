@@ -63,6 +63,7 @@ def test_the_figures_are_those_of_the_forecasts_that_were_made(model):
         (lambda shop: 1000 * shop, "new level", "carry on"),
         (lambda shop: 200 - shop, "new shape", "carry on"),
         (lambda shop: with_values_at(shop, slice(5, 20), 101.0), "stuck", "check the data"),
+        (lambda shop: 0 * shop - 9999, "stuck", "check the data"),
         (lambda shop: shop.with_values(shop.values()[:, 0] + 40 * (-1) ** np.arange(31)), "high error", "carry on"),
     ],
 )
@@ -77,6 +78,11 @@ def test_a_change_in_many_calls_for_a_new_fit_until_it_is_corrected(model):
     cut = {name: 0.6 * shop for name, shop in JANUARY.items()}
     assert health_after(model, cut).verdict.startswith("Fit again: from 2021-01-01, WAPE")
     assert health_after(model, cut, JANUARY).findings.empty
+
+
+def test_the_findings_of_a_series_that_has_ended_stop_counting(model):
+    cut, later = {name: 0.6 * JANUARY[name] for name in "ab"}, {name: SHOPS[name][END:480] for name in "cde"}
+    assert (health_after(model, cut).advice, health_after(model, cut, later).advice) == ("fit again", "carry on")
 
 
 def test_the_daily_shape_of_hourly_data_and_its_covariates_are_watched():

@@ -15,7 +15,7 @@ SALES, ZEROS = daily(END + 10), daily(END + 10, columns=("spend",)) * 0
 
 
 def linear(**settings):
-    return tiny(LinearRegressionModel, **{"lags_future_covariates": [0]} | settings)
+    return tiny(LinearRegressionModel, **{"lags_future_covariates": (0, 4)} | settings)
 
 
 @pytest.mark.parametrize("base", [LinearRegressionModel, DLinearModel, TransformerModel])
@@ -38,6 +38,21 @@ def test_a_covariate_in_other_units_keeps_the_forecast_in_range(weather, since, 
     fahrenheit = with_values_at(weather, slice(since, None), 1.8 * weather.values()[since:] + 32)
     assert model.predict(4, future_covariates=fahrenheit).values().max() < 1.1 * load.values().max()
     assert "held to that range" in caplog.text
+
+
+def test_a_price_a_little_above_all_before_and_a_huge_promotion_keep_their_direction():
+    draws = np.random.default_rng(0).integers(3, size=END + 10)
+    price, spend = ZEROS.with_values(8.0 + draws), ZEROS.with_values(100.0 * (draws == 2))
+    model = linear().fit((SALES + 250 - 20 * price)[:END], future_covariates=price)
+    assert_close(model.predict(4, SALES[:END] + 49, None, price * 0 + 10.05), SALES[END : END + 4] + 49, rtol=0.06)
+    model = linear().fit((SALES + spend)[:END], future_covariates=spend)
+    assert model.predict(1, future_covariates=with_values_at(spend, END, 5000)).values()[0, 0] > 130
+
+
+def test_a_rare_covariate_with_several_sizes_is_no_flag():
+    discount = with_values_at(with_values_at(ZEROS, slice(5, END, 11), 10), [100, 200, END], 50)
+    sales = SALES + 3 * discount
+    assert_close(linear().fit(sales[:END], future_covariates=discount).predict(1), sales[END : END + 1], rtol=0.1)
 
 
 def test_a_covariate_with_a_trend_goes_on(caplog):

@@ -30,6 +30,7 @@ _DEFAULTS: dict[str, tuple[dict[str, Any], float]] = {
     "RandomForestModel": ({"n_estimators": 50, "min_samples_leaf": 8, "max_features": 0.2}, 8e7),
     "SKLearnModel": ({}, 3e7),
 }
+ROWS_PER_LAG = 7  # in a fold. With fewer, even a linear model errs much less on its training data.
 MIN_ROWS = 1000
 MAX_VALUES = 30_000_000  # rows x features, which are held in memory
 _LOSS_ARGUMENTS = ("objective", "loss", "loss_function", "criterion", "func")
@@ -105,7 +106,8 @@ class RegressionSpec(StockSpec):
 
     def _stand_in_rows(self, rows: np.ndarray) -> np.ndarray:
         model = self.untrained()
-        return rows[:0] if is_linear(model) or len(rows) < model.min_train_samples else rows
+        honest = is_linear(model) and len(rows) >= ROWS_PER_LAG * len(model.lags.get("target", ()))
+        return rows[:0] if honest or len(rows) < model.min_train_samples else rows
 
     def _fit(self, data: TrainingSet, rows: np.ndarray) -> Any:
         """Darts' `fit` sets up the estimators from the columns of one series, and is handed the windows' tables."""

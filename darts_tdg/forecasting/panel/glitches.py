@@ -8,6 +8,7 @@ MIN_VALUES = 8  # that say what is usual
 # A spike is so many times the largest jump so far or, from one day to the next, the largest value.
 SMOOTH_SPIKE, SPIKE = 3, 5
 IMPOSSIBLE = 20  # times the largest value
+CODE = 2  # times the largest jump, for a value that is spelled with nines
 BRIEF = 3  # values. A longer run is a change of level.
 DROPOUTS = 12  # Fewer brief spikes of one size in smooth data are no pattern.
 NEVER = np.iinfo(np.int64).max
@@ -18,11 +19,13 @@ class Glitches:
     """The values at `positions` count as real only while the last known position is in `[since, until)`.
 
     Whether a run of odd values is a fault or a new level shows only later, so the answer depends on the origin.
+    From `unsettled` on, the values end in an impossible run that is believed, and may yet prove a fault.
     """
 
     positions: np.ndarray
     since: np.ndarray
     until: np.ndarray
+    unsettled: int = NEVER
 
     @property
     def faulty(self) -> np.ndarray:
@@ -68,7 +71,8 @@ class GlitchRule:
             known = _summary(values, _central(values))
         while len(values):
             real = np.ones(len(values), bool)
-            real[self.find(values, known).confirmed] = False
+            found = self.find(values, known)
+            real[found.confirmed] = real[found.unsettled :] = False
             grown = np.fmax(known * [-1, 1, 1], _summary(values, real) * [-1, 1, 1]) * [-1, 1, 1]
             if real.all() or (grown == known).all():
                 return grown
@@ -78,28 +82,27 @@ class GlitchRule:
     def find(self, values: np.ndarray, usual: np.ndarray) -> Glitches:
         """The values that are in doubt at some time. A NaN that follows one shares its fate."""
         observed = np.flatnonzero(~np.isnan(values))
-        since, until = self._believed(values[observed].astype(np.float64), usual)
+        since, until, unsettled = self._believed(values[observed].astype(np.float64), usual)
         if not since.any():
             return Glitches(*np.zeros((3, 0), np.int64))
         latest = np.searchsorted(observed, np.arange(observed[0], len(values)), side="right") - 1
         doubted, places = np.flatnonzero(since[latest]), np.append(observed, NEVER)
-        return Glitches(
-            doubted + observed[0], *(places[one[latest[doubted]].clip(max=len(observed))] for one in (since, until))
-        )
+        since, until = (places[one[latest[doubted]].clip(max=len(observed))] for one in (since, until))
+        return Glitches(doubted + observed[0], since, until, places[min(unsettled, len(observed))])
 
-    def _believed(self, values: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each value, the positions from and until which it counts as real."""
+    def _believed(self, values: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        """For each value, the positions from and until which it counts as real; and where an unsettled run starts."""
         since, until = np.zeros(len(values), np.int64), np.full(len(values), NEVER)
         outside = np.flatnonzero((values < usual[0]) | (values > usual[1]))
         if not len(outside) or not usual[:2].any():
-            return since, until
+            return since, until, NEVER
         # A zero, as on a closed day, neither shows the level nor ends a run.
         previous = _latest(values != 0)[outside - 1]
         before = np.where((outside > 0) & (previous >= 0), values[previous], values[outside].clip(*usual[:2]))
         changed = np.append(True, values[1:] != values[:-1])
         starts = (self._oddity(values[outside], before, usual) > 0) & changed[outside]
         peaks: list[tuple[float, int]] = []  # the first value and the length of each glitch so far
-        level = 0.0
+        level, unsettled = 0.0, NEVER
         for start, last in zip(outside[starts], before[starts], strict=True):
             level = level if start and since[start - 1] >= start else last  # a doubted value is no level
             ahead = values[start : start + max(self.span, BRIEF) + 1]
@@ -112,6 +115,8 @@ class GlitchRule:
             evidence = run[np.append(True, np.diff(values[run]) != 0)] if impossible else run
             patience = max(min(self.day, self.span) * impossible, BRIEF)
             lasts = evidence[patience] if len(evidence) > patience else NEVER
+            if impossible and lasts < NEVER and length == len(ahead) <= self.span:
+                unsettled = min(unsettled, start)
             if impossible and length < len(ahead):
                 until[run] = np.minimum(until[run], start + length)
             else:
@@ -119,7 +124,7 @@ class GlitchRule:
             since[run] = np.maximum(since[run], lasts)
             peaks += [(ahead[0], len(run))] * bool(since[start] == NEVER or until[start] < NEVER)
         first = _latest(changed)
-        return since[first], until[first]
+        return since[first], until[first], unsettled
 
     def _oddity(self, values: np.ndarray, before: np.ndarray | float, usual: np.ndarray) -> np.ndarray:
         """For values that follow `before`: 1 for a spike, 2 for an impossible value, and else 0."""
@@ -129,13 +134,14 @@ class GlitchRule:
         impossible = (np.abs(values) > IMPOSSIBLE * size) | (
             (values < 0) & (np.minimum(low, before) >= 0) & (step > jump)
         )
-        spike = ((values < low) | (values > high)) & self.spikes
+        outside = (values < low) | (values > high)
+        spike = outside & self.spikes
         if self.day == 1 or not usual[2]:
             spike &= step > SPIKE * size
         else:
             spike &= step > SMOOTH_SPIKE * jump
             impossible |= spike & (step > np.maximum(size, SPIKE * np.abs(before)))
-        return np.where(impossible | (spike & _are_codes(values)), 2, spike)
+        return np.where(impossible | (outside & (step > CODE * jump) & _are_codes(values)), 2, spike)
 
     def _recurs(self, value: float, peaks: list[tuple[float, int]], usual: np.ndarray) -> bool:
         """Whether glitches like this have come often enough to be real. The larger they are, the more it takes."""
@@ -150,7 +156,10 @@ def are_impossible(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """Which values are so by themselves, whatever came before. `usual` has the shape (3, columns)."""
     low, high, jump = usual
     size = np.maximum(-low, high)
-    return ((np.abs(values) > IMPOSSIBLE * size) | ((low >= 0) & (values < -jump))) & (size > 0)
+    large = (np.abs(values) > IMPOSSIBLE * size) & (low != 0)  # what starts from zero, as spending does, has no limit
+    far = (values < low - jump) | (values > high + jump)
+    far[far] = _are_codes(values[far])
+    return (large | far | ((low >= 0) & (values < -jump))) & (size > 0)
 
 
 def estimate(values: np.ndarray, positions: np.ndarray, season: int, lowest: float) -> np.ndarray:

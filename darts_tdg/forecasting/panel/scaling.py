@@ -50,10 +50,14 @@ class Limits:
         return np.concatenate([own, values[..., width:]], axis=2)
 
     def hold(self, values: np.ndarray, look_backs: np.ndarray) -> np.ndarray:
-        """Like `clip`. A column whose look-back lies outside the range on average is first moved to the usual mean."""
+        """Like `clip`, but a column in other units is first moved to the usual mean and spread.
+
+        Its look-back then averages outside the range, and over twice or under half that mean.
+        """
         width, values = self.low.shape[2], values.copy()
         level, deviation = (moment[:, None] for moment in _moments(look_backs[..., :width]))
-        if (foreign := (level < self.low - 1e-6 * self.spread) | (level > self.high + 1e-6 * self.spread)).any():
+        outside = (level < self.low - 1e-6 * self.spread) | (level > self.high + 1e-6 * self.spread)
+        if (foreign := outside & (np.abs(level - self.mean) > np.minimum(np.abs(level), np.abs(self.mean)))).any():
             moved = self.mean + (values[..., :width] - level) * self.spread / np.maximum(deviation, self.spread)
             values[..., :width] = np.where(foreign, moved, values[..., :width])
         return self.clip(values)

@@ -29,34 +29,40 @@ class Screen:
         The steps after which the series repeat, from which a glitch in a look-back is estimated.
     usual
         By series and role: the lowest value, the highest and the largest jump, in the shape (3, the user's columns).
+    unsettled
+        The series whose target ends in a run that may yet prove a fault. Nothing is learned from them meanwhile.
     """
 
     day: int
     span: int
     season: int
     usual: dict[Name, dict[str, np.ndarray]]
+    unsettled: tuple[Name, ...] = ()
 
     @classmethod
     def of(cls, freq: Any, shape: WindowShape) -> Self:
         """Before any data."""
         return cls(steps_in_a_day(freq), shape.min_training_look_back, season_length(freq), {})
 
-    def cleaned(self, panel: Panel) -> tuple[Self, Panel]:
+    def cleaned(self, panel: Panel, settled: bool = False) -> tuple[Self, Panel]:
         """This screen after it has seen all of `panel`, and the panel with NaN in place of its glitches.
 
-        Covariates count up to the end of their series.
+        Covariates count up to the end of their series. With `settled`, an unsettled run is taken out too.
         """
         usual: dict[Name, dict[str, np.ndarray]] = {name: {} for name in panel.names}
         groups: dict[str, Any] = {}
-        done: dict[tuple, tuple[np.ndarray, TimeSeries]] = {}  # since all series may share one covariate
+        done: dict[tuple, tuple[np.ndarray, TimeSeries, bool]] = {}  # since all series may share one covariate
+        unsettled = [name for name in self.unsettled if name not in usual]
         for role, group in panel.roles():
             for name, series, target in zip(panel.names, group, panel.series, strict=True):
                 known, end = self.usual.get(name, {}).get(role), target.end_time()
                 if (key := (role, id(series), id(known), end)) not in done:
-                    done[key] = self._cleaned(role, series, int(series.time_index.searchsorted(end, "right")), known)
-                usual[name][role], clean = done[key]
+                    stop = int(series.time_index.searchsorted(end, "right"))
+                    done[key] = self._cleaned(role, series, stop, known, settled)
+                usual[name][role], clean, is_open = done[key]
+                unsettled += [name] * (is_open and role == "series")
                 groups.setdefault(role, []).append(clean)
-        return replace(self, usual=self.usual | usual), replace(panel, **groups)
+        return replace(self, usual=self.usual | usual, unsettled=tuple(unsettled)), replace(panel, **groups)
 
     def applied(self, windows: Windows, rows: np.ndarray) -> Windows:
         """`windows` with an estimate in place of each glitch, as it could be known at the origin of each of `rows`.
@@ -92,16 +98,16 @@ class Screen:
         return np.reshape(found, (-1, 3)).T
 
     def _cleaned(
-        self, role: str, series: TimeSeries, stop: int, known: np.ndarray | None
-    ) -> tuple[np.ndarray, TimeSeries]:
-        width = len(own_columns(series))
-        values = series.values(copy=False)
-        usual, clean = self._usual(role, values[:stop, :width], known), values
+        self, role: str, series: TimeSeries, stop: int, known: np.ndarray | None, settled: bool
+    ) -> tuple[np.ndarray, TimeSeries, bool]:
+        values, width = series.values(copy=False), len(own_columns(series))
+        usual, faulty, is_open = self._usual(role, values[:stop, :width], known), np.zeros(values.shape, bool), False
         for column in range(width):
-            if len(glitches := self._rule(role).find(values[:stop, column], usual[:, column]).confirmed):
-                clean = clean.copy()
-                clean[glitches, column] = np.nan
-        return usual, series if clean is values else series.with_values(clean)
+            found = self._rule(role).find(values[:stop, column], usual[:, column])
+            faulty[found.confirmed, column] = True
+            faulty[found.unsettled : stop, column] |= settled
+            is_open |= bool(found.unsettled < NEVER)
+        return usual, series.with_values(np.where(faulty, np.nan, values)) if faulty.any() else series, is_open
 
     def _replace(
         self, windows: Windows, start: int, before: np.ndarray, own: np.ndarray, usual: np.ndarray

@@ -24,9 +24,13 @@ class Flags:
     ----------
     sums
         The count, the sum and the sum of squares of those ratios, in the shape (3, series, columns, 2, components).
+    sizes
+        For each series and column, the lowest and the highest value other than zero. Where they differ, so may
+        the effect, and only the zero is a flag.
     """
 
     sums: np.ndarray
+    sizes: np.ndarray
 
     @classmethod
     def learned(cls, old: Self | None, panel: Panel, series: np.ndarray, new: list[int], cycle: int) -> Self:
@@ -35,6 +39,9 @@ class Flags:
         shape = (3, 0, len(own_columns(panel.future_covariates[0])), 2, panel.series[0].width)
         sums = np.zeros(shape) if old is None else old.sums
         sums = np.pad(sums, [(0, 0), (0, max(series.max() + 1 - sums.shape[1], 0)), (0, 0), (0, 0), (0, 0)])
+        sizes = np.full((2, sums.shape[1], shape[2]), np.nan)
+        if old is not None:
+            sizes[:, : old.sizes.shape[1]] = old.sizes
         for at, (target, covariates) in enumerate(zip(panel.series, panel.future_covariates, strict=True)):
             values = np.where(panel.has_weight(at), target.values(copy=False), np.nan)
             padded = np.pad(values, [(CYCLES * cycle, 0), (0, 0)], constant_values=np.nan)
@@ -44,7 +51,11 @@ class Flags:
             ratios, given = np.divide(values, usual, np.zeros(values.shape), where=real), covariates.values(copy=False)
             states = np.dstack([given[rows, : shape[2]] == 0, np.abs(given[rows, : shape[2]]) > 0])
             sums[:, series[at]] += np.tensordot(states, [real, ratios, ratios**2], (0, 1)).transpose(2, 0, 1, 3)
-        return cls(sums)
+            others = np.vstack(
+                [sizes[:, series[at]], np.where(states[..., 1], given[rows, : shape[2]], np.nan)[rows >= 0]]
+            )
+            sizes[:, series[at]] = np.fmin.reduce(others), np.fmax.reduce(others)
+        return cls(sums, sizes)
 
     def held(self, forecast: np.ndarray, usual: np.ndarray, covariates: np.ndarray, series: np.ndarray) -> np.ndarray:
         """`forecast`, kept within the ratios to `usual` that a rare state has had, on the steps that are in it.
@@ -61,14 +72,14 @@ class Flags:
     @cached_property
     def _intervals(self) -> np.ndarray:
         """For each series the narrower of its own interval and the panel's, and then the panel's."""
-        panel = _interval(self.sums.sum(axis=1, keepdims=True))
-        own = _interval(self.sums)
+        panel, own = (_interval(one) for one in (self.sums.sum(axis=1, keepdims=True), self.sums))
         return np.concatenate([np.where(np.diff(own, axis=0) <= np.diff(panel, axis=0), own, panel), panel], axis=1)
 
     @cached_property
     def _rare(self) -> list[list[int]]:
         """The columns and states with an interval. The narrowest comes last, so a closure outweighs a promotion."""
         widths = np.diff(self._intervals, axis=0)[0].min(axis=(0, 3))
+        widths[(self.sizes[0] < self.sizes[1]).any(axis=0), 1] = np.inf
         return sorted(np.argwhere(np.isfinite(widths)).tolist(), key=lambda at: -widths[*at])
 
 
