@@ -172,8 +172,7 @@ def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None,
         signs = volatility.signs(inputs, proposal, point, chunk.own_width, chunk.in_sample)
         worth = weights * chunk.importance * min(sampling.evidence / sampling.calls, 1)
         mixed = replace(mixed, spread=mixed.spread.learned(spread, signs, series, left, worth))
-        relative, (low, high) = left / spread.sizes(signs, series), spread.quantiles(scoreboard.INTERVAL)
-        covered = ((low <= relative) & (relative <= high)) | (np.abs(left) < 1e-6)
+        covered = spread.covers(left / spread.sizes(signs, series)) | (np.abs(left) < 1e-6)
     period, count = mixed.period - age, len(mixed.names) * chunk.width
     seen = (weights * chunk.importance, chunk.actuals, left * chunk.scale, errors * chunk.scale, covered)
     mixed = replace(

@@ -15,7 +15,7 @@ from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.kinds import CONTEXT
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.sites import NO_PROMPT
-from darts_tdg.prompting.spread import SpreadPrompt
+from darts_tdg.prompting.spread import INTERVAL, SpreadPrompt
 from darts_tdg.units import gives_values, restore_parameters, scale_for, width_of
 
 MEAN_SAMPLES = 32  # stand in for the centre of a likelihood without a location
@@ -103,5 +103,5 @@ def _calibrated(
     if gives_values(likelihood):
         values = point[..., None] + sizes[..., None] * spread.quantiles(likelihood.quantiles)
     else:
-        values = np.stack([point, scale_for(likelihood, sizes * np.ptp(spread.quantiles([0.1, 0.9])))], axis=-1)
+        values = np.stack([point, scale_for(likelihood, sizes * np.ptp(spread.quantiles(INTERVAL)))], axis=-1)
     return values.reshape(1, *point.shape[:2], -1)

@@ -1,7 +1,7 @@
 """The spread prompt: how large the error of a forecast will be, and how errors of that size are distributed.
 
 A regression forecasts the logarithm of each error's size. The errors over their forecast sizes then give the quantiles,
-as in normalised conformal prediction. Their record fades fast, so that each update corrects the intervals.
+as in normalised conformal prediction. As in adaptive conformal inference, each period's coverage then widens or narrows them.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +17,9 @@ RECENT_MEMORY = 6
 RIDGE = 0.2  # of one period's evidence, since a few periods say little of what drives errors
 FIRMNESS = 10  # the errors that the first weights and the first distribution are worth
 FLOOR = 0.15  # of the expected size of an error, and that of the usual one. It keeps the logarithm finite.
+INTERVAL, COVERAGE = [0.1, 0.9], 0.8
+MAX_FEEDBACK = 0.1  # from one period, on the logarithm of the width. More would chase every break.
+KEPT_FEEDBACK = 0.75  # from one period to the next
 EDGES = np.sinh(np.linspace(-6, 6, 481)) / 2  # of the bins in which relative errors are counted
 
 
@@ -28,20 +31,21 @@ class SpreadPrompt:
     ----------
     weights, offsets
         Of the regression; and what each series adds to it, with a last zero for one that is not known.
-    shares, factor
-        Of all relative errors, those below each of `EDGES` times the factor.
+    shares, values
+        Of all relative errors, those below each of the values.
     persistence
         The correlation of the errors of neighbouring steps.
-    tried
-        Whether the weights come from data, so that the errors that they leave say how well they work.
+    tried, counted
+        Whether the weights come from data, and whether the shares do. Only then do later errors say how well they work.
     """
 
     weights: np.ndarray
     offsets: np.ndarray
     shares: np.ndarray
-    factor: float
+    values: np.ndarray
     persistence: float
     tried: bool
+    counted: bool
 
     def sizes(self, signs: np.ndarray, series: np.ndarray) -> np.ndarray:
         """The size of each error, from `signs` of the shape (rows, horizon, inputs) and the number of each series."""
@@ -50,7 +54,12 @@ class SpreadPrompt:
 
     def quantiles(self, levels: np.ndarray | list[float]) -> np.ndarray:
         """Of the relative error. They never cross."""
-        return self.factor * np.asarray(np.interp(levels, self.shares, EDGES))
+        return np.asarray(np.interp(levels, self.shares, self.values))
+
+    def covers(self, relative: np.ndarray) -> np.ndarray:
+        """Which relative errors lie in the `INTERVAL`."""
+        low, high = self.quantiles(INTERVAL)
+        return (low <= relative) & (relative <= high)
 
     def paths(self, normal: np.ndarray) -> np.ndarray:
         """Draws of the relative error, from independent `normal` ones with the steps on their last axis."""
@@ -78,6 +87,8 @@ class Spread:
         Of the relative errors in each bin; and the sums of their inputs and of the logarithm that was forecast.
     neighbours
         The sum of the products of the signs of neighbouring errors, and its weight.
+    feedback, covered
+        What earlier periods' coverage adds to the logarithm of the width; and the latest one's hits and weight.
     """
 
     usual: float
@@ -87,12 +98,14 @@ class Spread:
     counts: np.ndarray
     counted: np.ndarray
     neighbours: np.ndarray
+    feedback: float
+    covered: np.ndarray
 
     @classmethod
     def empty(cls, inputs: int, usual: float) -> Self:
         """Before any error."""
         sums, counts = np.zeros((inputs, inputs + 1)), np.zeros(len(EDGES) + 1)
-        return cls(usual, sums, 0.0, np.zeros((0, 2)), counts, np.zeros(inputs + 1), np.zeros(2))
+        return cls(usual, sums, 0.0, np.zeros((0, 2)), counts, np.zeros(inputs + 1), np.zeros(2), 0.0, np.zeros(2))
 
     def aged(self, periods: int, series: int) -> Self:
         """The same sums so many periods later, with room for so many series."""
@@ -105,6 +118,8 @@ class Spread:
             counts=recent * self.counts,
             counted=recent * self.counted,
             neighbours=long * self.neighbours,
+            feedback=self._widening * KEPT_FEEDBACK**periods if periods else self.feedback,
+            covered=self.covered * (periods == 0),
         )
 
     def learned(
@@ -131,7 +146,17 @@ class Spread:
             series=self.series + np.column_stack([np.bincount(series, one, len(self.series)) for one in left]),
             counts=self.counts + np.bincount(bins, weights.ravel(), len(self.counts)),
             counted=self.counted + np.append(inputs, inputs @ issued.weights),
+            covered=self.covered
+            + issued.counted * np.array([np.vdot(weights, issued.covers(errors / sizes)), weights.sum()]),
         )
+
+    @property
+    def _widening(self) -> float:
+        """The `feedback` with that of the latest period, as far as that has come."""
+        if not self.covered[1]:
+            return self.feedback
+        missed, share = COVERAGE - self.covered[0] / self.covered[1], self.covered[1] * self.periods / self.sums[0, 0]
+        return float(self.feedback + missed.clip(-MAX_FEEDBACK, MAX_FEEDBACK) * min(share, 1))
 
     @cached_property
     def prompt(self) -> SpreadPrompt:
@@ -147,8 +172,16 @@ class Spread:
         shares = (np.cumsum(self.counts)[:-1] + FIRMNESS * special.expit(EDGES)) / (self.counts.sum() + FIRMNESS)
         # Where the regression has since moved to meet those errors, the counts must not correct them again.
         factor = np.exp((self.counted[-1] - self.counted[:-1] @ weights) / (self.counted[0] + FIRMNESS))
+        median = np.interp(0.5, shares, EDGES)
+        values = factor * (median + (EDGES - median) * np.exp(self._widening))
         persistence = np.sin(np.pi / 2 * self.neighbours[0] / (self.neighbours[1] + FIRMNESS))
         tried = bool(self.sums[0, 0] > 0)
         return SpreadPrompt(
-            weights.astype(np.float32), offsets.astype(np.float32), shares, float(factor), float(persistence), tried
+            weights.astype(np.float32),
+            offsets.astype(np.float32),
+            shares,
+            values,
+            float(persistence),
+            tried,
+            bool(self.counts.any()),
         )

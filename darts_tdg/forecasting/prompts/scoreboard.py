@@ -3,7 +3,6 @@
 import numpy as np
 
 SUMS = ("weight", "error", "absolute", "actual", "squared", "base", "covered")
-INTERVAL = [0.1, 0.9]  # whose coverage is recorded
 KEPT_PERIODS = 24
 
 
