@@ -1,7 +1,9 @@
 """Calibrated quantiles and the health check over the year in service, beside their rivals."""
 
 import argparse
+import copy
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from darts.models import TiDEModel
+from darts.models import LinearRegressionModel, TiDEModel
 from darts.utils.likelihood_models import QuantileRegression
 
 from benchmarks.datasets import add_data_argument
@@ -60,11 +62,34 @@ def _scores(name: str, quantiles: np.ndarray, data: Data, origins: np.ndarray) -
     }
 
 
+def _faults(data: Data) -> dict[str, float]:
+    """The share of series that are flagged when the second month of the test has a fault."""
+    first, stop = data.months[1][0], data.months[2][0]
+    model = cpu_model(LinearRegressionModel, trees=False).fit(data.series(data.origins[0]), verbose=False)
+    model.update(data.series(first), verbose=False)
+    month, found = data.table[first:stop], {}
+    faults = {
+        "No fault": month,
+        "Cut by 40%": 0.6 * month,
+        "Cycle moved": month.shift(3 if data.day > 1 else 1).bfill(),
+        "Stuck for ten days": month.mask(
+            month.notna() & (np.arange(len(month)) // (10 * data.day) == 1)[:, None]
+        ).ffill(),
+    }
+    for name, faulty in faults.items():
+        series = replace(data, table=pd.concat([data.table[:first], faulty])).series()
+        findings = copy.deepcopy(model).update(series, verbose=False).health().findings
+        found[f"faults|{name}"] = findings["series"][findings["latest"]].nunique() / data.table.shape[1]
+    return found
+
+
 def measure(folder: Path, configuration: str, task: str, _seed: int) -> dict[str, Any]:
     data = (TASKS | VALIDATION)[task].load(folder)
     origins, training = data.origins[:: STRIDES[data.day]], data.series(data.origins[0])
     score = partial(_scores, data=data, origins=origins)
     with muted():
+        if configuration == "faults":
+            return _faults(data)
         if configuration == "quantile base":
             calendar = calendar_features(data.table.index.freq, None)
             model = cpu_model(TiDEModel, likelihood=QuantileRegression(LEVELS), **calendar).fit(training, verbose=False)
@@ -86,7 +111,7 @@ def main() -> None:
     add_run_arguments(parser)
     parser.add_argument("--validation", action="store_true", help="the tasks for choosing defaults")
     options = parser.parse_args()
-    cases = product(["recommended", "quantile base"], VALIDATION if options.validation else TASKS, [0])
+    cases = product(["recommended", "quantile base", "faults"], VALIDATION if options.validation else TASKS, [0])
     results = run_cases(partial(measure, options.data), cases, options.runs / "intervals", options.jobs)
     table = results.groupby("task", sort=False).first()
     table.columns = table.columns.str.split("|", expand=True)
@@ -99,6 +124,7 @@ def main() -> None:
     }
     by_task = {"Coverage": covered["recommended"], "Pinball loss": pinball["recommended"] / pinball["conformal"]}
     by_task |= {"Series-months flagged": table["health", "flagged"], "In March 2020": table["health", "March 2020"]}
+    by_task |= dict(table["faults"].items())
     print(f"{markdown(pd.DataFrame(summary))}\n\n{markdown(pd.DataFrame(by_task).T)}")
 
 

@@ -60,7 +60,13 @@ class Health:
 
     @classmethod
     def of(cls, state: ModelState) -> Self:
-        """That of a model's state."""
+        """That of a model.
+
+        Parameters
+        ----------
+        state
+            What it has learned.
+        """
         sums, watched = _sums(state), state.watch.findings
         rows: list[tuple] = [
             (p, name, *found) for p, own in watched.items() for name, each in own.items() for found in each

@@ -29,7 +29,8 @@ class Norm:
     Attributes
     ----------
     levels
-        The range of a profile's mean, with a margin.
+        The range of two levels, with a margin: a profile's mean, and the median of the last three means.
+        The second passes over a short dip, such as Christmas, and so has a narrower range.
     shape
         Two rows that give the profile from 1 and its mean, and then the matrix under which a larger departure from that
         than 1 is a new shape.
@@ -63,17 +64,17 @@ class Norm:
         distances = ((left @ precision) * left).sum(axis=1)
         distances /= (1 - distances / count).clip(0.05) ** 2  # as if each had been left out
         limit = SHAPE_DISTANCE**2 * max(np.quantile(distances, 0.95), 1)
-        return cls(reach(levels[:, None])[:, 0] + [-margin, margin], np.vstack([weights, precision / limit]), run)
+        return cls(
+            reach(_levels(profiles)) + margin * np.array([[-1], [1]]), np.vstack([weights, precision / limit]), run
+        )
 
-    def departure(self, values: np.ndarray, profile: np.ndarray) -> str | None:
-        """What is unusual in some `values`, which end with `profile`."""
+    def departure(self, values: np.ndarray, profiles: np.ndarray) -> str | None:
+        """What is unusual in some `values`, which end with `profiles`."""
         if _longest_run(values) > self.run:
             return STUCK
-        if np.isnan(level := profile.mean()):
-            return None
-        if not self.levels[0] <= level <= self.levels[1]:
+        if (((levels := _levels(profiles)[-1]) < self.levels[0]) | (levels > self.levels[1])).any():
             return LEVEL
-        left = profile - self.shape[0] - level * self.shape[1]
+        left = profiles[-1] - self.shape[0] - levels[0] * self.shape[1]
         return SHAPE if left @ self.shape[2:] @ left > 1 else None
 
 
@@ -84,11 +85,16 @@ def departures(
 
     `values` are those of the series with its glitches, since a sensor may be stuck on one.
     """
-    profiles, _ = _profiles(series[-21 * steps_in_a_day(series.freq) :], tz)
+    profiles, _ = _profiles(series[-35 * steps_in_a_day(series.freq) :], tz)
     return [
-        norm.departure(values[max(first - norm.run, 0) :, at], own[-1]) if norm else None
+        norm.departure(values[max(first - norm.run, 0) :, at], own) if norm else None
         for at, (norm, own) in enumerate(zip(norms, profiles, strict=True))
     ]
+
+
+def _levels(profiles: np.ndarray) -> np.ndarray:
+    means = np.append([np.nan] * 2, profiles.mean(axis=1))
+    return np.column_stack([means[2:], np.median(sliding_window_view(means, 3), axis=1)])
 
 
 def _profiles(series: TimeSeries, tz: str | None) -> tuple[np.ndarray, int]:

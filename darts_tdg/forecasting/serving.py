@@ -1,7 +1,6 @@
 """One batch of forecasts in the user's units: the base's own, and those that the prompts have corrected."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -73,35 +72,35 @@ def _corrected(state: ModelState, batch: WindowBatch, options: ForecastOptions) 
     assert mixed is not None
     assert mixed.layout is not None
     bare, width = centre(state, batch, options, prompted=False)
-    own = centre(state, batch, options, prompted=True)[0] if mixed.serves_prompted else bare
+    own, own_width = centre(state, batch, options, prompted=True) if mixed.serves_prompted else (bare, width)
     inputs = Inputs(mixed.layout, batch, bare, batch.moments(state.scaling))
     # For one sample, a network with a likelihood gives a draw, as in Darts. Any other model gives its point forecast.
     draws = options.num_samples > 1 or (base.network is not None and not mixed.quantiles)
-    calibrated = mixed.calibrates and not options.mc_dropout
-    change, sizes = mixed.correction(
-        inputs, own - bare, width, state.timeline, calibrated and (options.parameters or draws)
-    )
+    spread = mixed.spread.prompt if mixed.spread and mixed.calibrates and not options.mc_dropout else None
+    sized = spread is not None and (options.parameters or draws)
+    change, sizes = mixed.correction(inputs, own - bare, width, state.timeline, sized)
     point = bare + change
-    if calibrated and (options.parameters or draws):
-        assert mixed.spread is not None
-        return _calibrated(mixed.spread.prompt, state.likelihood, point, sizes, options)
-    if calibrated or (base.likelihood is None and not options.mc_dropout):
+    if not sized and (spread or (base.likelihood is None and not options.mc_dropout)):
         return point[None].repeat(options.num_samples, axis=0)
-    # These keep the base's spread, and move with the point forecast.
+    if spread and gives_values(state.likelihood):
+        return _from_spread(spread, state.likelihood.quantiles, point, sizes, options)
+    # The base's own distribution moves with the point forecast, and gets the spread's 80% interval if there is one.
+    wanted = None if spread is None else sizes * np.ptp(spread.quantiles(INTERVAL))
+    if wanted is not None and options.parameters:
+        return np.stack([point, scale_for(base.likelihood, wanted)], axis=-1).reshape(1, *point.shape[:2], -1)
     horizon = replace(options, steps=base.shape.horizon, roll_size=None)
+    values = base_values(state, batch, horizon, mixed.serves_prompted)
+    if wanted is not None and own_width is not None:
+        return point + (values - own) * wanted / own_width.clip(1e-300)
     moved = (point - own)[..., None] * (base.locations if options.parameters else 1)
-    return base_values(state, batch, horizon, mixed.serves_prompted) + moved.reshape(*point.shape[:2], -1)
+    return values + moved.reshape(*point.shape[:2], -1)
 
 
-def _calibrated(
-    spread: SpreadPrompt, likelihood: Any, point: np.ndarray, sizes: np.ndarray, options: ForecastOptions
+def _from_spread(
+    spread: SpreadPrompt, levels: list[float], point: np.ndarray, sizes: np.ndarray, options: ForecastOptions
 ) -> np.ndarray:
-    """Samples, quantiles, or a location with the scale whose 80% interval is as wide as the spread's."""
-    if not options.parameters:
-        normal = torch.randn(options.num_samples, *point.mT.shape, dtype=torch.float64).numpy()
-        return point + sizes * spread.paths(normal).mT
-    if gives_values(likelihood):
-        values = point[..., None] + sizes[..., None] * spread.quantiles(likelihood.quantiles)
-    else:
-        values = np.stack([point, scale_for(likelihood, sizes * np.ptp(spread.quantiles(INTERVAL)))], axis=-1)
-    return values.reshape(1, *point.shape[:2], -1)
+    """The quantiles at `levels`, or samples."""
+    if options.parameters:
+        return (point[..., None] + sizes[..., None] * spread.quantiles(levels)).reshape(1, *point.shape[:2], -1)
+    normal = torch.randn(options.num_samples, *point.mT.shape, dtype=torch.float64).numpy()
+    return point + sizes * spread.paths(normal).mT

@@ -171,7 +171,7 @@ class ModelState:
         """
         flags, young = np.array([self.is_young(name) for name in encoded.names]), None
         if steps and flags.any():
-            young = Young.of(encoded, flags, self.history, week_or_season(self.schema.freq))
+            young = Young.of(encoded, flags, week_or_season(self.schema.freq), self.base.shape, self.encoders)
         windows = Windows.of(encoded, self.base.shape, self.timeline, bool(self.schema.static_covariates), steps, young)
         if self.context and (earlier := earlier or self.history):
             return replace(windows, earlier=earlier.leading_to(encoded, self.context))
@@ -185,7 +185,8 @@ class ModelState:
         return replace(self, prompts=self.prompts and self.prompts.ablated(keep), mixed=mixed, checkpoint=None)
 
     def screened(self, windows: Windows, rows: np.ndarray) -> Windows:
-        """`windows` as forecasts from `rows` read them: with estimates in place of glitches."""
+        """`windows` as forecasts from `rows` read them: with estimates for glitches, and a past for young series."""
+        windows = replace(windows, young=windows.young.beside(self.history, self.memory)) if windows.young else windows
         return windows if self.screen is None or not len(rows) else self.screen.applied(windows, rows)
 
     def remembering(self, panel: Panel) -> Self:

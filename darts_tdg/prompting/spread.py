@@ -1,7 +1,7 @@
 """The spread prompt: how large the error of a forecast will be, and how errors of that size are distributed.
 
 A regression forecasts the logarithm of each error's size. The errors over their forecast sizes then give the quantiles,
-as in normalised conformal prediction. As in adaptive conformal inference, each period's coverage then widens or narrows them.
+as in normalised conformal prediction. Each period's coverage widens or narrows them, as in its adaptive form.
 """
 
 from dataclasses import dataclass, replace

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from darts.utils.likelihood_models import QuantileRegression
+from darts.utils.likelihood_models import GaussianLikelihood
 
 from darts_tdg import TemporalPromptForecaster, read_series
 from darts_tdg.cli.table_options import COLUMNS, GRID, SPELLING
@@ -88,9 +88,8 @@ def test_many_series_with_covariates(run):
     assert "needs `--future-covariates` 'open' from 2020-08-01" in run("forecast model.pt new.csv", code=1).err
     save("recent.csv", new.assign(mw=new["mw"].where(new["date"] < "2020-08-01")))
     forecast = run("forecast model.pt recent.csv")
-    assert "No forecast, for lack of the 45 steps before it: 'West'" in forecast.err
     assert table_in(forecast).groupby("shop")["date"].min().to_dict() == dict.fromkeys(
-        ["'=cmd|x", "North"], "2020-08-01"
+        ["'=cmd|x", "North", "West"], "2020-08-01"
     )
 
 
@@ -157,7 +156,7 @@ def test_a_few_values_in_other_units_and_a_revision_are_noted(run):
 
 def test_a_forecast_is_the_median_of_its_samples(run):
     save("load.csv", load(182))
-    tiny(likelihood=QuantileRegression([0.1, 0.5, 0.9])).fit(read_series("load.csv", "date", "mw")).save("model.pt")
+    tiny(likelihood=GaussianLikelihood()).fit(read_series("load.csv", "date", "mw")).save("model.pt")
     samples = TemporalPromptForecaster.load("model.pt").predict(4, num_samples=100, random_state=0)
     np.testing.assert_allclose(table_in(run("forecast model.pt"))["mw"], samples.median().values().ravel())
 

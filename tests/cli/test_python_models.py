@@ -95,12 +95,12 @@ def test_series_that_a_table_cannot_name_are_refused(run, series, settings, mess
     assert message in run("update model.pt new.csv --time date --target mw --group shop", code=1).err
 
 
-def test_errors_name_the_series_as_the_table_does(run):
+def test_notes_name_the_series_as_the_table_does(run):
     table = shops()
     save("load.csv", table.query("date < '2020-07-01'"))
     save("new.csv", table.query("date >= '2020-07-01'").eval("mw = mw * (1 + 999 * (shop == 'b'))"))
     run("fit load.csv --time date --target mw --group shop --out model.pt --base DLinearModel -q")
-    assert "The new values of the series 'b' are far outside" in run("update model.pt new.csv", code=1).err
+    assert "the new values are: 'b' 1000 times" in run("update model.pt new.csv").err
 
 
 def test_absent_rows_are_zero_in_later_tables_too(run):

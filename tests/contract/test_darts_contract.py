@@ -221,8 +221,7 @@ def test_quantiles_agree_with_samples(base, train):
     quantiles = model.predict(1, predict_likelihood_parameters=True)
     samples = model.predict(1, num_samples=300).all_values()[:, 0]
     assert list(quantiles.components) == ["y_q0.100", "y_q0.500", "y_q0.900"]
-    # A tenth of the samples lie exactly on each outer quantile.
-    assert np.abs(samples - quantiles.values()[:, :1]).min(axis=1).max() < 1e-4
+    assert (quantiles.values() > samples.T).mean(axis=0) == pytest.approx([0.1, 0.5, 0.9], abs=0.08)
 
 
 def test_samples_get_the_prompt_and_scale_of_their_own_origin(base, series, train):
@@ -289,7 +288,7 @@ def test_callbacks_and_metrics_reach_the_base(base, series, train):
 def test_own_trainer_stride_and_sample_limit(train):
     trainer = pl.Trainer(max_epochs=3, logger=False, enable_checkpointing=False, **QUIET)
     report = tiny().fit(train, trainer=trainer, stride=2, max_samples_per_ts=60).report_
-    assert (report.windows, report.base_steps, report.periods) == (60, 3, 4)
+    assert (report.windows, report.base_steps, report.periods) == (60, 3, 6)
 
 
 @pytest.mark.usefixtures("one_of_each_kind")

@@ -54,7 +54,7 @@ def by_hand(fitted):
     model, forecasts = copy.deepcopy(fitted), {}
     for start, end in pairwise(MONTHS):
         for origin in pd.date_range(start, end, inclusive="left"):
-            due = {name: one for name, one in PANEL.items() if origin in one.time_index[10 : len(one) - HORIZON + 1]}
+            due = {name: one for name, one in PANEL.items() if origin in one.time_index[1 : len(one) - HORIZON + 1]}
             if known := {name: one.drop_after(origin) for name, one in due.items()}:
                 found = model.predict(HORIZON, known, **COVARIATES)
                 forecasts |= {(name, origin): one.values() for name, one in zip(known, found, strict=True)}
@@ -67,7 +67,8 @@ def test_historical_forecasts_equal_updates_by_hand(fitted, by_hand, stride):
     options = {"forecast_horizon": HORIZON, "stride": stride, "last_points_only": False}
     found = fitted.historical_forecasts(PANEL, **COVARIATES, retrain="update", **options)
     found = {(name, one.start_time()): one.values() for name, own in zip(PANEL, found, strict=True) for one in own}
-    assert found.keys() == by_hand.keys() or stride > 1
+    early = {("launched", time) for time in PANEL["launched"].time_index[1:10]}  # Darts waits for a look-back
+    assert found.keys() == by_hand.keys() - early or stride > 1
     assert_close(np.array(list(found.values())), np.array([by_hand[key] for key in found]), rtol=1e-6)
     assert fitted.report_.cutoff < CUTOFF
     assert fitted.series_names == ["gaps", "closed"]

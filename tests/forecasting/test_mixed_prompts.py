@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from darts import TimeSeries
 from darts.models import LightGBMModel, LinearRegressionModel, NLinearModel, TransformerModel
-from darts.utils.likelihood_models import PoissonLikelihood, QuantileRegression
+from darts.utils.likelihood_models import PoissonLikelihood
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -250,8 +250,8 @@ def test_a_known_series_is_completed_from_the_history_and_another_is_not():
 
 
 def test_less_than_a_cycle_gets_the_bare_forecast():
-    model = linear(lags=3).fit({"a": daily(400), "b": daily(400, 1)}, verbose=False)
-    short, enough = ({"new": daily(length, 2)} for length in (6, 7))
+    model = linear(lags=3).fit(daily(400), verbose=False)
+    short, enough = ([daily(length, 2)] for length in (6, 7))
     assert_close(model.predict(7, short)[0], model.without_prompts().predict(7, short)[0])
     assert_differ(model.predict(7, enough)[0], model.without_prompts().predict(7, enough)[0])
 
@@ -261,16 +261,6 @@ def test_beyond_the_horizon_it_reads_its_own_corrected_forecasts(with_trees):
     [long] = model.predict(14, {"a": panel["a"][:397]})  # 1 February to 14 February
     [later] = model.predict(7, {"a": panel["a"][:397].append_values(long.values()[:7])})
     assert_close(long[7:], later)
-
-
-def test_quantiles_move_together(train):
-    model = tiny(likelihood=QuantileRegression([0.1, 0.5, 0.9]), prompt_steps=None).fit(train)
-    assert model.state.prompts is None
-    own, bare = (
-        one.predict(4, predict_likelihood_parameters=True).values() for one in (model, model.without_prompts())
-    )
-    assert_differ(own, bare)
-    np.testing.assert_allclose(np.diff(own), np.diff(bare), atol=1e-6)
 
 
 @pytest.mark.parametrize("freq", ["s", "5min", "15min", "7h", "bh", "B", "2D", "W", "MS", "QS", "YS"])

@@ -134,13 +134,10 @@ def test_a_second_series_is_not_taken_for_the_first(caplog):
     assert [(one.metadata["shop"], one.start_time().month) for one in model.predict(1)] == [("a", 7), ("b", 8)]
 
 
-def test_a_short_series_waits_until_it_has_a_window(caplog):
+def test_a_short_series_is_learned_once_it_has_a_window(caplog):
     model = tiny().fit({"old": WHOLE[0][:182], "new": WHOLE[1][177:182]})
     assert "Too short to learn from, which takes 14 steps (10 to read and 4 to forecast): 'new'." in caplog.text
-    assert [one.metadata["series_name"] for one in model.predict(1)] == ["old"]
-    assert "No forecast, for lack of the 10 steps before it: 'new'." in caplog.text
-    with pytest.raises(ValueError, match="`series` 'new' is too short"):
-        model.predict(1, skip_incomplete=False)
+    assert [one.metadata["series_name"] for one in model.predict(1)] == ["old", "new"]
     windows = model.report_.windows
     assert model.update({"new": WHOLE[1][182:192]}).report_.windows == windows + 2
     assert len(model.predict(1)) == 2
@@ -221,10 +218,10 @@ def test_a_mistyped_key_of_covariates_is_refused(keys):
         model.predict(4, future_covariates=dict.fromkeys(keys, WHOLE[1]))
 
 
-def test_a_new_series_of_another_size_waits_for_its_own_scaling():
+def test_a_new_series_of_another_size_is_scaled_by_its_own_level():
     model = tiny().fit({"a": WHOLE[0][:182], "b": WHOLE[1][:182]})
     windows, giant = model.report_.windows, WHOLE[2] * 1000
-    assert model.update({"giant": giant[100:182]}).report_.windows == windows
+    assert model.update({"giant": giant[100:182]}).report_.windows == windows + 82 - 13
     assert model.predict(1)[2].first_value() == pytest.approx(giant.values()[182, 0], rel=0.2)
     assert model.update({"giant": giant[182:250]}).report_.windows == windows + 150 - 13
 

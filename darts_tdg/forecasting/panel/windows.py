@@ -98,12 +98,9 @@ class Windows:
                 values[role][rows], observed[role][rows] = forward_fill(raw)[own], ~np.isnan(raw[own])
                 spans[role][position] = rows.start, rows.stop
         widths = {role: len(own_columns(group[0])) for role, group in panel.roles()}
-        for position in np.flatnonzero(young.series).tolist() if young else ():
-            assert young is not None
-            for role, width in widths.items():  # the calendar before a young series starts
-                encoded, (start, stop) = values[role][:, width:], spans[role][position]
-                if stop - start >= (cycle := len(young.profile)):
-                    encoded[edges[position] : start] = encoded[start + np.arange(edges[position] - start, 0) % cycle]
+        for role, before in young.encoded.items() if young else ():
+            for position, columns in before.items():
+                values[role][edges[position] : edges[position] + head, widths[role] :] = columns[1:]
         if not steps:
             _check_covered(panel, shape, spans)
         times = np.concatenate([_times(series, head, tail) for series in panel.series])
