@@ -201,7 +201,7 @@ def test_a_failed_update_leaves_the_model_as_it_was(run, monkeypatch):
         "no column 'mw'": new.rename(columns={"mw": "kw"}),
         "holds no finite number": new.assign(mw="n.v."),
         "keeps its step of 'D'": new.assign(date=pd.date_range("2020-07-01", periods=len(new), freq="h")),
-        "a gap longer than all": new.assign(date=new["date"] + pd.DateOffset(years=10)),
+        "or longer than all": new.assign(date=new["date"] + pd.DateOffset(years=10)),
     }
     for message, faulty in faults.items():
         save("new.csv", faulty)

@@ -183,7 +183,7 @@ def test_data_after_a_very_long_gap_is_refused(case):
     model, arrange, names = case
     late = steps(182, 213)
     late[1] = late[1].shift(3650)
-    with pytest.raises(ValueError, match=f"`series` {names[1]!r} starts at 2030.*a gap longer than all"):
+    with pytest.raises(ValueError, match=f"`series` {names[1]!r} starts at 2030.*or longer than all"):
         model.update(arrange(late))
 
 
