@@ -46,7 +46,7 @@ class Checkpoint:
         return spans[-1][1] if spans else None
 
     def with_weights(self, panel: Panel) -> Self:
-        """After an update with `panel`, whose rows have the weight 1 unless it says otherwise."""
+        """With any weights of `panel` too. Rows that come again without weights keep those that they had."""
         weights = dict(self.weights)
         for position, (name, series) in enumerate(zip(panel.names, panel.series, strict=True)):
             if isinstance(panel.sample_weight, list):

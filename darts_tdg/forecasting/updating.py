@@ -91,10 +91,7 @@ def take_in(state: ModelState, panel: Panel, watched: bool = False) -> tuple[Mod
         note_glitches(given, panel, state.timeline, {name: spans[-1][1] for name, spans in state.seen.items() if spans})
         state = replace(state, screen=screen)
     if watched:
-        news = _news(
-            given,
-            [_outside(one, state.seen.get(name, [])) for name, one in zip(given.names, given.series, strict=True)],
-        )
+        _, news = _news(given, state.seen)
         state = replace(state, watch=state.watch.checked(given, panel, news, state.scaling, state.timeline))
     settled = panel.take([at for at, name in enumerate(panel.names) if name not in _unsettled(state)])
     state = replace(state, lowest=state.lowest and state.lowest | _lowest(state.lowest, settled))
@@ -137,8 +134,7 @@ def _moved_on(checkpoint: Checkpoint, state: ModelState, runner: Runner) -> Chec
 
 def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows | None, np.ndarray]:
     shape, seen, report = state.base.shape, dict(state.seen), state.report
-    outsides = [_outside(series, seen.get(name, [])) for name, series in zip(panel.names, panel.series, strict=True)]
-    news = _news(panel, outsides)
+    outsides, news = _news(panel, seen)
     suspects = _suspects(state, panel, news) | {*_unsettled(state)}
     positions, stretches, unseen, longer, firsts = [], [], [], [], []
     for position, (first, last) in news.items():
@@ -178,9 +174,10 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
     return replace(state, seen=seen, report=report, mixed=mixed), windows, rows
 
 
-def _news(panel: Panel, outsides: list[np.ndarray]) -> dict[int, list[int]]:
-    """For the position of each series with a value in its flagged steps, the first and the last of those."""
-    return {
+def _news(panel: Panel, seen: dict[Name, Spans]) -> tuple[list[np.ndarray], dict[int, list[int]]]:
+    """Each series' steps that have not been `seen`; and by position, the first and last of those with a value."""
+    outsides = [_outside(series, seen.get(name, [])) for name, series in zip(panel.names, panel.series, strict=True)]
+    return outsides, {
         position: np.flatnonzero(new)[[0, -1]].tolist()
         for position, (series, outside) in enumerate(zip(panel.series, outsides, strict=True))
         if (new := outside & ~np.isnan(series.values(copy=False)).all(axis=1)).any()
