@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from darts_tdg.periods import Period, make_calendar, normalise_period
-from darts_tdg.tabular.data import NUMBER_KINDS, Table
+from darts_tdg.tabular.features import NUMBER_KINDS, Table
 
 _ORDER_ADVICE = "Pass numbers, dates as year-month-day, or an ordered `pd.Categorical`."
 MAX_DOMAINS = 1000

@@ -22,8 +22,9 @@ from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.serialization import Versioned
-from darts_tdg.tabular.data import ColumnEncoder, Features, ImageScaler, RowDataset, Table, as_table, chunks
+from darts_tdg.tabular.data import RowDataset, chunks
 from darts_tdg.tabular.domains import DomainAxis, Domains, extract_domains
+from darts_tdg.tabular.features import ColumnEncoder, Features, ImageScaler, Table, as_table
 from darts_tdg.tabular.migrations import MIGRATIONS
 from darts_tdg.tabular.plots import Subplot, plot_classes
 

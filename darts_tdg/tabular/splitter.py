@@ -9,8 +9,8 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
 from darts_tdg.periods import Period
-from darts_tdg.tabular.data import as_table
 from darts_tdg.tabular.domains import Domains, extract_domains
+from darts_tdg.tabular.features import as_table
 
 
 class DomainSplit(BaseCrossValidator):

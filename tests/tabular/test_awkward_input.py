@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_tdg.tabular.data import ColumnEncoder
+from darts_tdg.tabular.features import ColumnEncoder
 from tests.tabular.estimators import CLASSIFIERS, QUICK, outputs, quick, steady
 
 

@@ -11,10 +11,11 @@ from torch import nn
 
 from darts_tdg import DDAClassifier, LinearDDAClassifier
 from darts_tdg.data.drifting_tables import rotated_gaussian
-from darts_tdg.tabular.data import ImageScaler, RowDataset
+from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda.deep import EpisodeSampler
 from darts_tdg.tabular.dda.linear import Moments, fit_transformation
 from darts_tdg.tabular.dda.networks import TEMPERATURE, DomainTransformer, InnerLoop, logits
+from darts_tdg.tabular.features import ImageScaler
 from tests.tabular.estimators import quick, steady
 
 matplotlib.use("Agg")

@@ -21,10 +21,11 @@ from darts_tdg.checks import check_positive
 from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.data import ColumnEncoder, absent_classes, batches_of, labels_of
+from darts_tdg.tabular.data import absent_classes, batches_of, labels_of
 from darts_tdg.tabular.dda.base import SIMULATED_ROWS, BaseDDAClassifier, DomainHeads, embed, embed_all
 from darts_tdg.tabular.dda.networks import logits
 from darts_tdg.tabular.estimator import TrainingSet
+from darts_tdg.tabular.features import ColumnEncoder
 
 RIDGE = 10  # rows' worth
 MAX_ITERATIONS = 200

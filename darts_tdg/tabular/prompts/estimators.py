@@ -17,7 +17,8 @@ from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.check import Check, split_for_check
 from darts_tdg.tabular.data import RowDataset, hold_out
 from darts_tdg.tabular.estimator import DomainClassifier, DomainEstimator, TrainingSet
-from darts_tdg.tabular.prompts.model import PromptedTableModel, TableNetwork
+from darts_tdg.tabular.prompts.model import PromptedTableModel
+from darts_tdg.tabular.prompts.network import TableNetwork
 from darts_tdg.tabular.training import NetworkMixin
 
 BACKBONES = ("mlp", "transformer")
