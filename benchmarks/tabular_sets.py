@@ -69,3 +69,29 @@ def aimless(_folder: Path, seed: int) -> Table:
     X, domains = rng.standard_normal((6400, 3)), np.repeat(np.arange(32), 200)
     y = X[:, 0] + rng.normal(0, 0.5, 32)[domains] * X[:, 1] + 0.5 * rng.standard_normal(len(X)) > 0
     return X, y.astype(int), domains.clip(max=12)
+
+
+def elec2_four_weeks(folder: Path, seed: int) -> Table:
+    """All of Elec2, whose rows are half an hour apart, in domains of four weeks."""
+    table = pd.read_csv(folder / "tabular/elec2_clean.csv.gz")
+    return table.filter(like="Feat"), table["Y"].to_numpy(), np.arange(len(table)) // (28 * 48)
+
+
+def gas_sensor(folder: Path, _seed: int) -> Table:
+    table = pd.read_parquet(folder / "tabular/gas_sensor.parquet")
+    return table.drop(columns=["time", "y"]), table["y"].to_numpy(), table["time"].factorize(sort=True)[0]
+
+
+def hotel_rates(folder: Path, _seed: int) -> Table:
+    table = pd.read_parquet(folder / "tabular/hotel_rates.parquet")
+    return table.drop(columns=["time", "y", "historical_adr"]), table["y"].to_numpy(), _months(table["time"], 1)
+
+
+def online_news(folder: Path, _seed: int, months: int = 2) -> Table:
+    table = pd.read_parquet(folder / "tabular/online_news.parquet")
+    return table.drop(columns=["time", "y"]), table["y"].to_numpy(), _months(table["time"], months)
+
+
+def _months(times: pd.Series, months: int) -> np.ndarray:
+    numbers = (12 * times.dt.year + times.dt.month).to_numpy(np.int64)
+    return (numbers - numbers.min()) // months
