@@ -1,13 +1,17 @@
 """Preprocessing: checks a table or images, and encodes them as numbers."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype
 from scipy.sparse import issparse
+from sklearn.impute import MissingIndicator
+from sklearn.preprocessing import MinMaxScaler, OrdinalEncoder, StandardScaler
+from sklearn.utils import resample
 
 MAX_CATEGORIES = 256  # of one column; rarer ones count as missing
 MEASURED_ROWS = 100_000
@@ -40,38 +44,29 @@ def as_table(X: Any) -> Table:
 class ColumnEncoder:
     """Scales numbers, flags missing ones, and gives each category a column.
 
-    `encode` keeps one code for each categorical column, so that only a batch is ever held as `dense` rows.
-
-    Attributes
-    ----------
-    numeric, flagged
-        The positions of the number columns, and of those among them that had missing values.
-    categories
-        The known values of every other column, by its position.
+    scikit-learn's transformers learn the fields, but are not kept: a saved model must open in any of its versions.
     """
 
     names: list[Any]
-    numeric: list[int]
-    flagged: list[int]
+    numeric: list[int]  # the positions of the number columns
+    flagged: list[int]  # and of those among them that had missing values
     centre: np.ndarray
     scale: np.ndarray
-    categories: dict[int, list[Any]]
+    categories: dict[int, list[Any]]  # the known values of each text column, by its position
+    strict: bool = True
 
     @classmethod
-    def fit(cls, table: pd.DataFrame) -> Self:
-        """Learn the scaling of each number and the categories of each text column."""
-        numeric, flagged, moments, categories = [], [], [], {}
+    def fit(cls, table: pd.DataFrame, strict: bool = True) -> Self:
+        """Learn the scaling and the categories. Unless `strict`, bad columns are left out and bad values missing."""
+        numeric, categories = [], {}
         for position, (_, column) in enumerate(table.items()):
-            if _is_categorical(column):
-                categories[position] = _frequent_values(column)
+            if infer_dtype(column) in NUMBER_KINDS:
+                numeric.append(position)
                 continue
-            values = _numbers(column)
-            numeric.append(position)
-            moments.append(_centre_and_scale(values[~np.isnan(values)]))
-            if 0 < np.isnan(values).sum() < len(values):
-                flagged.append(position)
-        centre, scale = np.reshape(moments, (-1, 2)).T
-        return cls(table.columns.tolist(), numeric, flagged, centre.copy(), scale.copy(), categories)
+            with suppress(*() if strict else (TypeError, ValueError)):
+                categories[position] = _categories(column, strict)
+        gaps, centre, scale = _scaling(_numbers(table, numeric, strict)) if numeric else np.empty((3, 0))
+        return cls(table.columns.tolist(), numeric, [numeric[at] for at in gaps], centre, scale, categories, strict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,20 +74,19 @@ class ColumnEncoder:
         return (len(self.numeric) + len(self.flagged) + sum(map(len, self.categories.values())),)
 
     def encode(self, table: Table) -> np.ndarray:
-        """A table as compact numbers, which `dense` expands one batch at a time."""
+        """A table as compact numbers, with one code for a category, which `dense` expands one batch at a time."""
         if not isinstance(table, pd.DataFrame):
             raise ValueError(f"`X` has the shape {table.shape}, but the model was fitted on a table with two axes.")
-        encoded = np.empty((len(table), len(self.numeric) + len(self.flagged) + len(self.categories)), np.float32)
-        outputs = iter(encoded.T)
-        for position, centre, scale in zip(self.numeric, self.centre, self.scale, strict=True):
-            values = np.nan_to_num((_numbers(table.iloc[:, position]) - centre) / scale)
-            inner = values.clip(-LINEAR_RANGE, LINEAR_RANGE)
-            next(outputs)[:] = inner + np.sign(values) * np.log1p(np.abs(values - inner))
-        for position in self.flagged:
-            next(outputs)[:] = table.iloc[:, position].isna()
-        for position, known in self.categories.items():
-            next(outputs)[:] = _codes(table.iloc[:, position], known)
-        return encoded
+        values = _numbers(table, self.numeric, self.strict)
+        missing = np.isnan(values)
+        values -= self.centre
+        values /= self.scale
+        values[missing] = 0
+        far = (values > LINEAR_RANGE) | (values < -LINEAR_RANGE)
+        values[far] = np.sign(values[far]) * (LINEAR_RANGE + np.log1p(np.abs(values[far]) - LINEAR_RANGE))
+        codes = [_codes(table.iloc[:, at], known, self.strict)[:, None] for at, known in self.categories.items()]
+        flags = missing[:, np.isin(self.numeric, self.flagged)]
+        return np.ascontiguousarray(np.hstack([values, flags, *codes], dtype=np.float32))
 
     def dense(self, encoded: np.ndarray) -> np.ndarray:
         """Encoded rows as the network's inputs."""
@@ -135,75 +129,70 @@ class ImageScaler:
 Features = ColumnEncoder | ImageScaler
 
 
-def _is_categorical(column: pd.Series) -> bool:
-    kind = infer_dtype(column)
+def _scaling(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns with gaps, and a winsorised mean and deviation. Flags and nearly constant columns get their range."""
+    values[:, np.isnan(values).all(axis=0)] = 0
+    ends = MinMaxScaler().fit(values)
+    sample = resample(values, n_samples=MEASURED_ROWS, random_state=0) if len(values) > MEASURED_ROWS else values
+    low, high = pd.DataFrame(sample).quantile([0.01, 0.99], interpolation="nearest").to_numpy()
+    sample = sample.clip(low, high)
+    scaler = StandardScaler().fit(sample)
+    by_range = (low == high) | ~((sample > ends.data_min_) & (sample < ends.data_max_)).any(axis=0)
+    scale = np.where(by_range, ends.data_range_, np.sqrt(scaler.var_))
+    scale[scale == 0] = np.inf  # so that later values, of which nothing was learned, count for nothing
+    return MissingIndicator().fit(values).features_, np.nan_to_num(scaler.mean_), scale
+
+
+def _categories(column: pd.Series, strict: bool) -> list[Any]:
+    """The frequent values of a column, the commonest first. One that does not hold categories is an error."""
+    name, kind = f"Column {column.name!r} of `X`", infer_dtype(column)
     if kind in _TIME_KINDS:
-        raise ValueError(
-            f"Column {column.name!r} of `X` holds times. Name it as `domain_column`, or replace it with numbers such "
-            "as the hour and the weekday."
-        )
-    if kind == "categorical":
-        return True
-    if is_numeric_dtype(column) or kind in NUMBER_KINDS:
-        return False
-    distinct = pd.Series(column.dropna().astype(str).unique())
-    numbers = pd.to_numeric(distinct, errors="coerce")
+        raise ValueError(f"{name} holds times. Name it as `domain_column`, or replace it with numbers, like the hour.")
+    if kind == "complex":
+        raise ValueError(f"Complex data not supported. {name} holds some.")
+    try:
+        codes, values = pd.factorize(column.dropna())  # since scikit-learn refuses text among numbers
+    except TypeError as error:
+        raise TypeError(f"{name} must hold numbers or text: {error}.") from error
+    if values.empty:
+        return []
+    text = pd.Series([] if kind == "categorical" else values, dtype=object).astype(str)
+    numbers = pd.to_numeric(text, errors="coerce")
     # Digits alone may be postcodes, but many numbers with fractions or a few words among them are a misread column.
-    if numbers.count() > max(20, len(distinct) / 2) and (odd := numbers % 1 != 0).any():
-        example = distinct[numbers.isna() if numbers.hasnans else odd].iloc[0]
-        raise ValueError(
-            f"Column {column.name!r} of `X` holds mostly numbers, but also the text {example!r}. Convert it with "
-            "`pd.to_numeric`, or with `astype('category')` if these are categories."
-        )
-    return True
-
-
-def _frequent_values(column: pd.Series) -> list[Any]:
-    counts = column.value_counts()
-    kept = counts[counts > 1].iloc[:MAX_CATEGORIES]
-    if kept.sum() < counts.sum() / 2:
-        problem = (
-            f"Most values of column {column.name!r} of `X`, such as {counts.index[-1]!r}, are too rare to be categories"
-        )
-        without_letters = pd.Series(counts.index[:1000], dtype=str).str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*")
-        if without_letters.mean() > 0.5 and not isinstance(column.dtype, pd.CategoricalDtype):
+    if numbers.count() > max(20, len(text) / 2) and (odd := numbers % 1 != 0).any():
+        example = text[numbers.isna() if numbers.hasnans else odd].iloc[0]
+        advice = "Convert it with `pd.to_numeric`, or with `astype('category')` if these are categories."
+        raise ValueError(f"{name} holds mostly numbers, but also the text {example!r}. {advice}")
+    encoder = OrdinalEncoder(min_frequency=2, max_categories=MAX_CATEGORIES + 1).fit(codes[:, None])
+    if (rare := encoder.infrequent_categories_[0]) is not None and np.isin(codes, rare).mean() > 0.5:
+        problem = f"{name} holds mostly values that are too rare to be categories, such as {values[rare[-1]]!r}"
+        if not strict or text[:1000].str.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*").mean() > 0.5:
             raise ValueError(f"{problem}. If they are numbers stored as text, convert them; if not, drop the column.")
         warnings.warn(f"{problem}, so the model ignores them.", stacklevel=4)
-    return kept.index.tolist()
+    return values[pd.Series(codes).value_counts().index.drop([] if rare is None else rare)].tolist()
 
 
-def _numbers(column: pd.Series) -> np.ndarray:
-    if (kind := infer_dtype(column)) == "complex":
-        raise ValueError(f"Complex data not supported, as in column {column.name!r} of `X`.")
-    if kind in _TIME_KINDS:
-        raise ValueError(f"Column {column.name!r} of `X` held numbers in `fit`, and now holds times.")
-    try:
-        values = pd.to_numeric(column.astype(object) if kind == "categorical" else column)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Column {column.name!r} of `X` must hold numbers, as in `fit`: {error}.") from error
-    values = values.to_numpy(float, na_value=np.nan)
-    if np.isinf(values).any():
-        raise ValueError(f"Column {column.name!r} of `X` holds infinity. Replace it with NaN, which means missing.")
+def _numbers(table: pd.DataFrame, positions: list[int], strict: bool) -> np.ndarray:
+    """The number columns as one new array."""
+    table = table.iloc[:, positions]
+    for at in [at for at, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"]:
+        column = table.iloc[:, at].astype(object)
+        numbers = pd.to_numeric(column.astype(str) if infer_dtype(column) == "complex" else column, errors="coerce")
+        if strict and len(bad := column[numbers.isna() & column.notna()]):
+            raise ValueError(f"Column {column.name!r} of `X` must hold numbers, as in `fit`, not {bad.iloc[0]!r}.")
+        table.isetitem(at, numbers)
+    values = table.to_numpy(float, copy=True)
+    if (infinite := np.isinf(values)).any() and strict:
+        name = table.columns[infinite.any(axis=0)].tolist()[0]
+        raise ValueError(f"Column {name!r} of `X` holds infinity. Replace it with NaN, which means missing.")
+    values[infinite] = np.nan
     return values
 
 
-def _codes(column: pd.Series, known: list[Any]) -> np.ndarray:
+def _codes(column: pd.Series, known: list[Any], strict: bool) -> np.ndarray:
     codes = pd.Index(known, dtype=object).get_indexer(column.astype(object))
-    if known and column.count() and codes.max() < 0:
+    if strict and known and column.count() and codes.max() < 0:
         old, new = known[0], column.dropna().iloc[0]
         if isinstance(old, str) != isinstance(new, str):
             raise ValueError(f"Column {column.name!r} of `X` held values such as {old!r} in `fit`, and now {new!r}.")
     return codes
-
-
-def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
-    """A winsorised mean and deviation. A flag, or a column that is nearly constant, is scaled by its range."""
-    if len(values) == 0:
-        return 0.0, np.inf  # so that later values, of which nothing was learned, count for nothing
-    low, high = values.min(), values.max()
-    if low == high:
-        return low, np.inf
-    sample = np.random.default_rng(0).choice(values, MEASURED_ROWS) if len(values) > MEASURED_ROWS else values
-    sample = sample.clip(*np.quantile(sample, [0.01, 0.99], method="nearest"))
-    by_range = np.isin(sample, [low, high]).all() or np.ptp(sample) == 0
-    return sample.mean(), high - low if by_range else sample.std()
