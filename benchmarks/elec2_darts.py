@@ -20,6 +20,7 @@ from darts_tdg import DDAClassifier, DDAClassifierModel, LinearDDAClassifier
 FORTNIGHT = 672
 TESTED = 10 * FORTNIGHT
 LAGS = {"lags": [-48, -2, -1], "lags_past_covariates": [-48, -2, -1], "lags_future_covariates": [0]}
+UPDATED = ("DDA", "Linear DDA")
 CALENDAR = {"cyclic": {"future": ["hour", "dayofweek"]}}
 
 
@@ -49,6 +50,10 @@ def measure(data: Path, _configuration: str, _task: str, seed: int) -> dict[str,
     for name, model in models.items():
         model.fit(train, past_covariates=market[:-TESTED])
         forecasts[name] = model.historical_forecasts(series, market, start=test.start_time(), retrain=False)
+        if name in UPDATED:
+            forecasts[f"{name}, updated"] = model.historical_forecasts(
+                series, market, start=test.start_time(), retrain="update"
+            )
     return {
         f"{name}|{metric.__name__}": 100 * float(metric(test, forecast))
         for (name, forecast), metric in product(forecasts.items(), (accuracy, f1))

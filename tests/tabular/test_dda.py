@@ -1,5 +1,7 @@
 import copy
 import pickle
+from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 
 import matplotlib
@@ -15,11 +17,12 @@ from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda.deep import EpisodeSampler
 from darts_tdg.tabular.dda.linear import Moments, fit_transformation
 from darts_tdg.tabular.dda.networks import TEMPERATURE, DomainTransformer, InnerLoop, logits
-from darts_tdg.tabular.features import ImageScaler
+from darts_tdg.tabular.estimator import TrainingSet
+from darts_tdg.tabular.features import ImageScaler, as_table
 from tests.tabular.estimators import quick, steady
 
 matplotlib.use("Agg")
-X, Y, DOMAINS = rotated_gaussian(15, degrees=24)
+X, Y, DOMAINS = rotated_gaussian(21, degrees=24)
 SOURCE = DOMAINS < 12
 
 
@@ -46,13 +49,92 @@ def test_the_simulated_domain_has_the_boundary_of_the_real_one(model, ahead):
     assert angle(*model.simulate(ahead)) == pytest.approx(24 * (11 + ahead), abs=8)
 
 
+def rows_of(model, keep, y=Y, domains=DOMAINS):
+    features = model._state.features
+    return RowDataset(features, features.encode(as_table(X[keep])), y[keep].astype(np.int64), domains[keep]).samples()
+
+
+def updated(model, *batches):
+    """A copy of the estimator whose DDA model has learned these batches."""
+    result = copy.copy(model)
+    result._state = replace(model._state, model=reduce(lambda dda, own: dda.updated(own, None), batches, model._dda))
+    return result
+
+
+def chances(model, domain):
+    return model.predict_proba(X, domains=domain)[:, 1]
+
+
+def accuracy(model, domain, y=Y):
+    return model.score(X[domain == DOMAINS], y[domain == DOMAINS], domains=domain)
+
+
+@pytest.mark.parametrize("domains", [range(12, 19), [14], [18]], ids=["each", "gap", "long gap"])
+def test_updates_follow_the_drift_beyond_the_horizon(model, domains):
+    before = chances(model, 14)
+    later = updated(model, *(rows_of(model, domain == DOMAINS) for domain in domains))
+    last = domains[-1]
+    assert min(accuracy(later, domain) for domain in (5, 12, last, last + 1, last + 2)) > 0.9
+    assert accuracy(model, last + 2) < 0.8
+    assert angle(*later.simulate(1)) == pytest.approx(24 * (last + 1) % 360, abs=8)
+    np.testing.assert_array_equal(chances(model, 14), before)
+
+
+def test_a_domain_in_pieces_gives_the_model_of_the_whole(model):
+    own = rows_of(model, DOMAINS == 12)
+    pieces = [own.where(part) for part in np.split(np.arange(len(own)), [1, 4, 90])]
+    np.testing.assert_allclose(chances(updated(model, *pieces), 13), chances(updated(model, own), 13), atol=1e-4)
+
+
+def test_a_few_wrong_rows_barely_move_the_forecast(model):
+    begun = updated(model, rows_of(model, DOMAINS == 12, 1 - Y).where(np.arange(3)))
+    for domain in (12, 13, 14):
+        assert ((chances(begun, domain) > 0.5) == (chances(model, domain) > 0.5)).mean() > 0.98
+        assert np.abs(chances(begun, domain) - chances(model, domain)).mean() < 0.05
+
+
+def test_an_update_that_lacks_a_class_does_not_end_it(model):
+    assert accuracy(updated(model, rows_of(model, (DOMAINS == 12) & (Y == 1))), 13) > 0.9
+
+
+def test_late_rows_and_pooled_models_learn_nothing(model):
+    assert model._dda.updated(rows_of(model, DOMAINS == 10), None) is model._dda
+    pooled = type(model._dda).for_all_domains(model._dda.extractor, model._dda.heads[0])
+    assert pooled.updated(rows_of(model, DOMAINS == 12), None) is pooled
+
+
+def test_a_saved_model_goes_on_as_it_would_have(model):
+    begun = updated(model, rows_of(model, (DOMAINS == 12) & (Y == 1)))
+    rest = [rows_of(model, (DOMAINS == 12) & (Y == 0)), rows_of(model, DOMAINS == 13)]
+    loaded = pickle.loads(pickle.dumps(begun))
+    np.testing.assert_array_equal(chances(updated(loaded, *rest), 14), chances(updated(begun, *rest), 14))
+
+
+def test_what_updates_keep_is_bounded(model):
+    turns = [rows_of(model, domain % 15 == DOMAINS, domains=np.full(len(Y), domain)) for domain in range(12, 90)]
+    full = updated(model, *turns[:-10])
+    sizes = [len(pickle.dumps(one._dda.simulator.pack())) for one in (full, updated(full, *turns[-10:]))]
+    assert sizes[1] < 1.01 * sizes[0]
+
+
+@pytest.mark.parametrize("name", ["dda", "linear"])
+def test_two_domains_are_enough(name):
+    model = quick(
+        name, **{"max_steps": 80, "feature_extractor": nn.Identity(), "learning_rate": 0.05} if name == "dda" else {}
+    ).fit(X[:600], Y[:600], DOMAINS[:600])
+    samples = rows_of(model, DOMAINS < 2)
+    dda = model._fit_method(TrainingSet(samples, samples.split(), (2,), 2, None), 0)
+    model._state = replace(model._state, model=dda)
+    assert accuracy(updated(model, rows_of(model, DOMAINS == 2)), 3) > 0.8
+
+
 def test_plots(model):
     figure = model.plot_simulation(X[DOMAINS == 12], Y[DOMAINS == 12])
     drawn = np.concatenate([points.get_offsets() for points in figure.axes[1].collections[-2:]])
     np.testing.assert_allclose(np.sort(drawn, axis=0), np.sort(model.simulate()[0], axis=0))
     assert len(figure.axes) == 3
     titles = [axis.get_title() for axis in model.plot_boundaries(X, Y, DOMAINS).axes]
-    assert titles == [f"Domain {domain}" for domain in range(3, 15)]
+    assert titles == [f"Domain {domain}" for domain in range(9, 21)]
 
 
 def test_the_default_network_follows_a_rotation():
@@ -106,7 +188,9 @@ def test_conjugate_gradients_solve_the_papers_system():
     right = sum(((now.cross - now.gram @ head) @ head[:3].T).ravel("F") for now, head in pairs)
     penalty = 0.01 * sum(now.rows * np.square(head[:3]).sum() for now, head in pairs)
     expected = np.linalg.solve(left + penalty * np.eye(12), right).reshape(4, 3, order="F")
-    np.testing.assert_allclose((fit_transformation(moments, prior, 0.01) - np.eye(4))[:, :3], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        (fit_transformation(list(pairwise(moments)), prior, 0.01) - np.eye(4))[:, :3], expected, atol=1e-4
+    )
 
 
 def test_an_inner_step_descends_the_papers_loss_and_passes_second_order_gradients():

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,9 +15,10 @@ from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.module import TrainingModule
 from darts_tdg.prompting.training import seeded
-from darts_tdg.tabular.check import Check, split_for_check
-from darts_tdg.tabular.data import Batch, absent_classes, hold_out, labels_of
-from darts_tdg.tabular.dda.base import SIMULATED_ROWS, BaseDDAClassifier, DomainHeads, embed_all
+from darts_tdg.serialization import fields_of, load_weights, weights_of
+from darts_tdg.tabular.data import Batch, hold_out
+from darts_tdg.tabular.dda.base import BaseDDAClassifier
+from darts_tdg.tabular.dda.model import SIMULATED_ROWS, DomainHeads, DomainSample, Simulation, spread, usual_size
 from darts_tdg.tabular.dda.networks import DomainTransformer, FeatureExtractor, InnerLoop, logits
 from darts_tdg.tabular.estimator import TrainingSet
 from darts_tdg.tabular.training import NetworkMixin
@@ -66,25 +68,35 @@ class EpisodeSampler:
         return Episode(batch.x, batch.y, torch.tensor(window), draw(earlier, 1).x[:, 0], torch.tensor(earlier))
 
 
+class Adapter(nn.Module):
+    """The parts that work on features: the domain transformer, and the inner loop that adapts a head to its output."""
+
+    def __init__(self, size: int, n_classes: int, steps: int, distillation: float, horizon: int) -> None:
+        super().__init__()
+        self.config, self.horizon = (size, n_classes, int(steps), float(distillation), int(horizon)), horizon
+        self.inner_loop, self.transformer = InnerLoop(size, n_classes, steps, distillation), DomainTransformer(size)
+
+    def simulate(
+        self, z: Tensor, y: Tensor, history: Tensor, lags: Tensor, weights: Tensor | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """The simulated features and their heads, one domain further ahead each time. The labels stay `y`."""
+        with torch.no_grad():
+            teacher = logits(z, self.inner_loop(z, y, None, weights))
+        for ahead in range(self.horizon):
+            z = self.transformer(z, history, torch.where(lags < 0, lags, lags + ahead))
+            yield z, self.inner_loop(z, y, teacher, weights)
+
+
 class MetaLearner(nn.Module):
     """The outer loop: trains all three parts so that a head adapted on a simulated domain fits the real one."""
 
-    def __init__(self, extractor: FeatureExtractor, inner_loop: InnerLoop, horizon: int) -> None:
+    def __init__(self, extractor: FeatureExtractor, adapter: Adapter) -> None:
         super().__init__()
-        self.extractor, self.inner_loop, self.horizon = extractor, inner_loop, horizon
-        self.transformer = DomainTransformer(extractor.size)
-
-    def simulate(self, z: Tensor, y: Tensor, history: Tensor, lags: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """The simulated features and their heads, one domain further ahead each time. The labels stay `y`."""
-        with torch.no_grad():
-            teacher = logits(z, self.inner_loop(z, y))
-        for ahead in range(self.horizon):
-            z = self.transformer(z, history, torch.where(lags < 0, lags, lags + ahead))
-            yield z, self.inner_loop(z, y, teacher)
+        self.extractor, self.adapter = extractor, adapter
 
     def loss(self, episode: Episode) -> Tensor:
         """The meta-loss of one episode."""
-        y, window = episode.y, episode.period
+        y, window, inner_loop = episode.y, episode.period, self.adapter.inner_loop
         features = self.extractor(torch.cat([episode.x.flatten(0, 1), episode.earlier_x]))
         z, earlier = features[: y.numel()].unflatten(0, y.shape), features[y.numel() :]
         history = torch.cat([z[:, :KEYS_PER_DOMAIN].flatten(0, 1), earlier])
@@ -92,44 +104,118 @@ class MetaLearner(nn.Module):
 
         # Heads that adapt on real features serve the source domains, and teach the others.
         (support, query), (support_y, query_y) = z.chunk(2, dim=1), y.chunk(2, dim=1)
-        loss = OWN_DOMAIN_WEIGHT * _cross_entropy(query, query_y, self.inner_loop(support, support_y))
+        loss = OWN_DOMAIN_WEIGHT * _cross_entropy(query, query_y, inner_loop(support, support_y))
 
-        classes = nn.functional.one_hot(y, self.inner_loop.start.shape[1]).mT.to(z) / y.shape[1]
+        classes = nn.functional.one_hot(y, inner_loop.start.shape[1]).mT.to(z) / y.shape[1]
         real_sums = classes @ z.detach()
-        for ahead, (simulated, heads) in zip(range(1, len(z)), self.simulate(z, y, history, lags), strict=False):
+        for ahead, (simulated, heads) in zip(
+            range(1, len(z)), self.adapter.simulate(z, y, history, lags), strict=False
+        ):
             # Matching each class's sum keeps simulated features among real ones, where the next step can take them.
             mismatch = ((classes @ simulated)[:-ahead] - real_sums[ahead:]).square().sum(dim=1).mean()
             loss = loss + (_cross_entropy(z[ahead:], y[ahead:], heads[:-ahead]) + MATCH_WEIGHT * mismatch) / ahead
         return loss
 
-    def simulate_ahead(self, domains: list[Samples]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The heads of the domains ahead, the features of the last domain and of those ahead, and their labels."""
-        z, y = self.features(domains[-1], SIMULATED_ROWS)
-        if absent := absent_classes(*domains[-2:]):
-            count = max(round(y.numel() * len(absent) / len(domains[-2])), 1)
-            earlier_z, earlier_y = self.features(absent, count)
-            moved = self.transformer(earlier_z, *self._history(domains[:-1]))
-            z, y = torch.cat([z, moved], dim=1), torch.cat([y, earlier_y], dim=1)
-        simulated, heads = zip(*self.simulate(z, y, *self._history(domains)), strict=True)
-        return torch.cat(heads).numpy(), torch.cat([z, *simulated]).numpy(), y[0].numpy()
-
-    def features(self, domain: Samples, limit: int) -> tuple[Tensor, Tensor]:
-        """The features and labels of up to `limit` rows, shaped as an episode with one domain."""
-        chosen = domain.thinned(limit)
-        return torch.tensor(embed_all(self.extractor, chosen))[None].float(), torch.tensor(labels_of(chosen))[None]
-
-    def _history(self, domains: list[Samples]) -> tuple[Tensor, Tensor]:
-        """Attention keys, and their lags. The domains before the window share as many keys as in training."""
-        earlier = max(EARLIER_ROWS // max(len(domains) - WINDOW, 1), 1)
-        keys = [
-            self.features(domain, KEYS_PER_DOMAIN if lag < WINDOW else earlier)[0][0]
-            for lag, domain in enumerate(reversed(domains))
-        ]
-        return torch.cat(keys), torch.repeat_interleave(torch.tensor([len(rows) for rows in keys]))[None]
-
 
 def _cross_entropy(z: Tensor, y: Tensor, heads: Tensor) -> Tensor:
     return nn.functional.cross_entropy(logits(z, heads).flatten(0, 1), y.flatten())
+
+
+class Keys(NamedTuple):
+    """Features that attention reads, with the period of each, and a random number by which old ones are sampled."""
+
+    z: np.ndarray
+    periods: np.ndarray
+    lots: np.ndarray
+
+
+class CarriedRows(NamedTuple):
+    """Rows of earlier domains, moved up to the latest. `shares` sum to 1, and `recent` marks the domain before."""
+
+    z: np.ndarray
+    y: np.ndarray
+    shares: np.ndarray
+    recent: np.ndarray
+
+
+@dataclass(frozen=True)
+class DeepSimulator:
+    """The frozen adapter, and what it simulates from.
+
+    The `carried` rows fill up a latest domain that is smaller than `usual`, or that lacks some of their classes. The
+    `keys` are those of the domains before it.
+    """
+
+    adapter: Adapter
+    latest: DomainSample
+    carried: CarriedRows
+    keys: Keys
+    usual: float
+
+    @classmethod
+    def starting_with(cls, adapter: Adapter, first: DomainSample) -> Self:
+        """A simulator that knows one domain."""
+        z, y, none = first.z[:0], first.y[:0], np.zeros(0)
+        return cls(adapter, first, CarriedRows(z, y, none, none > 0), Keys(z, y, none), 0.0)
+
+    def with_rows(self, own: Samples, sample: DomainSample) -> Self:
+        if sample.period == self.latest.period:
+            return replace(self, latest=self.latest + sample)
+        (z, y, weights), keys = self._rows(), self._keys()
+        history, lags = self._history(keys)
+        for ahead in range(min(sample.period - self.latest.period, self.adapter.horizon)):
+            z = self.adapter.transformer(z, history, lags + ahead)
+        kept = weights[:SIMULATED_ROWS].double().numpy()
+        recent = np.arange(len(kept)) < len(self.latest.y)
+        carried = CarriedRows(z[0, : len(kept)].numpy(), y[0, : len(kept)].numpy(), kept / kept.sum(), recent)
+        return type(self)(self.adapter, sample, carried, keys, usual_size(self.usual, self.latest.rows))
+
+    def simulate(self) -> Simulation:
+        z, y, weights = self._rows()
+        simulated, heads = zip(*self.adapter.simulate(z, y, *self._history(self._keys()), weights), strict=True)
+        own = self.adapter.inner_loop(z, y, None, weights)
+        features = torch.cat([z, *simulated])[:, : len(self.latest.y)]
+        return Simulation(torch.cat([own, *heads]).numpy(), features.numpy(), self.latest.y)
+
+    def pack(self) -> dict[str, Any]:
+        adapter = {"config": self.adapter.config, "weights": weights_of(self.adapter)}
+        parts = {"latest": fields_of(self.latest), "carried": self.carried._asdict(), "keys": self.keys._asdict()}
+        return parts | {"adapter": adapter, "usual": self.usual}
+
+    @classmethod
+    def unpack(cls, state: dict[str, Any]) -> Self:
+        adapter = Adapter(*state["adapter"]["config"]).float().requires_grad_(False)
+        load_weights(adapter, state["adapter"]["weights"])
+        parts = DomainSample(**state["latest"]), CarriedRows(**state["carried"]), Keys(**state["keys"])
+        return cls(adapter, *parts, state["usual"])
+
+    def _rows(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The latest domain and the carried rows that fill it up, as an episode with one domain; and their weights."""
+        latest, carried = self.latest, self.carried
+        absent = carried.recent & ~np.isin(carried.y, latest.y)
+        filling = carried.shares * np.maximum(self.usual - latest.rows, latest.rows * absent)
+        z, y = np.concatenate([latest.z, carried.z[filling > 0]]), np.r_[latest.y, carried.y[filling > 0]]
+        weights = np.r_[np.full(len(latest.y), latest.rows / len(latest.y)), filling[filling > 0]]
+        return torch.tensor(z)[None], torch.tensor(y)[None], torch.tensor(weights).float()
+
+    def _keys(self) -> Keys:
+        """The keys with the latest domain's, which are fewer if it is small. Old ones are as many as in training."""
+        latest = self.latest
+        z = latest.z[spread(len(latest.z), round(KEYS_PER_DOMAIN * latest.rows / max(self.usual, latest.rows)))]
+        own = Keys(z, np.full(len(z), latest.period), np.random.default_rng(latest.period).random(len(z)))
+        keys = Keys(*map(np.concatenate, zip(self.keys, own, strict=True)))
+        old = np.flatnonzero(keys.periods <= latest.period - WINDOW)
+        dropped = old[np.argsort(keys.lots[old])[EARLIER_ROWS:]]
+        return Keys(*(np.delete(part, dropped, axis=0) for part in keys))
+
+    def _history(self, keys: Keys) -> tuple[Tensor, Tensor]:
+        return torch.tensor(keys.z), torch.tensor(self.latest.period - keys.periods)[None]
+
+
+class DeepHeads(DomainHeads):
+    """A fitted model of `DDAClassifier`."""
+
+    simulator_class = DeepSimulator
 
 
 class DDAClassifier(NetworkMixin, BaseDDAClassifier):
@@ -159,6 +245,7 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
         The seed; progress bars; arguments for Lightning's Trainer, which by default stays on the CPU.
     """
 
+    _model_class = DeepHeads
     _method = "DDA"
 
     def __init__(
@@ -196,26 +283,15 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
         if not isinstance(self.feature_extractor, nn.Module | None):
             raise TypeError(f"`feature_extractor` must be a torch module or None, received {self.feature_extractor!r}.")
 
-    def _fit_model(self, data: TrainingSet) -> DomainHeads:
-        sources, seed, check = data.sources, self._seed(), None
-        if sources and self.fallback:
-            earlier, count, last = split_for_check(data.samples, sources)
-            pooled, trial = self._fit_pooled(earlier, data, seed), self._meta_train(sources[:count], data, seed)
-            check = Check()
-            for known, own in enumerate(last, start=count):
-                heads, _, _ = trial.simulate_ahead(sources[:known])
-                pooled_scores = logits(embed_all(pooled.extractor, own), pooled.heads[0])
-                check = check.with_rows(own, pooled_scores, logits(embed_all(trial.extractor, own), heads[0]))
-        if not sources or (check and not check.passed):
-            return replace(self._fit_pooled(data.samples, data, seed), check=check)
-        learner = self._meta_train(sources, data, seed)
-        source_heads = torch.cat([learner.inner_loop(*learner.features(own, SIMULATED_ROWS)) for own in sources])
-        future_heads, simulated, labels = learner.simulate_ahead(sources)
-        heads = np.concatenate([source_heads, future_heads], dtype=float)
-        starts = DomainHeads.starts_of(sources, learner.horizon)
-        return DomainHeads(learner.extractor, heads, starts, simulated, labels, check=check)
+    def _fit_method(self, data: TrainingSet, seed: int) -> DeepHeads:
+        learner, (first, *later) = self._meta_train(data, seed), data.sources
+        simulator = DeepSimulator.starting_with(learner.adapter, DomainSample.of(learner.extractor, first))
+        simulation = simulator.simulate()
+        model = DeepHeads.for_all_domains(learner.extractor, simulation.heads[0]).continued(simulator, simulation)
+        return reduce(DeepHeads.updated, later, model)
 
-    def _fit_pooled(self, samples: Samples, data: TrainingSet, seed: int) -> DomainHeads:
+    def _fit_pooled(self, data: TrainingSet, seed: int) -> DeepHeads:
+        samples = data.samples
         with seeded(seed):
             extractor = FeatureExtractor(data.shape, self.width, self.feature_extractor)
             head = nn.Linear(extractor.size, data.n_outputs)
@@ -228,19 +304,20 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
             steps = self._n_steps(len(samples), BATCH_SIZE, PASSES, LEAST_STEPS)
             self._train_pooled(network, objective, hold_out(samples), steps, BATCH_SIZE)
         weights = torch.cat([head.weight.T, head.bias[None]]).detach().double().numpy()
-        return DomainHeads.for_all_domains(extractor.frozen(), weights)
+        return DeepHeads.for_all_domains(extractor.frozen(), weights)
 
-    def _meta_train(self, domains: list[Samples], data: TrainingSet, seed: int) -> MetaLearner:
+    def _meta_train(self, data: TrainingSet, seed: int) -> MetaLearner:
+        domains = data.sources
         rows, runner = sum(map(len, domains)), self._runner()
         steps = self._n_steps(rows, BATCH_SIZE, PASSES, LEAST_STEPS)
         with seeded(seed):
             extractor = FeatureExtractor(data.shape, self.width, self.feature_extractor)
-            inner_loop = InnerLoop(extractor.size, data.n_outputs, self.inner_steps, self.distillation)
-            # It simulates no further ahead than the data lets it practise.
-            learner = MetaLearner(extractor, inner_loop, min(self.horizon, len(domains) - 1))
+            horizon = min(self.horizon, len(domains) - 1)  # no further ahead than the data lets it practise
+            adapter = Adapter(extractor.size, data.n_outputs, self.inner_steps, self.distillation, horizon)
+            learner = MetaLearner(extractor, adapter)
             groups = [
-                {"params": [*extractor.parameters(), *inner_loop.parameters()]},
-                {"params": learner.transformer.parameters(), "lr": TRANSFORMER_RATE * self.learning_rate},
+                {"params": [*extractor.parameters(), *adapter.inner_loop.parameters()]},
+                {"params": adapter.transformer.parameters(), "lr": TRANSFORMER_RATE * self.learning_rate},
             ]
             seeds = torch.randint(2**31, (steps,)).tolist()
             module = TrainingModule(

@@ -133,8 +133,8 @@ class InnerLoop(nn.Module):
         self.start = nn.Parameter(torch.zeros(size + 1, n_classes))
         self.log_step = nn.Parameter(torch.tensor(min(HEAD_STEP / size, MAX_HEAD_STEP)).log())
 
-    def forward(self, z: Tensor, y: Tensor, teacher: Tensor | None = None) -> Tensor:
-        """The heads for `z` (domains, rows, size), given its classes and perhaps a teacher's logits."""
+    def forward(self, z: Tensor, y: Tensor, teacher: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
+        """The heads for `z` (domains, rows, size), given its classes and perhaps a teacher's logits and weights."""
         heads, inputs = self.start.expand(len(z), -1, -1), nn.functional.pad(z, (0, 1), value=1)
         wanted = nn.functional.one_hot(y, heads.shape[-1])
         for _ in range(self.steps):
@@ -143,5 +143,7 @@ class InnerLoop(nn.Module):
             if teacher is not None:
                 softened = (student / TEMPERATURE).softmax(dim=-1) - (teacher / TEMPERATURE).softmax(dim=-1)
                 errors = errors.lerp(TEMPERATURE * softened.to(errors), self.distillation)
+            if weights is not None:
+                errors = errors * (weights / weights.mean())[:, None]
             heads = heads - self.log_step.exp() / z.shape[1] * (inputs.mT @ errors)
         return heads
