@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-# Half-lives, in periods.
-MEMORY = 36
-RECENT_MEMORY = 2
+from darts_tdg.prompting.sums import MEMORY, FadingSums, moments, ridge
+
+RECENT_MEMORY = 2  # a half-life, in periods
 # Penalties, over the root of the number of windows. The seasonal and recent prompts are pulled to the generic one.
 GENERIC_RIDGE = 5
 SEASONAL_RIDGE = 1.5
@@ -83,10 +83,10 @@ class HeadPrompt:
 
         The distance is Mahalanobis', which is 1 on average. No correction should be trusted where it is large.
         """
-        moments, steps = self.moments[inputs.of_target, inputs.of_target], inputs.steps[..., inputs.of_target]
-        precision = np.linalg.inv(moments + NOVELTY_RIDGE * np.eye(len(moments)))
+        products, steps = self.moments[inputs.of_target, inputs.of_target], inputs.steps[..., inputs.of_target]
+        precision = np.linalg.inv(products + NOVELTY_RIDGE * np.eye(len(products)))
         squares = ((steps @ precision.astype(np.float32)) * steps).sum(axis=2).mean(axis=1, dtype=np.float64)
-        return (1 / (1 + (squares / max(NOVELTY * np.vdot(precision, moments), 1e-9)) ** 4)).astype(np.float32)
+        return (1 / (1 + (squares / max(NOVELTY * np.vdot(precision, products), 1e-9)) ** 4)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +116,7 @@ class Heads:
 
     def aged(self, periods: int, series: int) -> Self:
         """A copy that is so many periods older, with room for so many series."""
-        long, recent = 0.5 ** (periods / MEMORY), 0.5 ** (periods / RECENT_MEMORY)
-        window = self.window * np.array([long, long, long, recent], np.float32)[:, None, None]
+        long, window = 0.5 ** (periods / MEMORY), self._sums.aged(periods).values
         step = np.pad(long * self.step, [(0, series - len(self.step)), (0, 0), (0, 0)])
         return replace(self, window=window, step=step, count=long * self.count)
 
@@ -126,13 +125,8 @@ class Heads:
 
         `errors` and `weights` have the shape (windows, horizon), and an error is zero where it has no weight.
         """
-        long, angle = 0.5 ** (age / MEMORY), month * np.pi / 6
-        root = np.sqrt(weights.mean(axis=1, keepdims=True))
-        weighted = root * inputs.window
-        total = np.concatenate([weighted.T @ weighted, weighted.T @ (root * errors)], axis=1)
-        shares = [long, long * np.cos(angle), long * np.sin(angle), 0.5 ** (age / RECENT_MEMORY)]
-        for sums, share in zip(self.window, shares, strict=True):
-            sums += np.float32(share) * total
+        long = 0.5 ** (age / MEMORY)
+        self._sums.add(moments(inputs.window, errors, weights.mean(axis=1)), month * np.pi / 6, age)
         self.count[:] += long * weights.mean(axis=1).sum()
 
         weighted = inputs.steps * (long * weights / errors.shape[1])[..., None]
@@ -145,10 +139,13 @@ class Heads:
         """The prompt for a period in `month`. In its seasonal part, earlier months count by how near they are to it."""
         if month not in self._prompts:
             angle, (generic, recent, *step_head) = month * np.pi / 6, self._unseasonal
-            seasonal = np.tensordot([0.5, np.cos(angle) / 2, np.sin(angle) / 2], self.window[:3], 1)
-            parts = [generic, self._solved(seasonal, SEASONAL_RIDGE, generic), recent]
+            parts = [generic, self._solved(self._sums.season(angle), SEASONAL_RIDGE, generic), recent]
             self._prompts[month] = HeadPrompt(np.stack(parts, axis=2).astype(np.float32), *step_head)
         return self._prompts[month]
+
+    @property
+    def _sums(self) -> FadingSums:
+        return FadingSums(self.window, (RECENT_MEMORY,))
 
     @cached_property
     def _prompts(self) -> dict[int, HeadPrompt]:
@@ -159,14 +156,10 @@ class Heads:
         generic, panel = self._solved(self.window[0], GENERIC_RIDGE), self.step.sum(axis=0, dtype=np.float64)
         step, windows = self._solved(panel, STEP_RIDGE), self.count[0] + 1
         prior = SERIES_PRIOR / windows * (panel[:, :-1] + STEP_RIDGE * np.sqrt(windows) * np.eye(len(step)))
-        grams, moments = self.step[..., :-1], self.step[..., -1:]
-        series = np.linalg.solve(grams + prior, moments - grams @ step)[..., 0].astype(np.float32)
+        grams, products = self.step[..., :-1], self.step[..., -1:]
+        series = np.linalg.solve(grams + prior, products - grams @ step)[..., 0].astype(np.float32)
         recent = self._solved(self.window[3], RECENT_RIDGE, generic)
         return generic, recent, step[:, 0].astype(np.float32), series, panel[:, :-1] / windows
 
-    def _solved(self, sums: np.ndarray, ridge: float, start: np.ndarray | None = None) -> np.ndarray:
-        """A ridge regression, of what the weights `start` leave if there are any."""
-        gram, moments = np.split(sums.astype(np.float64), [len(sums)], axis=1)
-        moments = moments if start is None else moments - gram @ start
-        gram[np.diag_indices(len(gram))] += ridge * np.sqrt(self.count[0] + 1)
-        return linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), moments, check_finite=False)
+    def _solved(self, sums: np.ndarray, penalty: float, start: np.ndarray | None = None) -> np.ndarray:
+        return ridge(sums, penalty * np.sqrt(self.count[0] + 1), start)

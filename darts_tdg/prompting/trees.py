@@ -1,7 +1,7 @@
 """Boosted trees, trained by scikit-learn and kept as arrays, which every later version can read."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -28,17 +28,17 @@ class Trees:
         return cls.of(model.fit(inputs, labels, None if np.ptp(weights) == 0 else weights))
 
     @classmethod
-    def of(cls, model: HistGradientBoostingRegressor) -> Self:
-        """The trees of a fitted model. A leaf above the last level is handed down to all its descendants."""
+    def of(cls, model: Any, output: int = 0) -> Self:
+        """The trees of a fitted model for one `output`. A leaf above the last level is handed down to that."""
         tables = []
-        for [tree] in model._predictors:
+        for tree in (trees[output] for trees in model._predictors):
             levels = [tree.nodes[:1]]
             for _ in range(DEPTH):
                 children = tree.nodes[np.column_stack([levels[-1]["left"], levels[-1]["right"]]).ravel()]
                 levels.append(np.where((parents := levels[-1].repeat(2))["is_leaf"], parents, children))
             tables.append(np.concatenate([levels[0], *levels]))
         splits, leaves = np.split(np.array(tables), 2, axis=1)
-        values = leaves["value"] + model._baseline_prediction.item() / len(tables)
+        values = leaves["value"] + model._baseline_prediction[0, output] / len(tables)
         return cls(splits["feature_idx"].astype(np.int32), splits["num_threshold"].copy(), values.astype(np.float32))
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:

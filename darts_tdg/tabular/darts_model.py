@@ -17,9 +17,9 @@ from darts.utils.utils import generate_index, n_steps_between
 from sklearn.base import clone
 
 from darts_tdg.periods import Period, Time, make_calendar, normalise_period, time_zone
+from darts_tdg.tabular.classifier import DomainClassifier
 from darts_tdg.tabular.dda.deep import DDAClassifier
 from darts_tdg.tabular.dda.linear import LinearDDAClassifier
-from darts_tdg.tabular.estimator import DomainClassifier
 from darts_tdg.tabular.prompts.estimators import TemporalPromptClassifier
 
 COMPONENT = "darts_enc_fc_domain"

@@ -1,50 +1,54 @@
-"""What the estimators share: reading X, y and the domains, predicting in bounded memory, and the saved format."""
+"""What the estimators share: reading X, y and the domains, fitting and updating the model, and the saved format."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_extension_array_dtype
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
-from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS
-from darts_tdg.serialization import Versioned
-from darts_tdg.tabular.data import RowDataset, chunks
+from darts_tdg.prompting.training import Runner, seeded
+from darts_tdg.serialization import Versioned, fields_of
+from darts_tdg.tabular.data import RowDataset, is_full, resampled
 from darts_tdg.tabular.domains import DomainAxis, Domains, extract_domains
 from darts_tdg.tabular.features import ColumnEncoder, Features, ImageScaler, Table, as_table
+from darts_tdg.tabular.head_inputs import WAVES
+from darts_tdg.tabular.ledger import Ledger, fingerprints
 from darts_tdg.tabular.migrations import MIGRATIONS
-from darts_tdg.tabular.plots import Subplot, plot_classes
+from darts_tdg.tabular.model import METHOD, HeadSettings, TableModel, outputs_of
+from darts_tdg.tabular.weighting import Weighting, checked_weights
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-MAX_CLASSES = 1000
-FULL_DOMAIN = 64  # rows, with which a domain counts however large the others are
-MAX_SUBPLOTS = 12
+MAX_TRIAL_DOMAINS = 5
+TRIAL_ROWS = 8192  # of each
+_CORRECTIONS = {
+    "generic": "the generic head",
+    "seasonal": "the seasonal head",
+    "recent": "the heads of recent domains",
+    "simulated": "the head of the simulated next domain",
+    "shrinking": "shrinkage",
+}
 
 
 @dataclass(frozen=True)
 class EstimatorState:
-    """Everything that an estimator has learned. `target` holds the classes, or the centre and scale of a regression."""
+    """All that an estimator has learned. `target` holds the classes, or a regression's centre, scale and floor."""
 
     features: Features
     domains: Domains
     target: np.ndarray
-    model: Any
+    model: TableModel
     remark: str | None
+    weighting: Weighting
+    ledger: Ledger
 
 
 @dataclass(frozen=True)
@@ -56,29 +60,34 @@ class TrainingSet:
     shape: tuple[int, ...]
     n_outputs: int
     per_year: int | None
+    target: np.ndarray
+    as_frame: bool
 
 
 class DomainEstimator(Versioned, BaseEstimator, ABC):
     """The base class of the estimators.
 
-    `_fit_model` returns a `_model_class`, which has `outputs` (logits or standardised targets), `pooled`, `check`,
-    and `pack` and `unpack` for the saved format.
+    `_fit_pair` returns two of the `_model_class`, which has `outputs` (logits or standardised targets), `updated`,
+    `pooled`, and `pack` and `unpack` for the saved format.
     """
 
     migrations = MIGRATIONS
     period: Period | None
     domain_column: Any
     fallback: bool
+    loss: str
     _state: EstimatorState
     _model_class: ClassVar[Any]
     _method: ClassVar[str]  # its name in messages
+    _waves: ClassVar[int] = WAVES
+    _least_domains: ClassVar[int] = 2  # from which the method can be fitted
 
     # With scikit-learn's metadata routing, every method that takes `domains` gets them without being asked to.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"domains": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"domains": True}
     __metadata_request__score: ClassVar[dict[str, bool]] = {"domains": True}
 
-    def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, domains: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model on rows in any order.
 
         Parameters
@@ -90,6 +99,8 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         domains
             One domain for each row, unless `domain_column` names them: numbers, dates or an ordered Categorical.
             With `period`, timestamps.
+        sample_weight
+            How much each row counts.
         """
         self._check_parameters()
         whole = as_table(X)
@@ -97,19 +108,58 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         validate_data(BaseEstimator(), table, skip_check_array=True)  # bad column names must not wait for training
         y = self._check_y(y, len(table))
         target, known = self._fit_target(y), Domains.fit(labels, self.period)
-        features = ColumnEncoder.fit(table) if table.ndim == 2 else ImageScaler.fit(table, self._scales_images)
-        if 0 in features.shape:
-            raise ValueError("No column of `X` is of use: each holds text of which no value occurs twice.")
+        features = self._fit_features(table)
         periods = known.number(labels, len(y)) if labels is not None else np.zeros(len(y), np.int64)
-        samples = RowDataset(features, features.encode(table), self._encode_target(y, target), periods).samples()
-        sources, remark = self._source_domains(samples, known)
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
+        encoded = self._encode_target(y, target)
+        weighting, given = self._fit_weighting(encoded, weights, target)
+        raw = (self._base_table(whole, table), y, given)
+        rows = RowDataset(features, features.encode(table), encoded, periods, weighting(encoded, weights), *raw)
+        sources, remark = self._source_domains(samples := rows.samples(), known)
         if remark:
             warnings.warn(remark, stacklevel=2)
-        model = self._fit_model(TrainingSet(samples, sources, features.shape, self._n_outputs(target), known.per_year))
+        shapes = features.shape, self._n_outputs(target)
+        data = TrainingSet(samples, sources, *shapes, known.per_year, target, isinstance(X, pd.DataFrame))
+        model, ledger = self._fit_model(data), Ledger().with_rows(_fingerprints(rows, table), periods, named=True)
         if whole.ndim == 2 and not all(isinstance(name, str) for name in whole):
             whole = np.empty((0, whole.shape[1]))  # a named domain column may stand among numbered features
         validate_data(self, whole, skip_check_array=True)
-        self._state = EstimatorState(features, known, target, model, remark)
+        self._state = EstimatorState(features, known, target, model, remark, weighting, ledger)
+        return self
+
+    def update(self, X: Any, y: Any, domains: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from newly labelled rows. The base stays frozen, and a failure changes nothing.
+
+        Parameters
+        ----------
+        X, y
+            The rows and their labels. Those that the model has learned already are skipped.
+        domains
+            One domain for all rows, or one for each. Without these or a domain column, the rows start the next domain,
+            and later calls add to that until it has the usual size.
+        sample_weight
+            How much each row counts, on the scale that `fit` had.
+        """
+        table, labels = self._check_X(X, domains)
+        state, y = self._state, self._check_y(y, len(table))
+        if state.model.mix is None and state.model.pooled:
+            raise ValueError(f"There are no prompts to update. {self.summary()} Call `fit` on all the data.")
+        encoded = self._encode_target(y, state.target)
+        weights = state.weighting(encoded, None if sample_weight is None else checked_weights(sample_weight, len(y)))
+        if labels is None and state.ledger.has_room(len(y)):
+            known, periods = state.domains, np.full(len(y), state.domains.next - 1)
+        else:
+            known, periods = state.domains.extended(labels, len(y))
+        raw = self._base_table(as_table(X), table)
+        rows = RowDataset(state.features, state.features.encode(table), encoded, periods, weights, raw)
+        prints, samples = _fingerprints(rows, table), rows.samples()
+        new = ~state.ledger.repeats(prints, None if labels is None else periods)
+        if samples := samples.where(new[samples.rows]):
+            with seeded(self._seed()):
+                model = state.model.updated(samples, self._runner())
+            ledger = state.ledger.with_rows(prints[new], periods[new], named=labels is not None)
+            target = self._updated_target(y, state.target)
+            self._state = replace(state, domains=known, target=target, model=model, remark=None, ledger=ledger)
         return self
 
     @property
@@ -119,17 +169,19 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
 
     @property
     def pooled_(self) -> bool:
-        """Whether the model has fallen back to pooled training, and so treats all domains alike."""
+        """Whether later domains get no correction, but the outputs of the model of the pooled rows."""
         return self._state.model.pooled
 
     def summary(self) -> str:
-        """Say whether the model uses its method or pooled training, and why."""
+        """Say how the model predicts the next domain: the weight of each kind of correction in the mix."""
         check_is_fitted(self)
         if self._state.remark:
             return self._state.remark
-        used = f"It has seen {self.n_domains_} domains, and uses {'pooled training' if self.pooled_ else self._method}."
-        check = self._state.model.check
-        return f"{used} {check.describe(self._method)}" if check else used
+        seen, names = f"It has seen {self.n_domains_} domains", _CORRECTIONS | {METHOD: self._method}
+        if not (shares := self._state.model.shares()):
+            return f"{seen}, and uses {'pooled training' if self.pooled_ else self._method}."
+        mix = ", ".join(f"{share:.2f} x {names[kind]}" for kind, share in shares.items())
+        return f"{seen}, and corrects pooled training by {mix}."
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
@@ -145,15 +197,17 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         if state := saved.pop("_state", None):
             kind = "columns" if isinstance(state.features, ColumnEncoder) else "images"
             parts = {kind: vars(state.features), "domains": asdict(state.domains), "model": state.model.pack()}
-            saved["_fitted"] = parts | {"target": state.target, "remark": state.remark}
+            records = {"weighting": fields_of(state.weighting), "ledger": fields_of(state.ledger)}
+            saved["_fitted"] = parts | {"target": state.target, "remark": state.remark} | records
         return saved
 
     def _unpack(self, saved: dict[str, Any]) -> None:
         if parts := saved.pop("_fitted", None):
             features = ColumnEncoder(**parts["columns"]) if "columns" in parts else ImageScaler(**parts["images"])
             domains = Domains(**parts["domains"] | {"axis": DomainAxis(**parts["domains"]["axis"])})
-            model = self._model_class.unpack(parts["model"])
-            saved["_state"] = EstimatorState(features, domains, parts["target"], model, parts["remark"])
+            model = TableModel.unpack(parts["model"], self._model_class)
+            records = Weighting(**parts["weighting"]), Ledger(**parts["ledger"])
+            saved["_state"] = EstimatorState(features, domains, parts["target"], model, parts["remark"], *records)
         self.__dict__.update(saved)
 
     @abstractmethod
@@ -166,7 +220,66 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _fit_model(self, data: TrainingSet) -> Any: ...
+    def _fit_pair(self, data: TrainingSet, seed: int, pooled: bool) -> tuple[Any, Any]:
+        """The model of the `pooled` rows, if it is asked for, and the method's, if there are source domains."""
+
+    def _fit_model(self, data: TrainingSet) -> TableModel:
+        """A trial on the earlier domains teaches the mix on the last third, or the last three if as many remain."""
+        seed, domains = self._seed(), data.sources
+
+        def fitted(samples: Samples, sources: list[Samples]) -> TableModel:
+            drawn = replace(data, samples=resampled(samples), sources=[resampled(own) for own in sources])
+            pair = self._fit_pair(drawn, seed, pooled=self.fallback or not sources)
+            if not self.fallback:
+                return TableModel(*pair)
+            model = TableModel.mixed(*pair, self._head_settings(data))
+            if not sources:
+                return model
+            outputs = outputs_of(model.base, samples)
+            return model.with_heads(samples, outputs).learned(samples, outputs, tested=False)
+
+        model = fitted(data.samples, domains)
+        if model.heads is None:
+            return model
+        count = min(max(len(domains) // 3, min(len(domains) // 2, 3)), MAX_TRIAL_DOMAINS)
+        count = max(len(domains) - count, self._least_domains)
+        earlier = data.samples.periods < domains[count].periods[0]
+        trial = fitted(data.samples.where(earlier), domains[:count])
+        with seeded(seed):
+            for own in domains[count:]:
+                trial = trial.updated(own.thinned(TRIAL_ROWS), self._runner())
+        return replace(model, mix=trial.mix)
+
+    def _head_settings(self, data: TrainingSet) -> HeadSettings:
+        return HeadSettings(self.loss, data.per_year, self._waves)
+
+    def _fit_features(self, table: Table) -> Features:
+        features = ColumnEncoder.fit(table) if table.ndim == 2 else ImageScaler.fit(table, self._scales_images)
+        if 0 in features.shape:
+            raise ValueError("No column of `X` is of use: each holds text of which no value occurs twice.")
+        return features
+
+    def _fit_weighting(
+        self, y: np.ndarray, weights: np.ndarray | None, target: np.ndarray
+    ) -> tuple[Weighting, np.ndarray | None]:
+        """How rows count, and the weights that the user's own estimator is given."""
+        return Weighting.fit(y, weights, None, target), weights
+
+    def _base_table(self, whole: Table, table: Table) -> Table:
+        """What the user's own estimator reads: the `table` of features, or the `whole` one with the domain column."""
+        return table
+
+    def _updated_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return target
+
+    def _needed_domains(self, rows: Samples) -> int:
+        return MIN_PERIODS + bool(self.fallback)
+
+    def _seed(self) -> int:
+        return int(check_random_state(getattr(self, "random_state", 0)).randint(2**31 - 1))
+
+    def _runner(self) -> Runner | None:
+        return None
 
     @property
     def _scales_images(self) -> bool:
@@ -178,9 +291,9 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     def _source_domains(self, samples: Samples, known: Domains) -> tuple[list[Samples], str | None]:
         """The domains large enough to stand for their time, unlike a month just begun. If too few, none and why."""
         domains = samples.split()
-        least = min(FULL_DOMAIN, np.median([len(own) for own in domains]) / 2)
-        full = [own for own in domains if len(own) >= least]
-        if len(full) >= (needed := MIN_PERIODS + bool(self.fallback)):
+        usual = float(np.median([len(own) for own in domains]))
+        full = [own for own in domains if is_full(len(own), usual)]
+        if len(full) >= (needed := self._needed_domains(samples)):
             return full, None
         had = "no `domains`" if known.axis.kind == "absent" else str(len(full))
         if tiny := len(known.numbers) - len(full):
@@ -215,111 +328,21 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         validate_data(expected, table, reset=False, skip_check_array=True)
         return table, labels
 
-    def _dense_chunks(self, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
-        features = self._state.features
-        encoded = features.encode(table)
-        return ((part, features.dense(encoded[part])) for part in chunks(len(table), features.shape))
+    def _unlabelled(self, whole: Table, table: Table, periods: np.ndarray) -> Samples:
+        features, raw = self._state.features, self._base_table(whole, table)
+        rows = RowDataset(features, features.encode(table), 0 * periods, periods, table=raw)
+        return Samples(rows, np.arange(len(table)), periods)
 
     def _outputs(self, X: Any, domains: Any) -> np.ndarray:
         table, labels = self._check_X(X, domains)
-        periods = self._state.domains.number(labels, len(table))
-        # Filled in place: small results kept between large temporaries would stop the heap from shrinking.
-        outputs = np.empty((len(table), self._n_outputs(self._state.target)))
-        for part, x in self._dense_chunks(table):
-            outputs[part] = self._state.model.outputs(x, periods[part])
-        return outputs
+        periods = self._state.domains.number(labels, len(table)) - (labels is None and self._state.ledger.has_room())
+        return self._state.model.outputs(self._unlabelled(as_table(X), table, periods))
 
 
-class DomainClassifier(ClassifierMixin, DomainEstimator):
-    """What the classifiers share: the classes, and predictions from logits."""
-
-    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"domains": True}
-
-    @property
-    def classes_(self) -> np.ndarray:
-        """The classes, sorted, in the order of the columns of `predict_proba`."""
-        return self._state.target
-
-    def predict_proba(self, X: Any, domains: Any = None) -> np.ndarray:
-        """Predict the probability of each of `classes_` for each row.
-
-        Parameters
-        ----------
-        X, domains
-            As in `predict`.
-        """
-        return softmax(self._outputs(X, domains), axis=1)
-
-    def predict(self, X: Any, domains: Any = None) -> np.ndarray:
-        """Predict the class of each row.
-
-        Parameters
-        ----------
-        X
-            Rows with the columns of `fit`.
-        domains
-            One domain for all rows, or one for each. Without these or a domain column, the domain after the last seen.
-        """
-        outputs = self._outputs(X, domains)
-        return self.classes_[outputs.argmax(axis=1)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, domains: Any = None) -> float:
-        """Return the accuracy of `predict`.
-
-        Parameters
-        ----------
-        X, domains
-            As in `predict`.
-        y, sample_weight
-            The true label of each row, and optionally its weight.
-        """
-        predicted = self.predict(X, domains)
-        return accuracy_score(self._check_y(y, len(predicted)), predicted, sample_weight=sample_weight)
-
-    def plot_boundaries(self, X: Any, y: Any, domains: Any = None) -> "Figure":
-        """Plot the rows of each of their last twelve domains over its decision regions.
-
-        Parameters
-        ----------
-        X, y, domains
-            Rows with exactly two numeric features, their labels, and their domains as in `predict`.
-        """
-        table, labels = self._check_X(X, domains)
-        features = self._state.features
-        if not isinstance(features, ColumnEncoder) or len(features.numeric) != 2 or features.categories:
-            raise ValueError("Boundaries can be drawn for exactly two numeric features.")
-        y, periods = self._check_y(y, len(table)), self._state.domains.number(labels, len(table))
-
-        def predict(period: int, points: np.ndarray) -> np.ndarray:
-            x = features.dense(features.encode(pd.DataFrame(points)))
-            return self._state.model.outputs(x, np.full(len(x), period)).argmax(axis=1)
-
-        titles = pd.Series("Next", range(len(y))) if labels is None else labels
-        points = pd.DataFrame(table).to_numpy(float, na_value=np.nan)
-        subplots: list[Subplot] = []
-        for period in np.unique(periods)[-MAX_SUBPLOTS:]:
-            own = periods == period
-            title = f"Domain {titles[own].min()}".removesuffix(" 00:00:00")
-            subplots.append((title, points[own], y[own], partial(predict, period)))
-        axis_labels = [name if isinstance(name, str) else f"Column {name}" for name in pd.DataFrame(table)]
-        return plot_classes(subplots, self.classes_, axis_labels, shared=False)
-
-    def _fit_target(self, y: np.ndarray) -> np.ndarray:
-        if y.dtype == object and not all(isinstance(label, str) for label in pd.unique(y)):
-            raise ValueError(
-                "Unknown label type: `y` is neither all text nor all numbers. Convert it with `astype(str)`."
-            )
-        check_classification_targets(y)
-        classes = np.sort(pd.unique(y)).astype(y.dtype)
-        if len(classes) == 1:
-            raise ValueError(f"`y` holds one class only, {classes.tolist()[0]!r}. A classifier needs at least two.")
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(f"`y` holds {len(classes):,} classes, and the limit is {MAX_CLASSES:,}.")
-        return classes
-
-    def _encode_target(self, y: np.ndarray, target: np.ndarray) -> np.ndarray:
-        numbers = pd.Index(target).get_indexer(y)
-        if numbers.min() < 0:
-            new = y[numbers < 0].tolist()[0]
-            raise ValueError(f"`y` holds the class {new!r}, which `fit` did not see. Call `fit` on all the data.")
-        return numbers.astype(np.int64)
+def _fingerprints(rows: RowDataset, table: Table) -> np.ndarray:
+    """The encoding may leave out what only the user's own estimator reads, so that is added as text."""
+    prints = fingerprints(rows.encoded, rows.y)
+    if isinstance(rows.features, ColumnEncoder) and not rows.features.strict:
+        text = pd.DataFrame(table).select_dtypes(exclude=["number", "bool", "category"])
+        return prints + pd.util.hash_pandas_object(text.astype(str), index=False).to_numpy() if text.size else prints
+    return prints

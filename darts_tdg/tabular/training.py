@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import torch
-from sklearn.utils import check_random_state
 from torch import Tensor, nn
 
 from darts_tdg.checks import check_positive
@@ -36,9 +35,6 @@ class NetworkMixin:
 
     def _runner(self) -> Runner:
         return Runner({"accelerator": "cpu"} | (self.pl_trainer_kwargs or {}), verbose=bool(self.verbose))
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _n_steps(self, rows: int, batch_size: int, passes: int, least: int) -> int:
         return self.max_steps or min(max(math.ceil(passes * rows / batch_size), least), MAX_STEPS)

@@ -9,9 +9,10 @@ from sklearn.decomposition import PCA
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from darts_tdg.tabular.dda.model import DomainHeads, embed
+from darts_tdg.tabular.classifier import DomainClassifier
+from darts_tdg.tabular.dda.model import DomainHeads, embed_all
 from darts_tdg.tabular.dda.networks import logits
-from darts_tdg.tabular.estimator import DomainClassifier, TrainingSet
+from darts_tdg.tabular.estimator import TrainingSet
 from darts_tdg.tabular.plots import Subplot, plot_classes
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class BaseDDAClassifier(DomainClassifier):
     @property
     def _dda(self) -> DomainHeads:
         """The model whose features and simulated domains are shown."""
-        return self._state.model
+        return self._state.model.method or self._state.model.base
 
     @abstractmethod
     def _fit_pooled(self, data: TrainingSet, seed: int) -> DomainHeads:
@@ -34,9 +35,8 @@ class BaseDDAClassifier(DomainClassifier):
     def _fit_method(self, data: TrainingSet, seed: int) -> DomainHeads:
         """Fit DDA on `data.sources`, which are at least two."""
 
-    def _fit_model(self, data: TrainingSet) -> DomainHeads:
-        seed = self._seed() if hasattr(self, "_seed") else 0
-        return self._fit_method(data, seed) if data.sources else self._fit_pooled(data, seed)
+    def _fit_pair(self, data: TrainingSet, seed: int, pooled: bool) -> tuple[Any, Any]:
+        return self._fit_pooled(data, seed) if pooled else None, self._fit_method(data, seed) if data.sources else None
 
     def embed(self, X: Any) -> np.ndarray:
         """Map rows to the feature space in which domains are simulated.
@@ -47,7 +47,7 @@ class BaseDDAClassifier(DomainClassifier):
             Rows with the columns of `fit`.
         """
         table, _ = self._check_X(X, None)
-        return np.concatenate([embed(self._dda.extractor, x) for _, x in self._dense_chunks(table)])
+        return embed_all(self._dda.extractor, self._unlabelled(table, table, np.zeros(len(table), np.int64)))
 
     def simulate(self, ahead: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Simulate a domain: the features and classes of up to 1,024 rows of the last source domain, moved ahead.

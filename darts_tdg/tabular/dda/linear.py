@@ -274,6 +274,7 @@ class LinearDDAClassifier(BaseDDAClassifier):
     """
 
     _model_class = LinearHeads
+    _waves = 0  # its boundary stays linear
     _method = "linear DDA"
 
     def __init__(

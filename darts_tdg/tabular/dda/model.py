@@ -109,7 +109,6 @@ class DomainHeads:
     transformation: np.ndarray | None = None
     simulator: Simulator | None = None
     simulator_class: ClassVar[Any]
-    check: ClassVar[None] = None
 
     @classmethod
     def for_all_domains(cls, extractor: FeatureExtractor | None, head: np.ndarray) -> Self:

@@ -13,27 +13,21 @@ from darts_tdg.prompting.prompts import Prompts
 from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import Runner
 from darts_tdg.serialization import load_weights, weights_of
-from darts_tdg.tabular.check import ROWS_PER_CHECKED_DOMAIN, Check
-from darts_tdg.tabular.data import batches_of
 from darts_tdg.tabular.prompts.network import TableNetwork
 
 
 @dataclass(frozen=True)
 class PromptedTableModel:
-    """A frozen network and its prompts.
-
-    With a `check`, prompts are served only while it is passed. `seen` counts the domains, gaps included.
-    """
+    """A frozen network and its prompts. `seen` counts the domains, gaps included."""
 
     network: TableNetwork
     prompts: Prompts | None
     seen: int
-    check: Check | None = None
 
     @property
     def pooled(self) -> bool:
         """Whether the bare network serves all domains."""
-        return self.prompts is None or (self.check is not None and not self.check.passed)
+        return self.prompts is None
 
     @cached_property
     def _previous(self) -> Prompts:
@@ -45,7 +39,7 @@ class PromptedTableModel:
     def outputs(self, x: np.ndarray, periods: np.ndarray) -> np.ndarray:
         """A domain that has been seen gets the prompt that was fitted on it, and a later one the forecast prompt."""
         rows, numbers = torch.from_numpy(x), torch.from_numpy(periods)
-        if self.prompts is None or self.pooled:
+        if self.prompts is None:
             return self.network(rows, NO_PROMPT).numpy()
         outputs, seen = torch.empty(len(x), self.network.head.out_features, dtype=torch.float64), numbers < self.seen
         if seen.any():
@@ -54,31 +48,21 @@ class PromptedTableModel:
             outputs[~seen] = self.network(rows[~seen], self.prompts(numbers[~seen]))
         return outputs.numpy()
 
-    def updated(self, domains: list[Samples], runner: Runner) -> Self:
-        """Rows of the latest domain, and of new ones, are first predicted for the check, and then learned."""
-        assert self.prompts is not None
-        prompts, check = self.prompts, self.check
-        for own in domains:
-            if check is not None and own.periods[0] >= max(self.seen - 1, *check.sums, 0):
-                check = self._checked(check, prompts, own.thinned(ROWS_PER_CHECKED_DOMAIN))
-            prompts = prompts.updated(self.network, own, runner)
-        return replace(self, prompts=prompts, check=check, seen=max(self.seen, int(domains[-1].periods[0]) + 1))
-
-    @torch.no_grad()
-    def _checked(self, check: Check, prompts: Prompts, own: Samples) -> Check:
-        pairs = [(self.network(b.x, NO_PROMPT), self.network(b.x, prompts(b.period))) for b in batches_of(own)]
-        pooled, prompted = (torch.cat(outputs).numpy() for outputs in zip(*pairs, strict=True))
-        loss = self.network.config["loss"]
-        return check.with_rows(own, pooled, prompted, "brier" if loss == "log_loss" else loss)
+    def updated(self, own: Samples, runner: Runner) -> Self:
+        """With the prompt for some rows of one domain."""
+        if self.prompts is None:
+            return self
+        seen = max(self.seen, int(own.periods[0]) + 1)
+        return replace(self, prompts=self.prompts.updated(self.network, own, runner), seen=seen)
 
     def pack(self) -> dict[str, Any]:
         prompts = self.prompts and self.prompts.pack()
         network = {"config": self.network.config, "weights": weights_of(self.network)}
-        return {"network": network, "prompts": prompts, "seen": self.seen, "check": self.check and self.check.sums}
+        return {"network": network, "prompts": prompts, "seen": self.seen}
 
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
         network = TableNetwork(**state["network"]["config"]).double().eval().requires_grad_(False)
         load_weights(network, state["network"]["weights"])
         prompts = unpack_prompts(state["prompts"], torch.float64)
-        return cls(network, prompts, state["seen"], state["check"] and Check(state["check"]))
+        return cls(network, prompts, state["seen"])
