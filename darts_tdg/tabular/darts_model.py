@@ -80,6 +80,10 @@ class DDAClassifierModel(SKLearnClassifierModel):
         Seeds sampled forecasts, and a `model` that has no seed of its own.
     """
 
+    model: Any
+    training_series: Any
+    past_covariate_series: Any
+    future_covariate_series: Any
     _last_step: int | None = None  # of the labels that have been learned; saved models may lack it
 
     def __init__(

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from darts_tdg import DDAClassifier, LinearDDAClassifier
-from darts_tdg.data.drifting_tables import rotated_gaussian
+from darts_tdg.data.drifting_tables import rotated_gaussian, rotated_moons
 from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda.deep import EpisodeSampler
 from darts_tdg.tabular.dda.linear import Moments, fit_transformation
@@ -49,7 +49,7 @@ def test_the_simulated_domain_has_the_boundary_of_the_real_one(model, ahead):
     assert angle(*model.simulate(ahead)) == pytest.approx(24 * (11 + ahead), abs=8)
 
 
-def rows_of(model, keep, y=Y, domains=DOMAINS):
+def rows_of(model, keep, y=Y, domains=DOMAINS, X=X):
     features = model._state.features
     return RowDataset(features, features.encode(as_table(X[keep])), y[keep].astype(np.int64), domains[keep]).samples()
 
@@ -78,6 +78,13 @@ def test_updates_follow_the_drift_beyond_the_horizon(model, domains):
     assert accuracy(model, last + 2) < 0.8
     assert angle(*later.simulate(1)) == pytest.approx(24 * (last + 1) % 360, abs=8)
     np.testing.assert_array_equal(chances(model, 14), before)
+
+
+def test_the_head_adapts_to_features_that_the_inner_steps_never_met():
+    X, y, domains = rotated_moons()
+    model = DDAClassifier(max_steps=120, horizon=1, random_state=0).fit(X[:1000], y[:1000], domains[:1000])
+    later = updated(model, *(rows_of(model, domains == domain, y, domains, X) for domain in range(5, 9)))
+    assert later.score(X[domains == 9], y[domains == 9], domains=9) > 0.85
 
 
 def test_a_domain_in_pieces_gives_the_model_of_the_whole(model):

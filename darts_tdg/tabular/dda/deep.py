@@ -19,7 +19,7 @@ from darts_tdg.serialization import fields_of, load_weights, weights_of
 from darts_tdg.tabular.data import Batch, hold_out
 from darts_tdg.tabular.dda.base import BaseDDAClassifier
 from darts_tdg.tabular.dda.model import SIMULATED_ROWS, DomainHeads, DomainSample, Simulation, spread, usual_size
-from darts_tdg.tabular.dda.networks import DomainTransformer, FeatureExtractor, InnerLoop, logits
+from darts_tdg.tabular.dda.networks import DomainTransformer, FeatureExtractor, InnerLoop, converged, logits
 from darts_tdg.tabular.estimator import TrainingSet
 from darts_tdg.tabular.training import NetworkMixin
 
@@ -143,7 +143,7 @@ class DeepSimulator:
     """The frozen adapter, and what it simulates from.
 
     The `carried` rows fill up a latest domain that is smaller than `usual`, or that lacks some of their classes. The
-    `keys` are those of the domains before it.
+    `keys` are those of the domains before it. `new_rows` counts the rows since the end of the fit, and is None in it.
     """
 
     adapter: Adapter
@@ -151,6 +151,7 @@ class DeepSimulator:
     carried: CarriedRows
     keys: Keys
     usual: float
+    new_rows: int | None = None
 
     @classmethod
     def starting_with(cls, adapter: Adapter, first: DomainSample) -> Self:
@@ -159,8 +160,9 @@ class DeepSimulator:
         return cls(adapter, first, CarriedRows(z, y, none, none > 0), Keys(z, y, none), 0.0)
 
     def with_rows(self, own: Samples, sample: DomainSample) -> Self:
+        new_rows = None if self.new_rows is None else self.new_rows + sample.rows
         if sample.period == self.latest.period:
-            return replace(self, latest=self.latest + sample)
+            return replace(self, latest=self.latest + sample, new_rows=new_rows)
         (z, y, weights), keys = self._rows(), self._keys()
         history, lags = self._history(keys)
         for ahead in range(min(sample.period - self.latest.period, self.adapter.horizon)):
@@ -168,26 +170,31 @@ class DeepSimulator:
         kept = weights[:SIMULATED_ROWS].double().numpy()
         recent = np.arange(len(kept)) < len(self.latest.y)
         carried = CarriedRows(z[0, : len(kept)].numpy(), y[0, : len(kept)].numpy(), kept / kept.sum(), recent)
-        return type(self)(self.adapter, sample, carried, keys, usual_size(self.usual, self.latest.rows))
+        return type(self)(self.adapter, sample, carried, keys, usual_size(self.usual, self.latest.rows), new_rows)
 
     def simulate(self) -> Simulation:
         z, y, weights = self._rows()
         simulated, heads = zip(*self.adapter.simulate(z, y, *self._history(self._keys()), weights), strict=True)
-        own = self.adapter.inner_loop(z, y, None, weights)
-        features = torch.cat([z, *simulated])[:, : len(self.latest.y)]
-        return Simulation(torch.cat([own, *heads]).numpy(), features.numpy(), self.latest.y)
+        adapted = torch.cat([self.adapter.inner_loop(z, y, None, weights), *heads]).double().numpy()
+        features, count = torch.cat([z, *simulated]).numpy(), len(self.latest.y)
+        if self.new_rows and self.adapter.inner_loop.steps:
+            # The few inner steps were learned for the features of the source domains, and fall short on later ones.
+            trust = min(self.new_rows / self.usual, 1) * count / self.latest.rows
+            rows = y[0].numpy(), trust * weights.double().numpy()
+            adapted = np.stack([converged(head, own, *rows) for head, own in zip(adapted, features, strict=True)])
+        return Simulation(adapted, features[:, :count], self.latest.y)
 
     def pack(self) -> dict[str, Any]:
         adapter = {"config": self.adapter.config, "weights": weights_of(self.adapter)}
         parts = {"latest": fields_of(self.latest), "carried": self.carried._asdict(), "keys": self.keys._asdict()}
-        return parts | {"adapter": adapter, "usual": self.usual}
+        return parts | {"adapter": adapter, "usual": self.usual, "new_rows": self.new_rows}
 
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
         adapter = Adapter(*state["adapter"]["config"]).float().requires_grad_(False)
         load_weights(adapter, state["adapter"]["weights"])
         parts = DomainSample(**state["latest"]), CarriedRows(**state["carried"]), Keys(**state["keys"])
-        return cls(adapter, *parts, state["usual"])
+        return cls(adapter, *parts, state["usual"], state["new_rows"])
 
     def _rows(self) -> tuple[Tensor, Tensor, Tensor]:
         """The latest domain and the carried rows that fill it up, as an episode with one domain; and their weights."""
@@ -288,7 +295,9 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
         simulator = DeepSimulator.starting_with(learner.adapter, DomainSample.of(learner.extractor, first))
         simulation = simulator.simulate()
         model = DeepHeads.for_all_domains(learner.extractor, simulation.heads[0]).continued(simulator, simulation)
-        return reduce(DeepHeads.updated, later, model)
+        model = reduce(DeepHeads.updated, later, model)
+        assert isinstance(model.simulator, DeepSimulator)
+        return replace(model, simulator=replace(model.simulator, new_rows=0))
 
     def _fit_pooled(self, data: TrainingSet, seed: int) -> DeepHeads:
         samples = data.samples

@@ -108,7 +108,8 @@ class DomainMoments:
 
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"own": Moments(**state["own"]), "absent": state["absent"] and Moments(**state["absent"])})
+        absent = state["absent"] and Moments(**state["absent"])
+        return cls(Moments(**state["own"]), absent, state["gap"], state["usual"])
 
 
 def _transformation(domains: list[DomainMoments], prior: np.ndarray, shrinkage: float) -> np.ndarray:
@@ -235,7 +236,8 @@ class LinearSimulator:
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
         records: dict[str, Any] = {name: record(**state[name]) for name, record in _RECORDS.items()}
-        return cls(**state | records | {"domains": list(map(DomainMoments.unpack, state["domains"]))})
+        records["domains"] = list(map(DomainMoments.unpack, state["domains"]))
+        return cls(**state | records)
 
 
 _RECORDS = {"total": Moments, "latest": DomainSample, "before": DomainSample, "calibration": Calibration}

@@ -156,8 +156,6 @@ class DomainHeads:
     @classmethod
     def unpack(cls, state: dict[str, Any]) -> Self:
         extractor, simulator = state["extractor"], state.get("simulator")
-        return cls(
-            extractor and FeatureExtractor.unpack(extractor),
-            *(state[name] for name in ("heads", "starts", "simulated", "labels", "transformation")),
-            simulator=simulator and cls.simulator_class.unpack(simulator),
-        )
+        parts = {name: state[name] for name in ("heads", "starts", "simulated", "labels", "transformation")}
+        extractor = extractor and FeatureExtractor.unpack(extractor)
+        return cls(extractor, simulator=simulator and cls.simulator_class.unpack(simulator), **parts)

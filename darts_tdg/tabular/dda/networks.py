@@ -9,6 +9,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 from torch import Tensor, nn
 
 from darts_tdg.serialization import load_weights, weights_of
@@ -23,6 +25,8 @@ MAX_LAG = 12  # older domains share one bias
 TEMPERATURE = 2.0
 HEAD_STEP = 64  # over the number of features, and at most the next
 MAX_HEAD_STEP = 2.0
+HEAD_PENALTY = 10.0  # against the summed loss of the rows
+MAX_HEAD_ITERATIONS = 100
 Values = TypeVar("Values", Tensor, np.ndarray)
 
 
@@ -147,3 +151,19 @@ class InnerLoop(nn.Module):
                 errors = errors * (weights / weights.mean())[:, None]
             heads = heads - self.log_step.exp() / z.shape[1] * (inputs.mT @ errors)
         return heads
+
+
+def converged(head: np.ndarray, z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The logistic regression of `y` on `z`, with a ridge towards `head`."""
+    inputs = np.pad(z.astype(float), ((0, 0), (0, 1)), constant_values=1)
+    wanted = y[:, None] == np.arange(head.shape[1])
+
+    def objective(change: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(inputs @ (head + change.reshape(head.shape)), axis=1)
+        gradient = inputs.T @ (weights[:, None] * (np.exp(logs) - wanted))
+        return HEAD_PENALTY / 2 * change @ change - weights @ logs[wanted], HEAD_PENALTY * change + gradient.ravel()
+
+    found = minimize(
+        objective, np.zeros(head.size), jac=True, method="L-BFGS-B", options={"maxiter": MAX_HEAD_ITERATIONS}
+    )
+    return head + found.x.reshape(head.shape)
