@@ -132,7 +132,9 @@ def test_two_domains_are_enough(name):
     samples = rows_of(model, DOMAINS < 2)
     dda = model._fit_method(TrainingSet(samples, samples.split(), (2,), 2, None), 0)
     model._state = replace(model._state, model=dda)
-    assert accuracy(updated(model, rows_of(model, DOMAINS == 2)), 3) > 0.8
+    later = updated(model, rows_of(model, DOMAINS == 2))
+    assert accuracy(later, 2) > 0.95
+    assert accuracy(later, 3) > accuracy(model, 3)
 
 
 def test_plots(model):
