@@ -14,7 +14,7 @@ from darts_tdg.tabular.features import as_table
 
 
 class DomainSplit(BaseCrossValidator):
-    """Tests on each of the last `n_splits` domains, and trains on all domains before it.
+    """Tests on each of the last `n_splits` domains, and trains on all domains before it and its `gap`.
 
     Parameters
     ----------
@@ -22,6 +22,8 @@ class DomainSplit(BaseCrossValidator):
         How many domains to test on.
     period, domain_column
         How timestamps are cut into domains, and the column of X that holds them, as in the estimators.
+    gap
+        How many domains to leave out before the tested one, as when labels arrive late. Empty periods count.
 
     Examples
     --------
@@ -32,8 +34,10 @@ class DomainSplit(BaseCrossValidator):
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012
 
-    def __init__(self, n_splits: int = 3, *, period: Period | None = None, domain_column: Any = None) -> None:
-        self.n_splits, self.period, self.domain_column = n_splits, period, domain_column
+    def __init__(
+        self, n_splits: int = 3, *, period: Period | None = None, domain_column: Any = None, gap: int = 0
+    ) -> None:
+        self.n_splits, self.period, self.domain_column, self.gap = n_splits, period, domain_column, gap
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of splits.
@@ -56,6 +60,7 @@ class DomainSplit(BaseCrossValidator):
             The domain of each row, unless `domain_column` names them.
         """
         check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
+        check_scalar(self.gap, "gap", Integral, min_val=0)
         _, labels = extract_domains(as_table(X), groups, self.domain_column)
         if labels is None:
             raise ValueError("`DomainSplit` needs the domains. Pass them as `groups`, or name a `domain_column`.")
@@ -64,6 +69,8 @@ class DomainSplit(BaseCrossValidator):
             raise ValueError(
                 f"{self.n_splits} splits need {self.n_splits + 1} domains, received {len(domains.numbers)}."
             )
+        if domains.numbers[-self.n_splits] <= self.gap:
+            raise ValueError(f"`gap={self.gap}` leaves no domain to train on for the first of {self.n_splits} splits.")
         numbers = domains.number(labels, len(labels))
         for tested in domains.numbers[-self.n_splits :]:
-            yield np.flatnonzero(numbers < tested), np.flatnonzero(numbers == tested)
+            yield np.flatnonzero(numbers < tested - self.gap), np.flatnonzero(numbers == tested)
