@@ -23,6 +23,7 @@ nav:
       - crypto.md
   - Tables and images:
       - classification.md
+      - comparing-tables.md
       - classification-methods.md
   - Benchmarks:
       - Forecasting: benchmarks.md

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from darts_tdg.evaluation.comparison import compare
     from darts_tdg.evaluation.table import forecast_table
+    from darts_tdg.evaluation.tables.comparison import compare_tables
     from darts_tdg.forecasting.bases.table import register_backbone
     from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
     from darts_tdg.periods import split_by_period
@@ -27,6 +28,7 @@ __all__ = [
     "TemporalPromptForecaster",
     "TemporalPromptRegressor",
     "compare",
+    "compare_tables",
     "forecast_table",
     "read_series",
     "read_table",
@@ -45,6 +47,7 @@ _MODULES = {
     "TemporalPromptRegressor": "darts_tdg.tabular.prompts.estimators",
     "TemporalPromptForecaster": "darts_tdg.forecasting.forecaster",
     "compare": "darts_tdg.evaluation.comparison",
+    "compare_tables": "darts_tdg.evaluation.tables.comparison",
     "forecast_table": "darts_tdg.evaluation.table",
     "read_series": "darts_tdg.reading.reader",
     "read_table": "darts_tdg.reading.reader",

@@ -1,6 +1,7 @@
 """Resamples of scores whose errors are correlated in time."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,6 +21,14 @@ def resampled_sums(table: np.ndarray, block: int) -> np.ndarray:
     starts = np.random.default_rng(0).integers(len(table), size=count * RESAMPLES)
     drawn = csr_array((np.ones(len(starts)), (np.arange(len(starts)) % RESAMPLES, starts)), (RESAMPLES, len(table)))
     return (drawn @ (running[block:] - running[:-block])).reshape(RESAMPLES, *table.shape[1:])
+
+
+def jackknife(score: Callable[[np.ndarray], np.ndarray], times: np.ndarray, block: int) -> np.ndarray:
+    """Stand-ins for resamples of any `score`, which takes a mask over `times`, the number of each sample's time."""
+    count = times.max() + 1
+    blocks = min(count // block, MAX_JACKKNIFE_BLOCKS)
+    left_out = [score(times * blocks // count != one) for one in range(blocks)]
+    return jackknife_draws(score(np.ones(len(times), bool)), np.array(left_out))
 
 
 def jackknife_draws(scores: np.ndarray, left_out: np.ndarray) -> np.ndarray:

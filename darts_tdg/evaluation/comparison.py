@@ -10,7 +10,7 @@ from darts.models.forecasting.forecasting_model import ForecastingModel
 
 from darts_tdg import wording
 from darts_tdg.checks import check_positive
-from darts_tdg.evaluation import quantiles, rivals
+from darts_tdg.evaluation import quantiles, rivals, rows
 from darts_tdg.evaluation.metrics import MetricInput, read_metrics
 from darts_tdg.evaluation.plan import BacktestPlan, default_start, first_origin, read_time
 from darts_tdg.evaluation.result import Comparison
@@ -97,7 +97,7 @@ def compare(
     check_positive(forecast_horizon=forecast_horizon, test_periods=test_periods, optional=True)
     if test_periods and (start is not None or model.model_created):
         raise ValueError("`test_periods` takes the place of `start`, and is for an unfitted model.")
-    names, others = _row_names(skip), _named(models)
+    names, others = [*ESSENTIAL, *rows.kept(OPTIONAL, skip)], _named(models)
     if model.config.spec.pretrained:  # nobody trains a foundation model every month
         names = [name for name in names if name not in FROM_SCRATCH]
     if not isinstance(model.config.spec, TorchSpec):
@@ -153,33 +153,16 @@ def _say(verbose: bool, text: str) -> None:
         print(text, file=sys.stderr)
 
 
-def _row_names(skip: Collection[str]) -> list[str]:
-    skip = {skip} if isinstance(skip, str) else set(skip)
-    if unknown := sorted(skip - set(OPTIONAL)):
-        raise ValueError(f"Cannot skip {unknown}. The rows that can be skipped are {list(OPTIONAL)}.")
-    return [name for name in (*ESSENTIAL, *OPTIONAL) if name not in skip]
-
-
 def _named(models: Rivals) -> dict[str, Any]:
     check_installed(models)
-    if isinstance(models, ForecastingModel | type):
-        models = [models]
-    named = list(models.items()) if isinstance(models, Mapping) else [(_class_of(m).__name__, m) for m in models]
-    taken = [*ESSENTIAL, *OPTIONAL]
-    for name, other in named:
+    named = rows.named([models] if isinstance(models, ForecastingModel | type) else models, (*ESSENTIAL, *OPTIONAL))
+    for other in named.values():
         check_installed(other)
         if not (isinstance(other, ForecastingModel) or rivals.is_foundation(other)):
             raise TypeError(
                 f"`models` must hold Darts model instances, or classes of foundation models, received {other!r}."
             )
-        if name in taken:
-            raise ValueError(f"Two rows would be called {name!r}. Pass `models` as a mapping with distinct names.")
-        taken.append(name)
-    return dict(named)
-
-
-def _class_of(model: Any) -> type:
-    return model if isinstance(model, type) else type(model)
+    return named
 
 
 def _check_pretraining(name: str, model: Any, start: Time) -> None:

@@ -19,6 +19,7 @@ MetricInput: TypeAlias = str | Callable | Sequence[str | Callable] | Mapping[str
 LOWEST, HIGHEST = -math.inf, math.inf
 OTHER_COLUMNS = ("ratio", "difference", "low", "high", "fits", "fit_seconds", "forecast_share")  # of `overall`
 _ACRONYMS = ("mse", "rmse", "mae", "mape", "smape", "wape", "wmape", "mase", "rmsse", "msse", "rmsle", "mql")
+_LABELS = {name: name.upper() for name in _ACRONYMS} | {"roc_auc": "ROC AUC", "brier": "Brier score"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Metric:
     @property
     def label(self) -> str:
         """The name in a sentence."""
-        return self.name.upper() if self.name in _ACRONYMS else self.name.replace("_", " ")
+        return _LABELS.get(self.name, self.name.replace("_", " "))
 
     def loss(self, scores: Any) -> Any:
         """The scores, turned so that lower is better."""
@@ -163,22 +164,33 @@ _BY_NAME: dict[str, Metric] = {
 
 def read_metrics(given: MetricInput, components: pd.Index, levels: Sequence[float]) -> list[Metric]:
     """The argument `metric`, checked, for targets with these `components` and forecasts of the quantiles `levels`."""
+    return [replace(_read(one, components, levels), name=name) for name, one in named(given, OTHER_COLUMNS).items()]
+
+
+def named(given: MetricInput, taken: Sequence[str]) -> dict[str, Any]:
+    """Each metric in the argument `metric` by its name, which must not be `taken` by another column."""
     listed = given if isinstance(given, Sequence | Mapping) and not isinstance(given, str) else [given]
     pairs = listed.items() if isinstance(listed, Mapping) else [(_name_of(one), one) for one in listed]
-    metrics: list[Metric] = []
+    metrics: dict[str, Any] = {}
     for name, one in pairs:
-        if name in (*OTHER_COLUMNS, *(metric.name for metric in metrics)):
+        if name in (*taken, *metrics):
             raise ValueError(
                 f"Two columns would be called {name!r}. Give each {wording.option('metric')} its own name."
             )
-        metrics.append(replace(_read(one, components, levels), name=str(name)))
+        metrics[str(name)] = one
     if not metrics:
         raise ValueError(f"{wording.option('metric')} is empty. Expected at least one.")
     return metrics
 
 
+def best_score(perfect: float, high: float, low: float) -> float:
+    """A metric's `best`, from its scores for a perfect forecast, one that is too high and one that is too low."""
+    least, most = sorted([high, low])
+    return perfect if least < perfect < most else HIGHEST if least < perfect else LOWEST
+
+
 def _name_of(metric: Any) -> str:
-    function = getattr(metric, "func", metric)  # inside a `partial`
+    function = getattr(metric, "func", getattr(metric, "_score_func", metric))  # inside a `partial` or a scorer
     return metric.lower() if isinstance(metric, str) else getattr(function, "__name__", type(function).__name__)
 
 
@@ -218,6 +230,5 @@ def _described(function: Callable, components: pd.Index, levels: Sequence[float]
         quantiles = forecast[..., None] + unit * abs(side) * (np.array(levels) - 0.5)
         return metric.score(Values(unit * actual, forecast, quantiles, levels), components, unit * actual)
 
-    perfect, (least, most) = score(0), sorted([score(1), score(-1)])
-    best = perfect if least < perfect < most else HIGHEST if least < perfect else LOWEST
+    best = best_score(score(0), score(1), score(-1))
     return replace(metric, best=best, in_units=not math.isclose(score(1, 2), score(1), rel_tol=0.05))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from pandas.api.types import is_numeric_dtype
 from sklearn.metrics.pairwise import cosine_similarity
 
 from darts_tdg.evaluation.metrics import LOWEST, Metric
@@ -27,11 +28,32 @@ def grid() -> tuple[Figure, list[Axes]]:
     return figure, list(axes.flat)
 
 
+def pair() -> tuple[Figure, list[Axes]]:
+    """A figure with room for a wide plot and a narrow one."""
+    figure, axes = plt.subplots(1, 2, figsize=(13, 4), width_ratios=[2, 1], layout="constrained")
+    return figure, list(axes)
+
+
+def differences(overall: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
+    """By how much each row is worse than "updated", with its interval. The best is at the top."""
+    ax = titled(ax, "Worse than updated, with 95% intervals")
+    shown = overall.drop("updated").dropna(subset="difference").sort_values("difference", ascending=False)
+    ax.hlines(range(len(shown)), shown["low"], shown["high"])
+    ax.plot(shown["difference"], range(len(shown)), "o")
+    ax.axvline(0, color="black", linewidth=0.8, linestyle=":")
+    ax.set_yticks(range(len(shown)), shown.index, parse_math=False)
+    ax.set_xlabel(metric.label, parse_math=False)
+    return ax
+
+
 def errors(by_period: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
     """Each row's score in each period, and where `is_relative` as a ratio to the row "without_prompts"."""
     ax, relative = titled(ax, "Error by period"), is_relative(by_period, metric)
     shown = (by_period.div(by_period["without_prompts"], axis=0) if relative else by_period).dropna(axis=1, how="all")
     ax.set_prop_cycle(color=_COLOURS)
+    if not (isinstance(shown.index, pd.DatetimeIndex) or is_numeric_dtype(shown.index)):  # the user's own names
+        shown.index = shown.index.str.replace("$", r"\$")
+        ax.tick_params("x", labelrotation=30)
     lines = [ax.plot(shown[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in shown]
     if relative:  # rows far off, as the naive ones often are, must not flatten the others
         ax.set_ylim(top=min(ax.get_ylim()[1], 1.25 * max(shown.median(axis=1).max(), 1)))

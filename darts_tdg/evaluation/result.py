@@ -16,9 +16,8 @@ from darts_tdg.evaluation import plots, report
 from darts_tdg.evaluation.forecasts import Forecasts
 from darts_tdg.evaluation.metrics import Metric
 from darts_tdg.evaluation.plan import BacktestPlan
-from darts_tdg.evaluation.scores import Scores, score
+from darts_tdg.evaluation.scores import Scores, overview, score
 from darts_tdg.evaluation.verdict import Verdict
-from darts_tdg.files import replacing
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.periods import on_wall_clock
 
@@ -95,27 +94,16 @@ class Comparison:
             What to score, of which the first decides the verdict, and whether to pool the errors of all series.
         """
         forecasts.check()
-        first, *others = scores = [score(forecasts, one, pooled, resample=one is metrics[0]) for one in metrics]
-        if np.isnan(first.overall["updated"]):
-            raise ValueError(f"The {first.metric.label} is undefined for the values in this test. Put another first.")
-        plan, verdict, costs = forecasts.plan, Verdict.of(first), fits.groupby("row")[["fits", "seconds"]]
-        costs = costs.sum(min_count=1).reindex(first.overall.index, fill_value=0)
-        columns = {
-            first.metric.name: first.overall,
-            "ratio": first.overall / first.overall["without_prompts"],
-            **first.against("updated"),
-            **{other.metric.name: other.overall for other in others},
-            "fits": costs["fits"],
-            "fit_seconds": costs["seconds"],
-            "forecast_share": forecasts.given.mean(),
-        }
+        scores = [score(forecasts, one, pooled, resample=one is metrics[0]) for one in metrics]
+        overall = overview(scores, fits).assign(forecast_share=forecasts.given.mean())
+        first, plan, verdict = scores[0], forecasts.plan, Verdict.of(scores[0])
         origins = {"series": plan.names, "time": plan.origins["time"], "period": plan.period_starts}
         prompts, periods = model.state.prompts or model.state.mixed, plan.calendar.index.to_numpy()
         vectors = np.zeros((len(periods), 1)) if prompts is None else prompts.vectors(periods)
         return cls(
             verdict=str(verdict),
             best=verdict.best,
-            overall=pd.DataFrame(columns),
+            overall=overall,
             by_period=first.by_period,
             by_series=first.by_series,
             scores={one.metric.name: one for one in scores},
@@ -144,9 +132,7 @@ class Comparison:
         notes
             What was skipped before the comparison, such as the `notes` of `read_table`.
         """
-        page = report.render(self, title, notes)
-        with replacing(path) as file:
-            file.write(page.encode(errors="replace"))
+        report.write(self, path, title, notes)
 
     def plot_errors(self, ax: Axes | None = None) -> Axes:
         """Plot each row's first metric in each period. An error is shown relative to the base without prompts.

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +44,23 @@ class Scores:
         differences = resampled.sub(resampled[reference], axis=0)
         ends = {end: differences.quantile(level) for end, level in INTERVAL.items()}
         return pd.DataFrame({"difference": losses - losses[reference], **ends})
+
+
+def overview(scores: Sequence[Scores], fits: pd.DataFrame) -> pd.DataFrame:
+    """The table `overall` of a comparison: the first metric with its differences, the other metrics, and the costs."""
+    first, *others = scores
+    if np.isnan(first.overall["updated"]):
+        raise ValueError(f"The {first.metric.label} is undefined for the values in this test. Put another first.")
+    costs = fits.groupby("row")[["fits", "seconds"]].sum(min_count=1).reindex(first.overall.index, fill_value=0)
+    columns = {
+        first.metric.name: first.overall,
+        "ratio": first.overall / first.overall["without_prompts"],
+        **first.against("updated"),
+        **{other.metric.name: other.overall for other in others},
+        "fits": costs["fits"],
+        "fit_seconds": costs["seconds"],
+    }
+    return pd.DataFrame(columns)
 
 
 def score(forecasts: Forecasts, metric: Metric, pooled: bool, resample: bool) -> Scores:
@@ -172,10 +190,10 @@ class _FunctionScorer(_Scorer):
         return table
 
     def resamples(self, times: np.ndarray, block: int) -> np.ndarray:
-        count, scored, whole = times.max() + 1, self.forecasts.scored, 0 * times
-        blocks = min(count // block, bootstrap.MAX_JACKKNIFE_BLOCKS)
-        tables = [self.table(whole, self.units, scored & (times * blocks // count != one)) for one in range(blocks)]
-        return bootstrap.jackknife_draws(self.overall(whole)[0], self.combined(np.concatenate(tables)))
+        def overall(kept: np.ndarray) -> np.ndarray:
+            return self.combined(self.table(0 * times, self.units, self.forecasts.scored & kept))[0]
+
+        return bootstrap.jackknife(overall, times, block)
 
     def _score(self, row: str, origins: np.ndarray) -> float:
         values, plan, series = self.forecasts.values(row), self.forecasts.plan, self.forecasts.series[origins[0]]

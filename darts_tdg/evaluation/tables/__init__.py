@@ -1,0 +1,1 @@
+"""`compare_tables`: the walk-forward comparison for the scikit-learn estimators."""
