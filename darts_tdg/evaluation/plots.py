@@ -36,13 +36,13 @@ def pair() -> tuple[Figure, list[Axes]]:
 
 def differences(overall: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
     """By how much each row is worse than "updated", with its interval. The best is at the top."""
-    ax = titled(ax, "Worse than updated, with 95% intervals")
+    ax = titled(ax, "Worse than updated")
     shown = overall.drop("updated").dropna(subset="difference").sort_values("difference", ascending=False)
     ax.hlines(range(len(shown)), shown["low"], shown["high"])
     ax.plot(shown["difference"], range(len(shown)), "o")
     ax.axvline(0, color="black", linewidth=0.8, linestyle=":")
     ax.set_yticks(range(len(shown)), shown.index, parse_math=False)
-    ax.set_xlabel(metric.label, parse_math=False)
+    ax.set_xlabel(f"Difference in {metric.label}, with a 95% interval", parse_math=False)
     return ax
 
 
@@ -52,7 +52,7 @@ def errors(by_period: pd.DataFrame, metric: Metric, ax: Axes | None) -> Axes:
     shown = (by_period.div(by_period["without_prompts"], axis=0) if relative else by_period).dropna(axis=1, how="all")
     ax.set_prop_cycle(color=_COLOURS)
     if not (isinstance(shown.index, pd.DatetimeIndex) or is_numeric_dtype(shown.index)):  # the user's own names
-        shown.index = shown.index.str.replace("$", r"\$")
+        shown.index = shown.index.astype(str).str.replace("$", r"\$")
         ax.tick_params("x", labelrotation=30)
     lines = [ax.plot(shown[name], marker=".", **_STYLES.get(name, {"linewidth": 1.1}))[0] for name in shown]
     if relative:  # rows far off, as the naive ones often are, must not flatten the others

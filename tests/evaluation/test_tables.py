@@ -1,10 +1,12 @@
 import inspect
+import pickle
 from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
@@ -19,7 +21,6 @@ from darts_tdg.data.drifting_tables import rotated_gaussian
 from darts_tdg.evaluation import bootstrap
 from darts_tdg.evaluation.metrics import HIGHEST, LOWEST
 from darts_tdg.evaluation.tables.metrics import read_metrics
-from darts_tdg.evaluation.tables.plan import TablePlan
 from darts_tdg.evaluation.tables.rivals import Trees
 from darts_tdg.evaluation.tables.runner import OPTIONAL, Predictions
 from tests.evaluation.test_report import Page
@@ -32,6 +33,11 @@ run = partial(compare_tables, verbose=False)
 needs_base = pytest.mark.skipif("base" not in inspect.signature(TemporalPromptClassifier).parameters, reason="no base")
 
 
+def prompts(**parameters):
+    """Trained enough for updates to change its predictions."""
+    return quick("prompts", max_steps=30, **parameters)
+
+
 def linear(**parameters):
     return LinearDDAClassifier(shrinkage=0.01, memory=0, fallback=False, **parameters)
 
@@ -39,15 +45,13 @@ def linear(**parameters):
 @pytest.fixture(scope="module")
 def result():
     others = {NAME: LogisticRegression(), "ridge": RidgeClassifier()}
-    return run(quick("prompts"), X, Y, DOMAINS, metric=["error_rate", "log_loss", "roc_auc"], models=others)
+    return run(prompts(), X, Y, DOMAINS, metric=["error_rate", "log_loss", "roc_auc"], models=others)
 
 
 def test_the_scores_are_those_of_a_loop_by_hand(result):
-    model, by_hand = quick("prompts").fit(X[:240], Y[:240], DOMAINS[:240]), {}
+    model, by_hand = prompts().fit(X[:240], Y[:240], DOMAINS[:240]), {}
     by_hand["left_alone"] = model.predict_proba(X[240:], DOMAINS[240:])
-    by_hand["without_prompts"] = (
-        quick("prompts", method="none").fit(X[:240], Y[:240], DOMAINS[:240]).predict_proba(X[240:])
-    )
+    by_hand["without_prompts"] = prompts(method="none").fit(X[:240], Y[:240], DOMAINS[:240]).predict_proba(X[240:])
     updated, refitted = [], []
     for domain in range(4, 8):
         own, past = domain == DOMAINS, domain > DOMAINS
@@ -59,6 +63,7 @@ def test_the_scores_are_those_of_a_loop_by_hand(result):
         expected = [wrong.mean(), metrics.log_loss(Y[240:], found), metrics.roc_auc_score(Y[240:], found[:, 1])]
         np.testing.assert_allclose(result.overall.loc[row, ["error_rate", "log_loss", "roc_auc"]], expected, rtol=1e-5)
         np.testing.assert_allclose(result.by_period[row], wrong.reshape(4, -1).mean(axis=1))
+    assert not np.allclose(result.probabilities["updated"], result.probabilities["left_alone"])
     assert result.by_period.index.tolist() == [4, 5, 6, 7]
     assert result.overall.loc["ridge", ["error_rate", "log_loss"]].isna().tolist() == [False, True]
 
@@ -87,7 +92,7 @@ def test_no_row_sees_a_later_label(gap):
     order = np.random.default_rng(0).permutation(len(Y))
     flipped = np.where(6 - gap <= DOMAINS, 1 - Y, Y)  # all that is unknown when domain 6 is predicted
     first, second = (
-        run(quick("prompts"), X[order], y[order], DOMAINS[order], start=5, gap=gap, models=[LogisticRegression()])
+        run(prompts(), X[order], y[order], DOMAINS[order], start=5, gap=gap, models=[LogisticRegression()])
         for y in (Y, flipped)
     )
     early = first.predictions["period"] <= 6
@@ -105,7 +110,6 @@ def test_dda_wins_on_a_rotation_and_is_called_by_its_name():
     assert found.best == "updated"
     assert found.verdict.startswith("Best choice: simulated domains, updated each period")
     assert "prompts" not in found.verdict.lower()
-    assert "retrained_recent" not in found.overall.index
     with pytest.warns(UserWarning, match="pooled"):
         pooled = linear().fit(X[:500], y[:500])
     np.testing.assert_allclose(found.probabilities["without_prompts"], pooled.predict_proba(X[500:]))
@@ -134,10 +138,24 @@ def test_classes_may_come_and_go_and_domains_have_names(tmp_path):
     found.to_html(tmp_path / "report.html")
 
 
+@pytest.mark.parametrize(
+    ("labels", "first"),
+    [
+        (202307 + DOMAINS + 88 * (DOMAINS > 5), "202311"),
+        (pd.period_range("2024", periods=8, freq="W")[DOMAINS], "01-29"),
+    ],
+)
+def test_periods_keep_their_names_and_a_result_can_be_saved(labels, first):
+    found = pickle.loads(pickle.dumps(run(linear(), X, Y, labels, skip=OPTIONAL)))
+    assert first in str(found.by_period.index[0])
+    assert len(found.plot_errors(Figure().subplots()).lines) == 3
+
+
 def test_a_model_that_is_left_alone_goes_on_beyond_its_reach():
     X, y, domains = rotated_gaussian(domains=58, size=10, degrees=1)
-    plan = TablePlan.of(linear(), X, y, domains, None, start=4, gap=0)
-    assert [labels.iloc[0] for labels in plan.labels_in_reach()] == [*range(4, 54), 53, 53, 53, 53]
+    found = run(linear(), X, y, domains, start=4, skip=OPTIONAL)
+    farthest = linear().fit(X[:40], y[:40], domains[:40]).predict_proba(X[-50:], 53)
+    np.testing.assert_allclose(found.probabilities["left_alone"][-50:], farthest)
 
 
 @pytest.mark.parametrize(("loss", "metric"), [("squared_error", "mse"), ("absolute_error", "mae")])
@@ -173,6 +191,14 @@ def test_a_fitted_base_is_kept_and_its_retrained_rivals_start_anew():
         np.testing.assert_allclose(found.probabilities[row], model.predict_proba(X[420:]), atol=1e-3)
     assert "The base came fitted" in found.notes[0]
     assert "retrained_recent" not in run(KNeighborsClassifier(), X, Y, DOMAINS, start=7).overall.index
+
+
+@needs_base
+def test_a_fitted_pipeline_may_read_the_domain_column():
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "month": DOMAINS})
+    base = make_pipeline(StandardScaler(), LogisticRegression()).fit(table[:240], Y[:240])
+    found = run(TemporalPromptClassifier(base=base, domain_column="month"), table, Y, start=6, skip=OPTIONAL)
+    np.testing.assert_allclose(found.probabilities["without_prompts"], base.predict_proba(table[360:]), atol=1e-3)
 
 
 def test_the_trees_cope_with_any_column():
@@ -217,19 +243,19 @@ def test_metrics_for_numbers():
 
 
 class Lucky(ClassifierMixin, BaseEstimator):
-    """Right where the third column says so."""
+    """Follows the first column, unless the third gives the label away."""
 
     def fit(self, X, y):
         return self
 
     def predict(self, X):
-        return X[:, 2].astype(int)
+        return np.where(X[:, 2] == 0, X[:, 0] > 0, X[:, 2] > 0).astype(int)
 
 
 def test_a_lead_from_one_lucky_domain_is_not_clear_however_many_rows_it_has():
     X, y, domains = rotated_gaussian(domains=8, size=1000, degrees=0)
     y = np.where(np.random.default_rng(0).random(len(y)) < 0.3, 1 - y, y)
-    guess = np.where(domains == 6, y, X[:, 0] > 0)
+    guess = np.where(domains == 6, 2 * y - 1, 0)
     found = run(linear(), np.c_[X, guess], y, domains, models=Lucky(), skip=OPTIONAL).overall.loc["Lucky"]
     assert found["low"] < found["difference"] < -0.05
     assert found["high"] > 0

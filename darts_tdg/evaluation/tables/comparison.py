@@ -110,7 +110,7 @@ def _notes(model: Any, plan: TablePlan, compared: Mapping[str, Row]) -> list[str
             f"{late.sum():,} rows have a class that the first fit did not: "
             f"{wording.names(np.unique(plan.y[late]).tolist())}. They are scored, but only refitting learns from them."
         )
-    unweighted = [name for name, row in compared.items() if not rivals.weight_argument(row.model)]
+    unweighted = [name for name, row in compared.items() if not rivals.weights_keyword(row.model)]
     if plan.weights is not None and unweighted:
         notes.append(f"These rows take no `sample_weight`: {wording.names(unweighted, len(unweighted))}.")
     return notes

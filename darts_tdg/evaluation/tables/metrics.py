@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import metrics as sklearn_metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names, roc_auc_score
@@ -41,6 +42,10 @@ def _probabilities(predictions: Predictions) -> np.ndarray:
     return predictions.probabilities
 
 
+def _error_rate(y: np.ndarray, predictions: Predictions, classes: np.ndarray) -> float:
+    return np.mean(y != predictions.values)
+
+
 def _log_loss(y: np.ndarray, predictions: Predictions, classes: np.ndarray) -> float:
     return -np.log(_probabilities(predictions)[y[:, None] == classes].clip(np.finfo(float).eps)).mean()
 
@@ -58,7 +63,7 @@ def _roc_auc(y: np.ndarray, predictions: Predictions, classes: np.ndarray) -> fl
 
 # scikit-learn's scorers for the last three fail on rows that lack a class.
 _FOR_CLASSES = {
-    "error_rate": TableMetric(function=lambda y, predictions, _: np.mean(y != predictions.values)),
+    "error_rate": TableMetric(function=_error_rate),
     "log_loss": TableMetric(function=_log_loss),
     "brier": TableMetric(function=_brier),
     "roc_auc": TableMetric(function=_roc_auc, best=HIGHEST),
@@ -93,7 +98,7 @@ def _by_scorer(scorer: Callable, y: np.ndarray, predictions: Predictions, classe
 def _by_name(name: str, y: np.ndarray, predictions: Predictions, classes: Classes) -> float:
     """Named scorers take 1 as the positive class. If there is none such, the classes are numbered."""
     if classes is not None and 1 not in classes.tolist():
-        predictions = predictions._replace(values=np.searchsorted(classes, predictions.values))
+        predictions = predictions._replace(values=pd.Index(classes).get_indexer(predictions.values))
         y, classes = np.searchsorted(classes, y), np.arange(len(classes))
     return _by_scorer(get_scorer(name), y, predictions, classes)
 

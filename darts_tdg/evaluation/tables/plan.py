@@ -87,17 +87,18 @@ class TablePlan:
         """These rows of the table."""
         return _safe_indexing(self.X if with_domain_column else self.features, rows)
 
-    def labels_in_reach(self) -> list[Any]:
-        """Each tested domain's labels or, too far ahead for a model that is never updated, the last that it takes."""
+    @cached_property
+    def stand_ins(self) -> dict[int, Any]:
+        """For domains so far ahead that a model which is never updated refuses them, the last label that it takes."""
         fitted = Domains.fit(self.labels[self.known(self.tested[0])].reset_index(drop=True), self.period)
-        found: list[Any] = []
+        found, last = {}, None
         for domain in self.tested:
-            labels = self.labels[self.rows(domain)].reset_index(drop=True)
+            label = self.labels[self.rows(domain)[:1]].reset_index(drop=True)
             try:
-                fitted.number(labels, len(labels))
+                fitted.number(label, 1)
+                last = label[0]
             except ValueError:
-                labels = found[-1].iloc[[0] * len(labels)] if found else labels
-            found.append(labels)
+                found[domain] = last
         return found
 
 
@@ -128,4 +129,5 @@ def _names(known: Domains, labels: pd.Series, numbers: np.ndarray) -> pd.Series:
         calendar = make_calendar(axis.period, pd.Timestamp(0), 1)
         return pd.Series([calendar.start(int(position)) for position in known.positions], known.numbers)
     earliest = pd.Series(replace(axis, period=None).positions(labels)).groupby(numbers).idxmin()
-    return pd.Series(labels[earliest].tolist(), known.numbers)
+    names = pd.Series(labels[earliest].tolist(), known.numbers)
+    return names.astype(str) if axis.cycle else names  # as numbers, 202312 and 202401 would be plotted far apart

@@ -44,7 +44,7 @@ def unfitted(model: Any) -> Any:
     if getattr(model, "base", None) is not None:
         fresh.base = copy.deepcopy(model.base)
     seeds = [name for name, value in fresh.get_params().items() if name.endswith("random_state") and value is None]
-    return fresh.set_params(**dict.fromkeys(seeds, 0))
+    return fresh.set_params(**dict.fromkeys(seeds, 0)) if seeds else fresh
 
 
 def bare(model: Any) -> Any:
@@ -71,24 +71,31 @@ def constant(model: Any) -> Any:
 
 def has_fitted_base(model: Any) -> bool:
     """Whether `model` has a base that came trained."""
-    if getattr(model, "base", None) is None:
-        return False
+    return getattr(model, "base", None) is not None and is_fitted(model.base)
+
+
+def weights_keyword(model: Any) -> str | None:
+    """The argument by which the model's `fit` takes a weight for each row, if it and any base that it trains do."""
+    base = getattr(model, "base", None) if isinstance(model, DomainEstimator) else None
+    return weight_argument(model) if base is None or is_fitted(base) or weight_argument(base) else None
+
+
+def is_fitted(estimator: Any) -> bool:
+    """Whether an estimator or pipeline has been fitted."""
     try:
-        check_is_fitted(model.base)
+        check_is_fitted(estimator)
     except ValueError:
         return False
     return True
 
 
-def weight_argument(model: Any) -> str | None:
-    """The argument by which the model's `fit` takes a weight for each row, if it does."""
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
+def weight_argument(estimator: Any) -> str | None:
+    """The argument by which `estimator.fit` takes the rows' weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
         inner = weight_argument(last)
         return f"{name}__{inner}" if inner and not get_config()["enable_metadata_routing"] else inner
-    if isinstance(model, DomainEstimator) and (base := getattr(model, "base", None)) is not None:
-        return "sample_weight" if has_fitted_base(model) or weight_argument(base) else None
-    return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
 class Trees(BaseEstimator):

@@ -77,10 +77,9 @@ class Walk:
                 self._update(np.setdiff1d(known, learned, assume_unique=True), domain)
             if self.name == "updated" and not len(learned):  # which so far is the row "left_alone" too
                 self.fits.append(self.fits[0]._replace(row="left_alone"))
-                self.predictions["left_alone"] = list(map(self._predict, plan.tested, plan.labels_in_reach()))
+                self.predictions["left_alone"] = [self._predict(later, frozen=True) for later in plan.tested]
             learned = known
-            labels = None if self.row.pooled or self.row.upkeep is None else plan.labels[plan.rows(domain)]
-            self.predictions.setdefault(self.name, []).append(self._predict(domain, labels))
+            self.predictions.setdefault(self.name, []).append(self._predict(domain, frozen=self.row.upkeep is None))
         return self
 
     def _fit(self, rows: np.ndarray, domain: int) -> None:
@@ -97,23 +96,30 @@ class Walk:
             self._learn("update", self.model.update, rows, domain)
 
     def _learn(self, kind: str, learn: Callable, rows: np.ndarray, domain: int) -> None:
-        plan, arguments = self.plan, {}
+        plan, (X, arguments) = self.plan, self._inputs(rows)
         numbers, weights = plan.numbers[rows], None if plan.weights is None else plan.weights[rows]
-        in_column = not self.row.pooled and self.model.domain_column is not None
-        if not (self.row.pooled or in_column):
-            arguments["domains"] = plan.labels[rows]
         if self.row.recent:
             recency = 0.5 ** ((numbers.max() - numbers) / HALF_LIFE)
             weights = recency / recency.mean() * (1 if weights is None else weights)
-        if weights is not None and (name := rivals.weight_argument(self.model)):
+        if weights is not None and (name := rivals.weights_keyword(self.model)):
             arguments[name] = weights
-        X, started = plan.take(rows, in_column), time.perf_counter()
+        started = time.perf_counter()
         learn(X, plan.y[rows], **arguments)
         names = plan.names[[domain, numbers.min(), numbers.max()]].tolist()
         self.fits.append(Fit(self.name, kind, names[0], names[1], names[2], 1, time.perf_counter() - started))
 
-    def _predict(self, domain: int, labels: pd.Series | None) -> Predictions:
-        X, arguments = self.plan.take(self.plan.rows(domain)), {} if labels is None else {"domains": labels}
+    def _inputs(self, rows: np.ndarray) -> tuple[Any, dict[str, Any]]:
+        """These rows as X, and the argument with their domains if the model needs one."""
+        if self.row.pooled:
+            return self.plan.take(rows), {}
+        if self.model.domain_column is None:
+            return self.plan.take(rows), {"domains": self.plan.labels[rows]}
+        return self.plan.take(rows, with_domain_column=True), {}
+
+    def _predict(self, domain: int, frozen: bool) -> Predictions:
+        X, arguments = self._inputs(rows := self.plan.rows(domain))
+        if frozen and not self.row.pooled and domain in self.plan.stand_ins:
+            X, arguments = self.plan.take(rows), {"domains": self.plan.stand_ins[domain]}
         values = np.ravel(self.model.predict(X, **arguments))
         if not (self.classifies and hasattr(self.model, "predict_proba")):
             return Predictions(values)
@@ -126,7 +132,7 @@ def rows_for(model: Any, plan: TablePlan, optional: Collection[str], others: Map
     retrained = Row(rivals.from_scratch(model), "refit", pooled="method" not in model.get_params())
     trees = rivals.Trees(None if is_classifier(model) else model.loss, getattr(model, "class_weight", None))
     possible = {"retrained": retrained}
-    if rivals.weight_argument(retrained.model):
+    if rivals.weights_keyword(retrained.model):
         possible["retrained_recent"] = replace(retrained, recent=True)
     first = as_table(plan.take(plan.known(plan.tested[0])))
     if "retrained_trees" in optional and first.ndim == 2 and 0 not in ColumnEncoder.fit(first, strict=False).shape:
