@@ -33,6 +33,7 @@ _CORRECTIONS = {
     "generic": "the generic head",
     "seasonal": "the seasonal head",
     "recent": "the heads of recent domains",
+    "refitted": "a model of recent domains alone",
     "simulated": "the head of the simulated next domain",
     "shrinking": "shrinkage",
 }

@@ -20,8 +20,8 @@ class HeadInputs:
     ----------
     columns
         The features that are read: those that vary most.
-    centre, low, high
-        Their mean and their range. Values outside it are clipped, as a correction should not be extrapolated.
+    centre
+        Their mean.
     directions, phases
         The waves. A third read one feature, a third two, and a third all.
     output_scale
@@ -30,8 +30,6 @@ class HeadInputs:
 
     columns: np.ndarray
     centre: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
     directions: np.ndarray
     phases: np.ndarray
     output_scale: float
@@ -47,10 +45,10 @@ class HeadInputs:
         directions = random.normal(size=shape) * (ranks < np.resize([1, 2, len(columns)], waves))
         directions *= FREQUENCY / np.sqrt(variances @ directions**2 + 1e-9)
         phases, scale = random.uniform(0, 2 * np.pi, waves), max(float(outputs.std()), 1.0)
-        return cls(columns, x.mean(axis=0), x.min(axis=0), x.max(axis=0), directions, phases, scale)
+        return cls(columns, x.mean(axis=0), directions, phases, scale)
 
     def __call__(self, x: np.ndarray, outputs: np.ndarray, dtype: type = np.float64) -> np.ndarray:
-        x = (x.reshape(len(x), -1)[:, self.columns].clip(self.low, self.high) - self.centre).astype(dtype)
+        x = (x.reshape(len(x), -1)[:, self.columns] - self.centre).astype(dtype)
         waves = np.cos(x @ self.directions.astype(dtype) + self.phases.astype(dtype))
         parts = [np.full((len(x), 1), CONSTANT), outputs / self.output_scale, LINEAR * x, WAVE_HEIGHT * waves]
         return np.concatenate(parts, axis=1, dtype=dtype)

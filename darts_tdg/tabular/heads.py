@@ -15,11 +15,13 @@ from darts_tdg.tabular.movement import Movement
 
 MEMORIES = (2, 0.2)  # half-lives in domains; the second is the last domain alone
 # Penalties, over the root of the rows' weight. Each recent sum is solved with a firm and with a light one.
-FIRM, LIGHT, SIMULATED_RIDGE = 2.0, 0.3, 0.05
-STEPS, SIMULATED_STEPS = 3, 4  # of reweighted least squares
+FIRM, LIGHT = 2.0, 0.3
+STEPS = 3  # of reweighted least squares
+# The refitted and the simulated head replace the base, and so have more to learn.
+REFITTED_MEMORY, REFITTED_RIDGE, REFITTED_STEPS = 1, 0.07, 4
 SIMULATED_ROWS = 1024
 MAX_SIMULATED_AHEAD = 10
-KINDS = ["generic", "seasonal", *["recent"] * 2 * len(MEMORIES), "simulated", "shrinking"]
+KINDS = ["generic", "seasonal", *["recent"] * 2 * len(MEMORIES), "refitted", "simulated", "shrinking"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +30,8 @@ class DomainSums:
 
     Attributes
     ----------
-    own, simulated
-        The moments of its rows, and of the first of them after they were moved one domain ahead.
+    own, refitted, simulated
+        The moments of its rows; the same without the base; and again after the rows were moved one domain ahead.
     start
         The head that was forecast for it.
     """
@@ -37,6 +39,7 @@ class DomainSums:
     period: int
     rows: int
     own: np.ndarray
+    refitted: np.ndarray
     simulated: np.ndarray
     class_sums: np.ndarray
     start: np.ndarray
@@ -44,20 +47,21 @@ class DomainSums:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """What the domains up to `period` say of later ones. `simulated` holds the moments of the next one."""
+    """What the domains up to `period` say of later ones. `refitted` and `simulated` hold moments."""
 
     period: int
     sums: FadingSums
     movement: Movement
+    refitted: np.ndarray
     simulated: np.ndarray
 
     @cached_property
     def heads(self) -> list[np.ndarray]:
-        """The generic head, the recent ones, and the one for the simulated domain, which does without the base."""
+        """The generic head, the recent ones, and then the refitted and the simulated one, which do without the base."""
         long, _, _, *recent = self.sums.values
         generic = _solved(long, FIRM)
         recents = [_solved(sums, penalty, generic) for sums in recent for penalty in (FIRM, LIGHT)]
-        return [generic, *recents, _solved(self.simulated, SIMULATED_RIDGE)]
+        return [generic, *recents, *(_solved(sums, REFITTED_RIDGE) for sums in (self.refitted, self.simulated))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,7 @@ class TableHeads:
         """Before any domain. `moved` counts the leading features that a simulated domain moves, if any."""
         size = len(inputs.cancelling(n_outputs))
         sums = FadingSums(np.zeros((3 + len(MEMORIES), size, size + n_outputs)), MEMORIES)
-        history = History(-1, sums, Movement.still(moved, max(n_outputs, 2)), sums.values[0])
+        history = History(-1, sums, Movement.still(moved, max(n_outputs, 2)), sums.values[0], sums.values[0])
         return cls(inputs, loss, per_year, usual, history, None, {})
 
     @cached_property
@@ -101,9 +105,11 @@ class TableHeads:
         steps = latest.period - earlier.period if is_full(latest.rows, self.usual) else 0
         sums = earlier.sums.aged(steps)
         sums.add(latest.own, self._angle(latest.period), 0)
+        refitted = 0.5 ** (steps / REFITTED_MEMORY) * earlier.refitted + latest.refitted
         if not steps:
-            return replace(earlier, sums=sums)
-        return History(latest.period, sums, earlier.movement.followed_by(latest.class_sums, steps), latest.simulated)
+            return replace(earlier, sums=sums, refitted=refitted)
+        movement = earlier.movement.followed_by(latest.class_sums, steps)
+        return History(latest.period, sums, movement, refitted, latest.simulated)
 
     def before(self, period: int) -> History:
         """The domains from which the heads of `period` are forecast."""
@@ -112,11 +118,11 @@ class TableHeads:
     def forecast(self, period: int) -> np.ndarray:
         """A head for each of `KINDS`, as (inputs, outputs, kinds)."""
         history = self.before(period)
-        generic, *recents, simulated = history.heads
+        generic, *recents, refitted, simulated = history.heads
         seasonal = _solved(history.sums.season(self._angle(period)), FIRM, generic) if self.per_year else 0 * generic
         cancelling = self.inputs.cancelling(generic.shape[1])
-        simulated = simulated + cancelling * history.simulated.any()
-        return np.stack([generic, seasonal, *recents, simulated, cancelling], axis=2)
+        replacing = [head + cancelling * head.any() for head in (refitted, simulated)]
+        return np.stack([generic, seasonal, *recents, *replacing, cancelling], axis=2)
 
     def corrections(self, x: np.ndarray, outputs: np.ndarray, period: int, inputs: np.ndarray) -> np.ndarray:
         """What each of `KINDS` would add to the base's `outputs` for rows with these `inputs`, on a last axis."""
@@ -137,12 +143,16 @@ class TableHeads:
         assert latest is not None
         count = latest.rows + len(x)
         # A piece that is smaller than those before it hardly moves the optimum.
-        steps = STEPS if len(x) > latest.rows else 1
+        steps, more = (STEPS, REFITTED_STEPS) if len(x) > latest.rows else (1, 1)
         own = self.loss.moments_near_optimum(rows, latest.start, LIGHT * np.sqrt(count), latest.own, steps)
+        start, penalty = heads.earlier.heads[-2], REFITTED_RIDGE * np.sqrt(count)
+        refitted = self.loss.moments_near_optimum(self._without_base(rows), start, penalty, latest.refitted, more)
         fitted = self.fitted
         if is_full(count, self.usual):
             fitted = fitted | {period: (latest.start + ridge(own, LIGHT * np.sqrt(count), latest.start)).astype("f4")}
-        return replace(heads, latest=replace(heads._simulating(x, rows), rows=count, own=own), fitted=fitted)
+        return replace(
+            heads, latest=replace(heads._simulating(x, rows), rows=count, own=own, refitted=refitted), fitted=fitted
+        )
 
     def pack(self) -> dict[str, Any]:
         """As plain values and arrays."""
@@ -165,7 +175,9 @@ class TableHeads:
         history = self.history
         nothing, start = 0 * history.simulated, self.forecast(period) @ mixture
         return replace(
-            self, earlier=history, latest=DomainSums(period, 0, nothing, nothing, 0 * history.movement.last, start)
+            self,
+            earlier=history,
+            latest=DomainSums(period, 0, nothing, nothing, nothing, 0 * history.movement.last, start),
         )
 
     def _simulating(self, x: np.ndarray, rows: Rows) -> DomainSums:
@@ -182,9 +194,13 @@ class TableHeads:
         moved = movement.followed_by(latest.class_sums, latest.period - self.earlier.period).moved(x[chosen], 1)
         nothing = 0 * rows.outputs[chosen]
         ahead = Rows(self.inputs(moved, nothing, np.float32), nothing, rows.y[chosen], rows.weights[chosen])
-        penalty = SIMULATED_RIDGE * np.sqrt(latest.rows + count)
-        sums = self.loss.moments_near_optimum(ahead, 0 * latest.start, penalty, latest.simulated, SIMULATED_STEPS)
+        penalty = REFITTED_RIDGE * np.sqrt(latest.rows + count)
+        sums = self.loss.moments_near_optimum(ahead, 0 * latest.start, penalty, latest.simulated, REFITTED_STEPS)
         return replace(latest, simulated=sums)
+
+    def _without_base(self, rows: Rows) -> Rows:
+        kept = ~self.inputs.cancelling(rows.outputs.shape[1]).any(axis=1)
+        return replace(rows, inputs=rows.inputs * kept, outputs=0 * rows.outputs)
 
     def _with_late_rows(self, rows: Rows, period: int) -> Self:
         """Labels of a domain that has been closed count as they would have by now."""

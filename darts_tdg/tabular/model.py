@@ -20,7 +20,7 @@ from darts_tdg.tabular.losses import Loss, Rows
 
 METHOD = "method"
 LASTING = ("generic", "seasonal")  # the other corrections fade with each further domain ahead
-HEADS_PRIOR, METHOD_PRIOR = 0.5, 0.25
+PRIORS = {"generic": 0.1, "recent": 0.1, "refitted": 0.35, METHOD: 0.25}  # of each correction of these kinds
 EVIDENCE = 20  # the independent errors that a domain is worth, since its rows err together
 MAX_MOVED_FEATURES = 32
 MEASURED_ROWS = 4096
@@ -61,9 +61,7 @@ class TableModel:
     @classmethod
     def mixed(cls, base: Any, method: Any, settings: HeadSettings) -> Self:
         """A model whose heads and mix have seen nothing."""
-        first = [kind in ("generic", "recent") for kind in KINDS]
-        priors = [*zip(KINDS, HEADS_PRIOR * np.array(first) / sum(first), strict=True)]
-        return cls(base, method, Mix.of([*priors, (METHOD, METHOD_PRIOR)]), settings)
+        return cls(base, method, Mix.of([(kind, PRIORS.get(kind, 0)) for kind in [*KINDS, METHOD]]), settings)
 
     @cached_property
     def weights(self) -> np.ndarray:

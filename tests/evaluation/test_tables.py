@@ -1,4 +1,3 @@
-import inspect
 import pickle
 from functools import partial
 
@@ -30,7 +29,6 @@ X, Y, DOMAINS = rotated_gaussian(domains=8, size=60, degrees=20)
 MONTHS = pd.Timestamp("2024-01-05") + pd.to_timedelta(30 * DOMAINS + np.arange(len(Y)) % 20, "D")
 NAME = "<script>$\\bad$"
 run = partial(compare_tables, verbose=False)
-needs_base = pytest.mark.skipif("base" not in inspect.signature(TemporalPromptClassifier).parameters, reason="no base")
 
 
 def prompts(**parameters):
@@ -177,7 +175,6 @@ def test_weights_reach_the_rows_that_take_them():
     np.testing.assert_array_equal(found.probabilities["FrozenEstimator"], frozen.predict_proba(X[420:]))
 
 
-@needs_base
 def test_a_fitted_base_is_kept_and_its_retrained_rivals_start_anew():
     base = LogisticRegression().fit(X[:60], Y[:60])
     found = run(base, X, Y, DOMAINS, start=7, skip="retrained_trees")
@@ -193,7 +190,6 @@ def test_a_fitted_base_is_kept_and_its_retrained_rivals_start_anew():
     assert "retrained_recent" not in run(KNeighborsClassifier(), X, Y, DOMAINS, start=7).overall.index
 
 
-@needs_base
 def test_a_fitted_pipeline_may_read_the_domain_column():
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "month": DOMAINS})
     base = make_pipeline(StandardScaler(), LogisticRegression()).fit(table[:240], Y[:240])

@@ -4,15 +4,14 @@ import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from darts_tdg.tabular.bases import is_fitted, weight_argument
 from darts_tdg.tabular.estimator import DomainEstimator
 from darts_tdg.tabular.features import ColumnEncoder, as_table
 from darts_tdg.tabular.prompts.estimators import TemporalPromptClassifier, TemporalPromptRegressor
@@ -71,31 +70,13 @@ def constant(model: Any) -> Any:
 
 def has_fitted_base(model: Any) -> bool:
     """Whether `model` has a base that came trained."""
-    return getattr(model, "base", None) is not None and is_fitted(model.base)
+    return is_fitted(getattr(model, "base", None))
 
 
 def weights_keyword(model: Any) -> str | None:
     """The argument by which the model's `fit` takes a weight for each row, if it and any base that it trains do."""
     base = getattr(model, "base", None) if isinstance(model, DomainEstimator) else None
     return weight_argument(model) if base is None or is_fitted(base) or weight_argument(base) else None
-
-
-def is_fitted(estimator: Any) -> bool:
-    """Whether an estimator or pipeline has been fitted."""
-    try:
-        check_is_fitted(estimator)
-    except ValueError:
-        return False
-    return True
-
-
-def weight_argument(estimator: Any) -> str | None:
-    """The argument by which `estimator.fit` takes the rows' weights, if it does."""
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = weight_argument(last)
-        return f"{name}__{inner}" if inner and not get_config()["enable_metadata_routing"] else inner
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
 class Trees(BaseEstimator):
