@@ -72,7 +72,7 @@ def aimless(_folder: Path, seed: int) -> Table:
 
 
 def elec2_four_weeks(folder: Path, seed: int) -> Table:
-    """All of Elec2, whose rows are half an hour apart, in domains of four weeks."""
+    """The rows are half an hour apart, so a domain of four weeks has 1,344."""
     table = pd.read_csv(folder / "tabular/elec2_clean.csv.gz")
     return table.filter(like="Feat"), table["Y"].to_numpy(), np.arange(len(table)) // (28 * 48)
 

@@ -225,7 +225,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         """The model of the `pooled` rows, if it is asked for, and the method's, if there are source domains."""
 
     def _fit_model(self, data: TrainingSet) -> TableModel:
-        """A trial on the earlier domains teaches the mix on the last third, or the last three if as many remain."""
+        """A trial on the earlier domains teaches the mix on the later ones."""
         seed, domains = self._seed(), data.sources
 
         def fitted(samples: Samples, sources: list[Samples]) -> TableModel:
@@ -242,14 +242,17 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         model = fitted(data.samples, domains)
         if model.heads is None:
             return model
-        count = min(max(len(domains) // 3, min(len(domains) // 2, 3)), MAX_TRIAL_DOMAINS)
-        count = max(len(domains) - count, self._least_domains)
+        count = max(len(domains) - self._tested_domains(len(domains)), self._least_domains)
         earlier = data.samples.periods < domains[count].periods[0]
         trial = fitted(data.samples.where(earlier), domains[:count])
         with seeded(seed):
             for own in domains[count:]:
                 trial = trial.updated(own.thinned(TRIAL_ROWS), self._runner())
         return replace(model, mix=trial.mix)
+
+    def _tested_domains(self, count: int) -> int:
+        """A network needs most domains to train on. So a third are tested, or three if as many remain."""
+        return min(max(count // 3, min(count // 2, 3)), MAX_TRIAL_DOMAINS)
 
     def _head_settings(self, data: TrainingSet) -> HeadSettings:
         return HeadSettings(self.loss, data.per_year, self._waves)

@@ -8,15 +8,16 @@ _SMALL = {"width": 16, "max_steps": 3, "random_state": 0}
 QUICK = {
     "dda": partial(DDAClassifier, **_SMALL),
     "linear": LinearDDAClassifier,
-    "prompts": partial(TemporalPromptClassifier, **_SMALL, prompt_steps=5),
+    "prompts": partial(TemporalPromptClassifier, backbone="mlp", **_SMALL, prompt_steps=5),
+    "trees": partial(TemporalPromptClassifier, random_state=0),
     "paper": partial(TemporalPromptClassifier, "paper", backbone="transformer", **_SMALL, prompt_steps=5),
-    "regressor": partial(TemporalPromptRegressor, **_SMALL, prompt_steps=5),
+    "regressor": partial(TemporalPromptRegressor, backbone="mlp", **_SMALL, prompt_steps=5),
 }
 CLASSIFIERS = [name for name in QUICK if name != "regressor"]
 
 
 def quick(name, **parameters):
-    """Barely trained, and never pooled unless `fallback` is asked for."""
+    """Barely trained. A network or DDA serves alone, unless `fallback` asks for the mix."""
     return QUICK[name](**{"fallback": False} | parameters)
 
 

@@ -312,6 +312,10 @@ class LinearDDAClassifier(BaseDDAClassifier):
         if self.memory is not None:
             check_scalar(self.memory, "memory", Real, min_val=0, max_val=1)
 
+    def _tested_domains(self, count: int) -> int:
+        """All that can be: an update refits the matrix, and a few domains would let luck pass for a direction."""
+        return count
+
     def _fit_pooled(self, data: TrainingSet, seed: int) -> LinearHeads:
         _check_size(data)
         head = Moments.of(data.samples, data.n_outputs).head()
