@@ -15,12 +15,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import add_run_arguments, by_measure, run_cases
-from darts_tdg import DDAClassifier, DDAClassifierModel, LinearDDAClassifier
+from darts_tdg import DDAClassifierModel, LinearDDAClassifier, TemporalPromptClassifier
 
 FORTNIGHT = 672
 TESTED = 10 * FORTNIGHT
 LAGS = {"lags": [-48, -2, -1], "lags_past_covariates": [-48, -2, -1], "lags_future_covariates": [0]}
-UPDATED = ("DDA", "Linear DDA")
+UPDATED = ("DDA", "Prompts", "Linear DDA")
 CALENDAR = {"cyclic": {"future": ["hour", "dayofweek"]}}
 
 
@@ -41,7 +41,7 @@ def measure(data: Path, _configuration: str, _task: str, seed: int) -> dict[str,
         "Trees": SKLearnClassifierModel(HistGradientBoostingClassifier(random_state=seed), **options),
         "DDA's network, pooled": DDAClassifierModel(period=len(series), **options),
         "DDA": DDAClassifierModel(period="2 weeks", **options),
-        "DDA, no fallback": DDAClassifierModel(period="2 weeks", model=DDAClassifier(fallback=False), **options),
+        "Prompts": DDAClassifierModel(period="2 weeks", model=TemporalPromptClassifier(), **options),
         "Linear DDA": DDAClassifierModel(period="2 weeks", model=LinearDDAClassifier(), **options),
     }
     warnings.filterwarnings("ignore", "Fell back")
@@ -64,7 +64,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
     add_run_arguments(parser)
-    parser.set_defaults(seeds=5)
     options = parser.parse_args()
     cases = product(["darts"], ["elec2"], range(options.seeds))
     runs = run_cases(partial(measure, options.data), cases, options.runs / "elec2_darts", options.jobs)

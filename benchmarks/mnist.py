@@ -11,7 +11,7 @@ from torch import nn
 from benchmarks import tabular_sets as sets
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import add_run_arguments, by_measure, run_cases
-from benchmarks.tabular import Trial, baselines
+from benchmarks.tabular import Trial, baselines, with_parts
 from darts_tdg import DDAClassifier
 
 SOURCES = 6
@@ -36,8 +36,7 @@ def measure(data: Path, family: str, _task: str, seed: int) -> dict[str, float]:
         models = {"DDA without inner steps": trial.fit(model)}
     else:
         make = partial(DDAClassifier, cnn(seed), random_state=seed)
-        models = {"CNN, last domain": trial.fit(make(), 1), "CNN, pooled": trial.fit(make(), SOURCES)}
-        models |= trial.with_and_without_fallback("DDA", make)
+        models = {"CNN, last domain": trial.fit(make(), 1), **with_parts(trial.fit(make()), "DDA", "CNN, pooled")}
     return {
         f"{name}|{ahead} ahead": 100 - trial.error(models[name], ahead) for name, ahead in product(models, (1, 2, 3))
     }

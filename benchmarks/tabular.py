@@ -1,9 +1,10 @@
 """Classification and regression on the next domain, beside the cheap alternatives."""
 
 import argparse
+import copy
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -18,8 +19,8 @@ from benchmarks import tabular_sets as sets
 from benchmarks.datasets import add_data_argument
 from benchmarks.runs import add_run_arguments, markdown, mean_and_spread, run_cases
 from darts_tdg import DDAClassifier, LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
+from darts_tdg.tabular.model import TableModel
 
-ELEC2_LAST_TEN = [f"elec2_{domain}" for domain in range(31, 41)]
 TASKS: dict[str, tuple[Callable[[Path, int], sets.Table], int]] = {  # with the test domain
     "gaussian": (sets.gaussian, 29),
     "sine": (sets.sine, 10),
@@ -27,7 +28,8 @@ TASKS: dict[str, tuple[Callable[[Path, int], sets.Table], int]] = {  # with the 
     "aimless": (sets.aimless, 12),
     "covertype": (sets.covertype, 9),
     "elec2_29": (sets.elec2, 29),
-    **{name: (sets.elec2, int(name[-2:])) for name in ELEC2_LAST_TEN},
+    "elec2_40": (sets.elec2, 40),
+    "onp": (partial(sets.online_news, months=4), 5),
     "house": (sets.house, 6),
     "appliance": (sets.appliance, 8),
 }
@@ -73,11 +75,17 @@ class Trial:
             return HistGradientBoostingRegressor(loss="absolute_error", random_state=self.seed)
         return HistGradientBoostingClassifier(random_state=self.seed)
 
-    def with_and_without_fallback(self, name: str, make: Callable[..., Any]) -> dict[str, Any]:
-        """Unless it has fallen back, the default model is, bit for bit, the one without a fallback."""
-        model = self.fit(make())
-        forced = self.fit(make(fallback=False)) if model.pooled_ else model
-        return {name: model, f"{name}, no fallback": forced}
+
+def with_parts(model: Any, name: str, pooled: str) -> dict[str, Any]:
+    """A fitted model, its pooled base, and its method alone, which is the model that `fallback=False` fits."""
+
+    def only(part: Any) -> Any:
+        alone = copy.copy(model)
+        alone._state = replace(model._state, model=TableModel(part))
+        return alone
+
+    whole = model._state.model
+    return {pooled: only(whole.base), **({f"{name}, alone": only(whole.method)} if whole.method else {}), name: model}
 
 
 def baselines(trial: Trial) -> dict[str, Any]:
@@ -86,13 +94,16 @@ def baselines(trial: Trial) -> dict[str, Any]:
         "Majority or median": trial.fit(trivial, trial.tested),
         "Trees, all domains": trial.fit(trial.trees(), trial.tested),
         "Trees, last two domains": trial.fit(trial.trees(), RECENT_DOMAINS),
-        "MLP, last domain": trial.fit(trial.prompts(), 1),
+        "MLP, last domain": trial.fit(trial.prompts(backbone="mlp"), 1),
     }
 
 
 def prompts(trial: Trial) -> dict[str, Any]:
-    pooled = trial.fit(trial.prompts(method="none"))
-    return {"MLP, pooled": pooled, **trial.with_and_without_fallback("Prompts", trial.prompts)}
+    return with_parts(trial.fit(trial.prompts()), "Default prompts", "The default trees, pooled")
+
+
+def network(trial: Trial) -> dict[str, Any]:
+    return with_parts(trial.fit(trial.prompts(backbone="mlp")), "Prompts in the MLP", "MLP, pooled")
 
 
 def paper(trial: Trial) -> dict[str, Any]:
@@ -103,18 +114,21 @@ def paper(trial: Trial) -> dict[str, Any]:
 def dda(trial: Trial) -> dict[str, Any]:
     if trial.regression:
         return {}
-    make = partial(DDAClassifier, random_state=trial.seed)
-    return {"DDA's network, pooled": trial.fit(make(), trial.tested), **trial.with_and_without_fallback("DDA", make)}
+    return with_parts(trial.fit(DDAClassifier(random_state=trial.seed)), "DDA", "DDA's network, pooled")
 
 
 def linear(trial: Trial) -> dict[str, Any]:
-    if trial.regression:
-        return {}
-    pooled = trial.fit(LinearDDAClassifier(), trial.tested)
-    return {"Linear, pooled": pooled, **trial.with_and_without_fallback("Linear DDA", LinearDDAClassifier)}
+    return {} if trial.regression else with_parts(trial.fit(LinearDDAClassifier()), "Linear DDA", "Linear, pooled")
 
 
-FAMILIES = {"baselines": baselines, "prompts": prompts, "paper": paper, "dda": dda, "linear": linear}
+FAMILIES = {
+    "baselines": baselines,
+    "prompts": prompts,
+    "network": network,
+    "paper": paper,
+    "dda": dda,
+    "linear": linear,
+}
 
 
 def load_trial(data: Path, task: str, seed: int) -> Trial:
@@ -124,19 +138,11 @@ def load_trial(data: Path, task: str, seed: int) -> Trial:
 
 def measure(data: Path, family: str, task: str, seed: int) -> dict[str, float]:
     trial = load_trial(data, task, seed)
-    models = FAMILIES[family](trial)
-    used = {f"used: {name}": not models[name].pooled_ for name in ("Prompts", "DDA", "Linear DDA") if name in models}
-    return {name: trial.error(model) for name, model in models.items()} | used
+    return {name: trial.error(model) for name, model in FAMILIES[family](trial).items()}
 
 
 def report(results: pd.DataFrame) -> str:
-    runs = results.astype(float).groupby(["task", "seed"], sort=False).first()
-    if set(ELEC2_LAST_TEN) <= set(runs.index.get_level_values("task")):
-        ten = runs.loc[ELEC2_LAST_TEN].groupby("seed").agg(lambda errors: errors.mean(skipna=False))
-        runs = pd.concat([runs.drop(ELEC2_LAST_TEN[:-1]), pd.concat({"elec2, last ten": ten}, names=["task"])])
-    used = runs.filter(like="used: ")
-    shares = used.groupby("task", sort=False).mean().T.map("{:.0%}".format, na_action="ignore")
-    return markdown(pd.concat([mean_and_spread(runs.drop(columns=used.columns)), shares]))
+    return markdown(mean_and_spread(results.astype(float).groupby(["task", "seed"], sort=False).first()))
 
 
 def main() -> None:
@@ -145,10 +151,8 @@ def main() -> None:
     add_run_arguments(parser)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.set_defaults(seeds=5)
     options = parser.parse_args()
     cases = list(product(options.families, options.tasks, range(options.seeds)))
-    cases = [case for case in cases if case[0] != "paper" or case[1] not in ELEC2_LAST_TEN[:-1]]  # it is slow
     print(report(run_cases(partial(measure, options.data), cases, options.runs / "tabular", options.jobs)))
 
 

@@ -1,7 +1,6 @@
-"""What each prompt, the order of training and each inner step contribute. Nothing falls back to pooled training."""
+"""What each prompt, the order of training and each inner step contribute. DDA and the paper's method serve alone."""
 
 import argparse
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -13,7 +12,7 @@ from darts_tdg import DDAClassifier
 
 TASKS = {
     "prompts": ["moons", "elec2_29", "house"],
-    "order": ["moons", "elec2_29", "house", "appliance"],
+    "order": ["moons", "elec2_29", "house"],
     "inner_steps": ["gaussian", "moons"],
 }
 INNER_STEPS = (0, 1, 3, 10)
@@ -24,12 +23,10 @@ def measure(data: Path, ablation: str, task: str, seed: int) -> dict[str, float]
     if ablation == "inner_steps":
         models = {f"{n} steps": DDAClassifier(inner_steps=n, fallback=False, random_state=seed) for n in INNER_STEPS}
     elif ablation == "order":  # the paper's Table 7
-        models = {"sequential": trial.prompts(**PAPER), "not sequential": (mixed := trial.prompts(**PAPER))}
-        method = replace(mixed._prompt_method(), sequential=False)
-        mixed._prompt_method = lambda: method
+        models = {"sequential": trial.prompts(**PAPER), "not sequential": trial.prompts(**PAPER, sequential=False)}
     else:
-        methods: dict[str, dict] = {"auto": {"fallback": False}, "paper": PAPER}
-        switches = {"generic only": {"temporal_prompt": False}, "temporal only": {"generic_prompt": False}}
+        methods: dict[str, dict] = {"auto": {}, "paper": PAPER}
+        switches = {"both": {}, "generic only": {"temporal_prompt": False}, "temporal only": {"generic_prompt": False}}
         models = {f"{m}, {s}": trial.prompts(**methods[m], **switches[s]) for m, s in product(methods, switches)}
     return {name: trial.error(trial.fit(model)) for name, model in models.items()}
 

@@ -50,5 +50,5 @@ class Trees:
             for _ in range(DEPTH):
                 places = nodes + starts
                 nodes += nodes + (chunk.take(self.features.take(places) + offsets) > self.thresholds.take(places))
-            sums.append(self.leaves.take(nodes + (starts - 2**DEPTH)).sum(axis=0))
-        return np.concatenate(sums).reshape(inputs.shape[:-1])
+            sums.append(self.leaves.take(nodes + (starts - 2**DEPTH)).sum(axis=0, dtype=np.float64))
+        return np.concatenate(sums, dtype=np.float32).reshape(inputs.shape[:-1])

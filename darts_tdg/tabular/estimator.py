@@ -32,7 +32,8 @@ TRIAL_ROWS = 8192  # of each
 _CORRECTIONS = {
     "generic": "the generic head",
     "seasonal": "the seasonal head",
-    "recent": "the heads of recent domains",
+    "recent": "the recent heads",
+    "trend": "the trend of the heads",
     "refitted": "a model of recent domains alone",
     "simulated": "the head of the simulated next domain",
     "shrinking": "shrinkage",

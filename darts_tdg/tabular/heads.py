@@ -21,7 +21,7 @@ STEPS = 3  # of reweighted least squares
 REFITTED_MEMORY, REFITTED_RIDGE, REFITTED_STEPS = 1, 0.07, 4
 SIMULATED_ROWS = 1024
 MAX_SIMULATED_AHEAD = 10
-KINDS = ["generic", "seasonal", *["recent"] * 2 * len(MEMORIES), "refitted", "simulated", "shrinking"]
+KINDS = ["generic", "seasonal", *["recent"] * 2 * len(MEMORIES), "trend", "refitted", "simulated", "shrinking"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +121,9 @@ class TableHeads:
         generic, *recents, refitted, simulated = history.heads
         seasonal = _solved(history.sums.season(self._angle(period)), FIRM, generic) if self.per_year else 0 * generic
         cancelling = self.inputs.cancelling(generic.shape[1])
+        trend = recents[-2] - recents[0]  # how far the last domain is ahead of those before it
         replacing = [head + cancelling * head.any() for head in (refitted, simulated)]
-        return np.stack([generic, seasonal, *recents, *replacing, cancelling], axis=2)
+        return np.stack([generic, seasonal, *recents, trend, *replacing, cancelling], axis=2)
 
     def corrections(self, x: np.ndarray, outputs: np.ndarray, period: int, inputs: np.ndarray) -> np.ndarray:
         """What each of `KINDS` would add to the base's `outputs` for rows with these `inputs`, on a last axis."""

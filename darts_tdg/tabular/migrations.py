@@ -40,7 +40,7 @@ def _mix_in_place_of_the_check(saved: dict[str, Any]) -> dict[str, Any]:
     elif old["prompts"] is not None:
         model |= {"base": old | {"prompts": None} if check else None, "method": old}
     if check or not prompted:
-        kinds = ["generic", "seasonal", *["recent"] * 4, "refitted", "simulated", "shrinking", "method"]
+        kinds = ["generic", "seasonal", *["recent"] * 4, "trend", "refitted", "simulated", "shrinking", "method"]
         prior = np.eye(len(kinds))[-1] * (prompted and _passed(check))
         sums = np.zeros((len(kinds) + 1, len(kinds) + 1))
         model["mix"] = {"kinds": kinds, "prior": prior, "firmness": 3, "memory": 6, "sums": sums}
