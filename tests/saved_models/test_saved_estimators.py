@@ -17,7 +17,9 @@ PATHS = sorted(HERE.glob("tabular_v*/*.pkl"))
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_released_estimator_opens_whole(path):
     expected = json.loads((path.parent / "outputs.json").read_text())[path.stem]
-    np.testing.assert_allclose(behaviour(pickle.loads(path.read_bytes())), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        behaviour(pickle.loads(path.read_bytes()), int(path.parent.name[9:])), expected, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("tabular_v*/linear.pkl")), ids=lambda path: path.parent.name)

@@ -58,9 +58,9 @@ def test_no_domain_means_the_next_one(name):
 @pytest.mark.parametrize("name", QUICK)
 @pytest.mark.parametrize("count", [None, 1, 2])
 def test_too_few_domains_mean_pooled_training(name, count):
-    X, y, domains = steady()
-    with pytest.warns(UserWarning, match="Fell back to pooled training.*takes 3 domains"):
-        model = quick(name).fit(X, y, domains=count and domains % count)
+    (X, y, domains), needed = steady(), 2 if name == "trees" else 3
+    with pytest.warns(UserWarning, match=f"Fell back to pooled training.*takes {needed} domains"):
+        model = quick(name).fit(X, y, domains=count and domains % min(count, needed - 1))
     assert model.pooled_
     assert "pooled training" in model.summary()
     np.testing.assert_array_equal(outputs(model, X), outputs(model, X, domains=0))
@@ -78,7 +78,7 @@ def test_tiny_domains(name, sizes):
     assert np.isfinite(outputs(model, X)).all()
 
 
-@pytest.mark.parametrize("name", ["dda", "linear", "prompts"])
+@pytest.mark.parametrize("name", ["dda", "linear", "prompts", "trees"])
 def test_many_classes(name):
     rng = np.random.default_rng(0)
     y = rng.integers(40, size=2000)

@@ -1,5 +1,6 @@
 import pickle
 import pickletools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def test_a_backtest_beats_a_classifier_that_ignores_time():
     assert score(pooled.fit(TRAIN, future_covariates=KNOWN)) < 0.5
     model = linear(lags=2).fit(TRAIN, future_covariates=KNOWN)
     assert min(score(model, metric=[accuracy, f1])) > 0.92
-    assert "seen 10 domains, and uses linear DDA" in model.summary()
+    assert re.search(r"seen 10 domains, .* x linear DDA", model.summary())
 
 
 def test_a_retraining_backtest():

@@ -19,6 +19,7 @@ from darts_tdg.tabular.dda.linear import Moments, fit_transformation
 from darts_tdg.tabular.dda.networks import TEMPERATURE, DomainTransformer, InnerLoop, logits
 from darts_tdg.tabular.estimator import TrainingSet
 from darts_tdg.tabular.features import ImageScaler, as_table
+from darts_tdg.tabular.model import TableModel
 from tests.tabular.estimators import quick, steady
 
 matplotlib.use("Agg")
@@ -33,8 +34,10 @@ def angle(features, labels):
 
 @pytest.fixture(scope="module", params=["deep", "linear"])
 def model(request):
-    deep = DDAClassifier(nn.Identity(), max_steps=80, learning_rate=0.05, random_state=0)
-    return (deep if request.param == "deep" else LinearDDAClassifier()).fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE])
+    deep = DDAClassifier(nn.Identity(), max_steps=80, learning_rate=0.05, fallback=False, random_state=0)
+    return (deep if request.param == "deep" else LinearDDAClassifier(fallback=False)).fit(
+        X[SOURCE], Y[SOURCE], DOMAINS[SOURCE]
+    )
 
 
 def test_earlier_and_later_domains_are_served(model):
@@ -57,7 +60,8 @@ def rows_of(model, keep, y=Y, domains=DOMAINS, X=X):
 def updated(model, *batches):
     """A copy of the estimator whose DDA model has learned these batches."""
     result = copy.copy(model)
-    result._state = replace(model._state, model=reduce(lambda dda, own: dda.updated(own, None), batches, model._dda))
+    dda = reduce(lambda dda, own: dda.updated(own, None), batches, model._dda)
+    result._state = replace(model._state, model=TableModel(None, dda))
     return result
 
 
@@ -130,8 +134,8 @@ def test_two_domains_are_enough(name):
         name, **{"max_steps": 80, "feature_extractor": nn.Identity(), "learning_rate": 0.05} if name == "dda" else {}
     ).fit(X[:600], Y[:600], DOMAINS[:600])
     samples = rows_of(model, DOMAINS < 2)
-    dda = model._fit_method(TrainingSet(samples, samples.split(), (2,), 2, None), 0)
-    model._state = replace(model._state, model=dda)
+    dda = model._fit_method(TrainingSet(samples, samples.split(), (2,), 2, None, model.classes_, False), 0)
+    model._state = replace(model._state, model=TableModel(None, dda))
     later = updated(model, rows_of(model, DOMAINS == 2))
     assert accuracy(later, 2) > 0.95
     assert accuracy(later, 3) > accuracy(model, 3)

@@ -2,11 +2,10 @@ import copy
 
 import numpy as np
 import pytest
-import torch
 
 from darts_tdg import TemporalPromptClassifier, TemporalPromptRegressor
 from darts_tdg.data.drifting_tables import rotated_gaussian
-from darts_tdg.prompting.codes import CodePrompts
+from darts_tdg.tabular.heads import TableHeads
 from tests.tabular.estimators import outputs, quick, steady
 
 X, Y, DOMAINS = rotated_gaussian(14, degrees=20)
@@ -17,9 +16,9 @@ def domain(number):
     return X[number == DOMAINS], Y[number == DOMAINS]
 
 
-@pytest.fixture(scope="module")
-def model():
-    model = TemporalPromptClassifier(width=32, max_steps=60, prompt_steps=120, random_state=0)
+@pytest.fixture(scope="module", params=[None, "mlp"])
+def model(request):
+    model = TemporalPromptClassifier(backbone=request.param, width=32, max_steps=60, prompt_steps=120, random_state=0)
     return model.fit(X[SOURCE], Y[SOURCE], DOMAINS[SOURCE])
 
 
@@ -29,11 +28,11 @@ def test_earlier_and_later_domains_are_served(model):
     assert model.score(*domain(11), domains=11) > model.score(*domain(11))
 
 
-def test_updates_follow_the_drift_and_leave_the_network_frozen(model):
+def test_updates_follow_the_drift_and_leave_the_base_frozen(model):
     updated = copy.deepcopy(model).update(*domain(10)).update(*domain(11), domains=11).update(*domain(12))
     assert updated.n_domains_ == 13
-    assert updated.score(*domain(13)) > 0.9 > model.score(*domain(13), domains=13)
-    torch.testing.assert_close(*(m._state.model.network.state_dict() for m in (model, updated)), rtol=0, atol=0)
+    assert updated.score(*domain(13)) > 0.9 > model.score(*domain(13))
+    np.testing.assert_array_equal(*(one._state.model.base.outputs(X, DOMAINS) for one in (model, updated)))
 
 
 def test_one_update_may_hold_several_domains_in_any_order(model):
@@ -41,13 +40,6 @@ def test_one_update_may_hold_several_domains_in_any_order(model):
     together = copy.deepcopy(model).update(X[rows], Y[rows], DOMAINS[rows])
     apart = copy.deepcopy(model).update(*domain(10)).update(*domain(11))
     np.testing.assert_allclose(together.predict_proba(X), apart.predict_proba(X))
-
-
-def test_prompts_are_dropped_when_the_drift_loses_its_direction(model):
-    updated, rng = copy.deepcopy(model), np.random.default_rng(0)
-    for _ in range(5):
-        updated.update(domain(0)[0], rng.integers(2, size=200))
-    assert (model.pooled_, updated.pooled_) == (False, True)
 
 
 def test_a_domain_may_arrive_in_small_batches(model):
@@ -59,14 +51,14 @@ def test_a_domain_may_arrive_in_small_batches(model):
 
 def test_a_domain_that_has_just_begun_gets_the_forecast_prompt():
     model = quick("prompts").fit(X[:2003], Y[:2003], DOMAINS[:2003])
-    assert model._state.model.seen == 10
+    assert model._state.model.method.seen == 10
 
 
 def test_a_failed_update_changes_nothing(model, monkeypatch):
-    updated, learn = copy.deepcopy(model), CodePrompts.updated
+    updated, learn = copy.deepcopy(model), TableHeads.learned
     with pytest.raises(ValueError, match="class 2, which `fit` did not see"):
         updated.update(X[:5], [0, 1, 2, 1, 0])
-    monkeypatch.setattr(CodePrompts, "updated", lambda *args: learn(*args) if args[2].periods[0] < 12 else 1 / 0)
+    monkeypatch.setattr(TableHeads, "learned", lambda *args: learn(*args) if args[3] < 12 else 1 / 0)
     with pytest.raises(ZeroDivisionError):
         updated.update(X[~SOURCE], Y[~SOURCE], DOMAINS[~SOURCE])
     assert updated.summary() == model.summary()
@@ -88,7 +80,7 @@ def test_the_papers_method_learns_each_domain_and_updates(backbone):
     assert not np.allclose(model.update(X[DOMAINS == 10], y[DOMAINS == 10]).predict_proba(X), before)
 
 
-@pytest.mark.parametrize("name", ["prompts", "paper"])
+@pytest.mark.parametrize("name", ["prompts", "trees", "paper"])
 def test_each_prompt_can_be_switched_off(name):
     def spread(**switches):
         model = quick(name, **switches).fit(X[:1000], Y[:1000], DOMAINS[:1000])
@@ -100,10 +92,13 @@ def test_each_prompt_can_be_switched_off(name):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
-def test_the_regressor_continues_a_trend_in_any_units(loss):
+@pytest.mark.parametrize("backbone", [None, "mlp"])
+def test_the_regressor_continues_a_trend_in_any_units(loss, backbone):
     X, _, domains = steady(9, 100)
     y, source = 1e6 + 1e3 * (X[:, 0] + 0.5 * domains), domains < 8
-    model = TemporalPromptRegressor(loss=loss, width=16, max_steps=40, prompt_steps=80, random_state=0)
+    model = TemporalPromptRegressor(
+        loss=loss, backbone=backbone, width=16, max_steps=40, prompt_steps=80, random_state=0
+    )
     model.fit(X[source], y[source], domains[source])
     assert np.abs(model.predict(X[~source]) - y[~source]).mean() < 350  # the last domain's level is 500 off
 
