@@ -48,16 +48,34 @@ class Market:
     def from_bars(cls, bars: Bars, target: str = "return", weights: Mapping[Hashable, float] | None = None) -> Self:
         """Build the returns and covariates from one-minute bars.
 
+        The covariates are the minute's price change and range in units of the day's volatility, its volume relative to
+        the day's, whether it had a trade, and the logarithms of the hour's and the day's volatility.
+
         Parameters
         ----------
         bars
-            A table for each asset, or one table with a column such as `Asset_ID`. They need the time, high, low,
-            close and volume of one-minute bars, in any order and letter case.
+            A table for each asset, or one table with a column `Asset_ID`, `asset`, `symbol` or `ticker`. They need
+            `High`, `Low`, `Close` and `Volume`, in any letter case, and the start of each bar: a DatetimeIndex, or a
+            column such as `timestamp` with Unix time in seconds or finer, timestamps, or year-month-day text. Times
+            are in UTC unless they have a zone.
         target
-            "return" is the log return, "residual" is its market residual by G-Research's formula, and "given" takes
-            G-Research's own `Target` column. On bars with gaps, the residual can be far from that column.
+            "return" is R = log(close(s) / close(s - 15)) at minute s. "given" is G-Research's own `Target` of minute
+            s - 16. "residual" is R - beta M, by their formula: M is the weighted mean of R over the assets that have
+            one, and beta = mean(M R) / mean(M^2) over the last 3,750 minutes. It needs two assets, and 100 such minutes
+            to start. On bars with gaps it can be far from `Target`, since public copies of their code set beta to 0 for
+            3,750 minutes after each gap.
         weights
             Each asset's weight in the market, for the residual. By default they are equal.
+
+        Notes
+        -----
+        - A minute has no trade if its row is absent, its volume is zero, or its close is not a positive number. The
+          price stays where it was, and a return that starts or ends there is NaN.
+        - An asset's series starts with its first trade. With under 120 returns it is left out with a warning, here and
+          by `before`. If its bars end within a day of the others', it is forecast with them; otherwise it ends there.
+        - Unsorted rows, exact repeats, and NaN or infinity in a high, low or volume are fine.
+        - Two different bars for one minute, times that are missing or off the minute, coarser bars, and a span of over
+          20 years are errors that name the asset.
         """
         if target not in TARGETS:
             raise ValueError(f"Unknown `target` {target!r}. Expected one of {list(TARGETS)}.")
@@ -116,9 +134,11 @@ class Market:
         Parameters
         ----------
         base
-            The class of the model that takes the prompts.
+            The class of the model that takes the prompts. It gets batches of 256 and no instance normalisation.
         **parameters
-            Other arguments of `TemporalPromptForecaster`, and those of `base`.
+            Other arguments of `TemporalPromptForecaster`, and those of `base`. `input_chunk_length=(7, 15)` gives the
+            default base the paper's variable look-back. With `n_epochs`, the base trains on every `stride`th window,
+            without early stopping.
         """
         if not isinstance(base, type):
             raise TypeError(f"`base` must be a class, with its arguments beside it, received a {type(base).__name__}.")

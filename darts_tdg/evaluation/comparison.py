@@ -57,40 +57,93 @@ def compare(
     start
         The first origin: a time, an integer index value, or a fraction of the first series. It must lie after
         the data that a fitted model has seen, and by default follows that directly. For an unfitted model, the
-        default is about the last six periods.
+        test is by default the last six periods, or the last quarter of the data if that is less. Where a verdict needs
+        more, it takes up to half of the data, as long as the rest still suits the horizon and look-back. A last period
+        that is less than half there is scored, but not counted among them.
     forecast_horizon
         The steps that are scored from each origin. By default, the model's `output_chunk_length`.
     stride
         The steps from one origin to the next, or with `at` the days. None thins the origins to about 5,000, or 50 for
         each series; with a foundation model, to a fifth of that.
     metric
-        One metric, a list of them, or a mapping from names to them. The first decides the verdict. Each is a name,
-        such as "mase", "wape", "bias", "correlation", "pinball" or "interval_coverage"; one of Darts' metrics; or a
-        function of the actual series and the forecast.
+        One metric, a list of them, or a mapping from column names to them. The first decides the verdict.
+
+        - "mse", "rmse", "mae", "mape" and "smape" are as in Darts. MAPE leaves out actual values of zero.
+        - "wape" is Darts' `wmape`: the absolute errors as a percentage of the absolute actual values.
+        - "bias" is forecasts less actual values, as the same percentage.
+        - "mase" and "rmsse" have `m=1`, and are scaled by the data before the test, or by all data for a series that
+          never changed there.
+        - "correlation" is Pearson's, of forecasts and actual values, and 0 for a constant forecast.
+        - "pinball" is the mean loss over the model's quantiles, which is half of Darts' `mql`.
+        - "interval_coverage" is the share of actual values between the outermost quantiles. It is best at their
+          distance, such as 0.8.
+        - Any other of Darts' metrics, by name or as a function such as `partial(mase, m=7)`, or your own function of
+          the actual series and the forecast. These are slower. A function gets each series' forecasts laid end to end
+          on an integer index, and is first tried on made-up values to see which way is better. Those that need samples,
+          such as `mcrps`, are refused.
+
+        A model with quantiles is scored by exactly those, with the median as its point forecast. Other likelihoods,
+        and forecasts beyond `output_chunk_length`, give the quantiles of 100 samples, by default 0.1, 0.5 and 0.9.
+        Where only the median is needed, a Gaussian, Laplace or Cauchy likelihood gives its location. A row without
+        quantiles has NaN for the metrics that need them.
     models
         Other Darts models. An untrained copy of each is fitted on the data that `model` had or, if it is a
         local model, at every origin. The class of a foundation model, such as `Chronos2Model`, gives its zero-shot
         forecasts, with the context and the speed that it has as a `base`.
+
+        Stock Darts models get the same floor at zero as `model`, and gaps filled from the past. Glitches are taken out
+        of their inputs with hindsight, which favours them. One that would read the future of past covariates is
+        refused.
     skip
-        Rows to leave out. "retrained" costs a fit for every period. "base" costs one, as long as "retrained"
+        Rows to leave out: any but "updated", "left_alone" and "without_prompts".
+        "retrained" costs a fit for every period. "base" costs one, as long as "retrained"
         or "fine_tuned" does not need it anyway.
     verbose
         Whether to state the number of fits and show progress.
     n_jobs
-        How many rows, or months of retraining, joblib runs at once. `joblib.parallel_config` chooses where.
+        How many rows, or months of retraining, joblib runs at once. `joblib.parallel_config` chooses where, such as
+        `backend="dask"`. Workers need this package, and do not know a backbone that only your script has registered.
     test_periods
         For an unfitted model, in place of `start`: how many of the last periods are the test.
     at
-        A local time of day, such as "10:00", at which all origins lie.
+        A local time of day, such as "10:00", at which all origins lie. A forecast knows the steps before the one with
+        that stamp. When the clocks change, the first of two equal times counts, or the step after a skipped one.
     pooled
-        Whether to score the errors of all series together, so that large ones weigh most. By default each counts alike.
+        Whether to score the errors of all series together, so that large ones weigh most. By default each counts alike:
+        the score is the mean of the series' scores, and of their components'. Errors in the target's units are first
+        brought to a common size. Each series' error is divided by its mean for "updated" and "without_prompts", and the
+        result is multiplied by the mean of those divisors. Series that stay constant in the test are left out of that.
     sample_weight
         For the whole history, as in `fit`. Every fit and update that takes weights gets them. Scores do not.
+        A fitted model does not remember its weights, so pass them again.
 
     Returns
     -------
     Comparison
         The verdict, the tables, the forecasts and the plots.
+
+    Notes
+    -----
+    **The rows in detail.**
+
+    - "generic_only" has no seasonal, recent or calendar prompt and no codes, and is never updated. For
+      `method="paper"`, it has the mean temporal prompt with the generic one.
+    - "last_prompt" has the recent head and the last period's code, but no seasonal or calendar prompt, and is updated.
+    - "base" and "retrained" repeat the model's own architecture, budget and `fit` arguments, from the same first day.
+    - "fine_tuned" trains "base" for three more epochs on each new period, at a tenth of its learning rate. It needs a
+      network. With a foundation model, it, "base" and "retrained" are left out.
+    - "seasonal_naive" looks back a day for data finer than daily, a week for daily data, and otherwise a year.
+    - "linear" is `LinearRegressionModel` on the target, with twice the default look-back. On long data it trains on
+      the latest 30 million / lags rows.
+    - "trees" is scikit-learn's boosted trees on recent values, the calendar, the values a year earlier, the covariates
+      and the model's `holidays`: one model for all series, trained once on up to 100,000 rows. It is left out if
+      `series` holds none of the training data.
+    - "constant" is each series' training mean. It is zero if the values take both signs and the mean is within a
+      quarter of a standard deviation of zero, as with returns.
+
+    **What is scored.** Missing values and glitches never are. An origin at which any row gives no forecast is dropped
+    for all, with a note. If a row forecasts nothing of a series, as "linear" does for a new one, that series is missing
+    from the overall scores; `by_series` still has it for the other rows.
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")

@@ -31,11 +31,20 @@ class Comparison:
     Attributes
     ----------
     verdict, best
-        The finding, whose first sentence names the best choice, and the name of that row.
+        The finding, whose first sentence names the best choice, and the name of that row. That is the row with the
+        best score, or a simpler one that is within 0.5% of it and not clearly worse. It is "constant" unless that is
+        clearly beaten. "generic_only" and "last_prompt" are never chosen, and "left_alone" only if it clearly beats
+        "updated". The verdict says "Prompts help here" only if "updated" beats "without_prompts" by more than 0.5%, and
+        clearly beats both that and "constant". A lead is clear if its interval excludes zero.
     overall
         For each row: the first metric; its `ratio` to the row "without_prompts"; the `difference` by which it is worse
         than the row "updated", with the `low` and `high` ends of a 95% interval; the other metrics; `fits` and
         `fit_seconds`, the first fit included; and `forecast_share`, the share of origins at which it gave a forecast.
+        The cost of "without_prompts" is that of the base alone.
+
+        The intervals come from a circular block bootstrap over origin times or, for a metric that is a function, from a
+        jackknife over up to ten blocks. A block spans at least two horizons, and up to seven seasons. With fewer than
+        four blocks there are no intervals.
     by_period, by_series
         The first metric of each row, by the start of the period and by the name of the series.
     scores
@@ -122,6 +131,9 @@ class Comparison:
 
     def to_html(self, path: str | os.PathLike, title: str | None = None, notes: Sequence[str] = ()) -> None:
         """Write the report: one page with the verdict, the tables and the plots, which needs no other file.
+
+        It runs no script. It has all metrics, the first metric by period and for the first 200 series, the last
+        forecasts of up to four targets, the prompts' contributions and path, every fit's dates, and what was skipped.
 
         Parameters
         ----------

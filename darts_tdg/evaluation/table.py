@@ -47,6 +47,7 @@ def forecast_table(
     pd.DataFrame
         A row for each origin, step and component, with the columns `series` (its name), `origin`, `time`,
         `component`, `actual` and `forecast`. With a likelihood, its parameters take the place of `forecast`.
+        `actual` is NaN where the series is, so drop those rows before scoring.
     """
     if not isinstance(model, TemporalPromptForecaster):
         raise TypeError(f"`model` must be a TemporalPromptForecaster, received {type(model).__name__}.")

@@ -98,7 +98,8 @@ class DartsAdapter(TorchForecastingModel):
             How many steps.
         series
             One series, a list, or a mapping from names. By default, and where a mapping has None, the series as the
-            model last saw it. A known series that is shorter than the look-back is completed from there.
+            model last saw it. A known series that is shorter than the look-back is completed from there, unless
+            over half of the look-back would be missing.
         past_covariates, future_covariates
             In the same forms. What they lack for a known series comes from the model.
         skip_incomplete
@@ -116,8 +117,26 @@ class DartsAdapter(TorchForecastingModel):
         Returns
         -------
         TimeSeries or list of TimeSeries
-            One forecast for one series, and else a list. If the series were named by keys, or one was left out, each
-            has its name in `metadata["series_name"]`.
+            One forecast for one series, and else a list, by default in the order of `series_names`. If the series were
+            named by keys, or one was left out, each has its name in `metadata["series_name"]`.
+
+        Notes
+        -----
+        **New series.** One that is new or has no name borrows, with a warning, the scaling of the training series that
+        its look-back fits best. A new one is forecast from its first value on: the look-back that it lacks is filled
+        with the cycle that the known series share, at its own level.
+
+        **Short series.** One that is shorter than the head prompts' context is completed from the model's history, or
+        else by repeating its cycle. With less than one cycle, such as a week, it gets the base's forecast alone.
+
+        **Other units.** A look-back that is 50 standard deviations away, or outside the training range and 50 times
+        flatter, is scaled by its own mean and spread.
+
+        **Other columns.** Another frequency, other columns or another column order is an error. Another name for the
+        same frequency is accepted, and so are new column names if the training series had differing names themselves.
+
+        **Long horizons.** Beyond `output_chunk_length`, past covariates are held at their last known values, where
+        stock Darts reads their future.
         """
         state = self.state
         given = self.panel(series, past_covariates, future_covariates, pieces=False)
@@ -149,7 +168,13 @@ class DartsAdapter(TorchForecastingModel):
         *args, **kwargs
             As in Darts. With `retrain="update"`, a copy of the model is updated at the start of each period with all
             series up to then. `start` then defaults to the end of the data that the model has seen. An unfitted model
-            needs a `start`, and its copy is first fitted on the data before that.
+            needs a `start`, and its copy is first fitted on the data before that. Such a backtest is always batched.
+
+        Notes
+        -----
+        As in Darts, every series needs an origin with a whole look-back. `forecast_table` and `compare` also take
+        series that are new or have ended. Forecasts that start before the data cutoff are made, with a warning that
+        they are in-sample.
         """
         stock = TorchForecastingModel.historical_forecasts
         given = signature(stock).bind(self, series, *args, **kwargs).arguments

@@ -44,28 +44,41 @@ from darts_tdg.serialization import Versioned, fields_of
 
 
 class TemporalPromptForecaster(Versioned, DartsAdapter):
-    """A frozen Darts model, steered by prompts that are forecast for each period.
+    """A Darts model that freezes another, its base, and corrects that model's forecasts with prompts.
+
+    A prompt is a small learned correction for one period, such as a month. `fit` and `update` learn the prompts of past
+    periods from the base's errors, and forecast the prompt of the next.
 
     Parameters
     ----------
     base
         Any global Darts model, as a class, unfitted or fitted; a class of pytorch-forecasting or neuralforecast;
-        or a network trained in pytorch-forecasting. One that is trained is frozen as it is. The object that you
-        pass never changes. By default, the recommended configuration: `TiDEModel` with calendar features and a
-        Huber loss, beside boosted trees, on the CPU and with seed 0.
+        or a network trained in pytorch-forecasting. The object that you pass never changes. A fitted one is frozen as
+        it is, even when a backtest retrains.
+
+        By default, the recommended configuration: `TiDEModel` with `HuberLoss(delta=0.3)`, beside boosted trees, on
+        the CPU and with seed 0. Its calendar features are the day of the week for daily and finer data, and the local
+        hour for data finer than daily. A class that you name, `TiDEModel` too, gets none of these settings.
     period
-        "day", "week", "month", "quarter" or "year"; a multiple such as "2 months"; a number of steps; or the
-        times at which new periods start. By default a month, a quarter for weekly data, and a year for coarser data.
+        "day", "week" (from Monday), "month", "quarter" or "year"; a multiple such as "2 months" or "2M", counted from
+        January 1970; a number of steps, counted from the start of the data; or the times at which new periods start.
+        The last of those has no end, so list future ones too. An integer index needs one of the last two forms. By
+        default a month, a quarter for weekly data, and a year for coarser data.
+
+        Short, partial and missing periods keep their place in the calendar. The limit is 2,000 periods, and prompts
+        inside a network need three with data.
     method
-        "auto" mixes head prompts, calendar prompts and, under drift, codes inside the network. "paper" is Algorithm 1
-        of *Prompting-based Temporal Domain Generalization*. "none" trains the base alone.
+        "auto" mixes several kinds of prompt: regressions on the base's errors (heads), calendar effects and, under
+        drift, adjustments inside the network (codes). "paper" is Algorithm 1 of *Prompting-based Temporal Domain
+        Generalization*. "none" trains the base alone.
     generic_prompt, temporal_prompt
-        Whether to use the prompts that all periods share, and those that are forecast for each.
+        For ablations: whether to use the prompts that all periods share, and those that are forecast for each. The
+        latter are the seasonal, recent, calendar and context prompts, and the codes.
     sequential
         Whether the paper's generator trains on the periods in order, or on all at once.
     prompt_steps
-        The batches that each stage of prompts inside the network trains on. By default, it follows the data's size.
-        With "auto", giving it also trains codes on data that shows no drift.
+        The batches that each stage of prompts inside the network trains on. By default, 15 passes over the data, up to
+        the backbone's budget. With "auto", giving it also trains codes on data that shows no drift.
     holidays
         For the calendar prompts: a country such as "US", one with a subdivision such as "AU-VIC" or ("AU", "VIC"), a
         list of dates, or a mapping from dates to names. Dates must cover the training data and all later forecasts.
@@ -74,16 +87,51 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         coarser data, and on any data without a `base` or with a foundation model.
     quantiles
         Levels such as `[0.1, 0.5, 0.9]`, which `predict_likelihood_parameters=True` gives from any base, calibrated
-        on its earlier errors. The median is always among them. With `num_samples`, forecasts are paths from the same
-        distribution.
+        on its earlier errors. They need not be symmetric, never cross, and always include the median. With
+        `num_samples`, forecasts are paths from the same distribution, and no longer whole numbers for a count
+        likelihood. Paths keep the correlation of neighbouring steps; series and components are drawn independently.
+
+        Without `quantiles`, a base's own quantiles are recalibrated, and a Gaussian, Laplace, Cauchy or Gumbel
+        likelihood is rescaled to match the calibrated 80% interval. Other likelihoods are left as they are.
+        Only "auto" calibrates, and not with `mc_dropout`.
     **kwargs
         For a class or the default base, its constructor's arguments; those left out get defaults that suit the data.
-        A model that is already built takes only `random_state` and `pl_trainer_kwargs`, which apply to every stage.
+        A model that is already built takes only these two:
+
+        - `random_state` reproduces every stage and sampled forecasts, at the same thread count.
+        - `pl_trainer_kwargs`: hardware and precision reach every stage, and the rest reaches the base's training.
+          "bf16-mixed" and "16-mixed" work; for the latter, pytorch-forecasting's `TemporalFusionTransformer` needs
+          `mask_bias=-1e4`. "16-true" and "bf16-true" are too coarse for the prompts, and are refused. With several
+          `devices` or `num_nodes`, every process ends with the same model, and any may save it. Forecasts and updates
+          use one device and no Trainer, so callbacks see only training. Heads, calendar prompts and trees always
+          run on the CPU.
 
     Attributes
     ----------
     table_options
         The options of `read_series` with which `darts-tdg` reads this model's tables, once it has read one.
+
+    Notes
+    -----
+    **Window lengths.** On short data, the default look-back is at most a quarter of the series, and the horizon an
+    eighth. Both shrink to leave room for a shift or a length that you give. They are settled by `fit`, or by the first
+    fit of a backtest, and a backtest that retrains keeps them. Until then, the model reports the smallest possible.
+
+    **Training a class.** Without `n_epochs`, a torch base follows a cosine schedule for at most 60 passes, and keeps a
+    moving average of its weights. It is validated 15 times, stops after six checks without a gain, and ends on the
+    best. Instance normalisation is on, except with a loss on logits or log rates, or a likelihood other than quantile
+    regression: Darts would add the window's mean to every output, a standard deviation included.
+
+    **Scaling.** Each series and covariate is standardised by its own training statistics, in float64. Forecasts come
+    back in the input's units and float type. With a percentage loss or a likelihood for positive values, the target is
+    divided but not shifted. It is left as it is with a likelihood for counts or proportions, with priors, and with any
+    `loss_fn` whose best forecast depends on the units, which `fit` finds out by calling a copy on made-up values. As in
+    Darts, `PoissonNLLLoss` then forecasts log rates and `BCEWithLogitsLoss` logits, with no floor at zero.
+    `torch_metrics`, logged losses and the threshold of `HuberLoss` or `SmoothL1Loss` are in scaled units.
+
+    **Explainers.** Darts' SHAP explainer passes no timestamps or names, so it explains every window under the prompt
+    that follows the data cutoff, with the nearest series' scaling. It and `predict_from_dataset` pass only the base's
+    look-back, so the prompts see a short series.
 
     Examples
     --------
@@ -174,11 +222,21 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
 
         Parameters
         ----------
-        series, past_covariates, future_covariates, sample_weight
+        series
             One series, its pieces, many series, or many lists of pieces; each as a list or a mapping. Many series are
             named by the keys of a mapping, their metadata, their static covariates, or else their positions.
-        val_series, val_past_covariates, val_future_covariates, val_sample_weight
-            Decide on early stopping, in place of the blocks that are held out of `series` by default.
+            Pieces give the same model as the whole series, and steps between them count as missing.
+        past_covariates
+            In the same forms. One covariate series is shared by all targets, and a mapping is paired with them by name.
+            Steps before the covariates start are left out. The head prompts read all covariates, even those that the
+            base does not take.
+        future_covariates, sample_weight
+            In the same forms.
+        val_series
+            Decides on early stopping, and then counts as seen data. By default, every tenth block of up to four
+            horizons is held out of `series`, so that both parts span all periods and the latest data is trained on.
+        val_past_covariates, val_future_covariates, val_sample_weight
+            Those of `val_series`.
         trainer, epochs, load_best
             As in Darts, for the training of a torch base. `load_best` needs no checkpoints.
         max_samples_per_ts
@@ -190,6 +248,23 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         -------
         TemporalPromptForecaster
             This model.
+
+        Notes
+        -----
+        **Pieces or many series.** A flat list is read as pieces of one series if its members have the same columns,
+        static covariates and metadata, never overlap, and look like calendar cuts: each lies within one period or
+        month, or else any gap runs from the edge of one to another and no piece is at four times the level of the next.
+        Unlabelled series in a mapping that merely follow each other are joined too. Nest them to decide yourself:
+        `[[a, b]]` is one series, while `[[a], [b]]` and `{"old": [a], "new": [b]}` are two.
+
+        **Names.** Metadata such as `{"region": "east", "shop": "7"}` gives the name "east / 7". In later calls, a name
+        that the model does not know is a new series, so a series whose static covariates may change needs a key or
+        metadata. A list without labels must hold all series in their order; to pass only some, or to add one, use
+        positions as keys: `{1: b}`.
+
+        **Unusable data.** Windows with nothing real to read or forecast are skipped, and `summary()` counts them. A
+        series shorter than one window is kept with a warning, and learned once updates have lengthened it. It is an
+        error if all are, and so are infinite values and a column without values.
         """
         check_positive(stride=stride)
         check_positive(max_samples_per_ts=max_samples_per_ts, optional=True)
@@ -222,14 +297,18 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         """Learn the prompts of new data and forecast the next ones. The base stays as it is.
 
         What the model has seen is passed over, so a repeated call changes nothing, and a partial period is
-        continued by the next call. A call that fails leaves the model as it was.
+        continued by the next call. A call that fails leaves the model as it was. The heads learn the same however the
+        data is split, while codes take a partial period into account from the period after.
 
         Parameters
         ----------
-        series, past_covariates, future_covariates, sample_weight
+        series
             The new rows, in any form that `fit` takes, of any of the model's series or of new ones. The model holds
             the steps before them, and `predict(n)` then continues the new data. Without `series`, or where a mapping
-            has None, only the covariates are taken in.
+            has None, only the covariates are taken in. Every series needs a name. A new one borrows the scaling of the
+            nearest training series until it has ten windows' worth of values; known ones keep theirs.
+        past_covariates, future_covariates, sample_weight
+            Their new rows, as in `fit`.
         verbose
             Whether to show progress.
 
@@ -237,12 +316,21 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         -------
         TemporalPromptForecaster
             This model.
+
+        Notes
+        -----
+        **Gaps.** Data that starts after a gap of about a year, or of more than the model has seen, is refused, since
+        its dates are probably wrong. If they are right, pass the gap as NaN, or fit again.
+
+        **Corrections.** A changed or late value takes the prompts back to a checkpoint, from which they learn again
+        with the sample weights that they were given. The checkpoint is three to six periods old, and never older than
+        the fit. Earlier values are replaced in the look-back, and only a new fit learns them.
         """
         state, panel = self.state, self.panel(series, past_covariates, future_covariates, sample_weight)
         return self._adopt(updating.update(state, panel, self.runner(verbose)))
 
     def without_prompts(self) -> Self:
-        """The frozen base as a Darts model of its own, in the original units.
+        """The frozen base as a Darts model of its own, without the trees or calibration, in the original units.
 
         Returns
         -------
@@ -343,13 +431,20 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         """Save the whole model in one file. An interrupted call leaves an earlier file intact.
 
         A loaded model is not saved over its file if something else has replaced that since, unless it was fitted anew.
+        Nor is a read-only file replaced. Two empty files appear beside "model.pt": "model.pt.ckpt", which the loaders
+        of Darts' ensembles and conformal models look for, and ".model.pt.lock", which makes saves take turns.
+
+        The file holds the last ten weeks of each series and its covariates, four years of weekly or monthly ones, or a
+        window if that is longer. It also holds the checkpoint for corrections, which doubles the size of the prompts.
 
         Parameters
         ----------
         path
             By default, a name made of the class and the time.
         clean
-            Whether to leave out the values of the series, and the Lightning settings.
+            Whether to leave out the values of the series, the checkpoint and the Lightning settings. The file still
+            holds the names, each series' range, and each day's relative calendar effect. The next `update` then needs
+            the steps that were left out, and cannot tell whether earlier values have been corrected.
         """
         path = path or f"{self._default_save_path()}.pt"
         with locked(path):
@@ -369,7 +464,11 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         trusted: bool = False,
         map_location: Any = None,
     ) -> "TemporalPromptForecaster":
-        """Restore a saved model with Darts' safe loader.
+        """Restore a saved model with Darts' safe loader. A missing, damaged or newer file is an error that says so.
+
+        First register a backbone of your own with `register_backbone`, and pass other classes or functions of your own,
+        such as a loss, to `darts.utils.serialization.add_safe_globals`. To load an ensemble that contains this model,
+        import `TemporalPromptForecaster` first.
 
         Parameters
         ----------

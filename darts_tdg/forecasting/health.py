@@ -41,15 +41,33 @@ class Health:
     ----------
     advice
         "fit again" if over a quarter of the series have a finding in their latest period, other than being stuck.
-        Else "check the data" if one is stuck, and else "carry on".
+        Else "check the data" if one is stuck, and else "carry on". A series counts if its last period is one of the
+        latest two.
     by_period, by_series, table
         For each period, each series, and each pair of them, of forecasts made before their labels were learned:
         the `mae`; the `wape`, which is that over the mean size of the values; the `bias` in the same unit, positive for
         forecasts that were too high; the `coverage` of the 80% interval; and the `gain`, the share of the base's
-        squared error that the prompts removed. Only `method="auto"` keeps them.
+        squared error that the prompts removed. Only `method="auto"` keeps them, with or without `quantiles`.
+        A forecast counts in the period in which its last step arrived. The figures rest on the windows that the prompts
+        learn from: a sample in a large panel or with a foundation model, and none while a series seems to be in other
+        units.
     findings
         A row for each `period`, `series` and `column` with a `finding`: "new level", "new shape", "stuck", "high error"
         or, for a covariate, "out of range". `latest` says whether that is the series' last period, and recent.
+        Corrected values clear their findings, and a new fit starts a new record.
+
+    Notes
+    -----
+    - **New level**: the median day or week of the last two weeks, or of the last four, lies outside its range in
+      training by more than 1.5 of its usual changes. With a trend, the range reaches about as far again.
+    - **New shape**: that day's or week's shape is twice as far from the usual one as 95% were in training, by
+      Mahalanobis distance.
+    - **Stuck**: a value other than zero has repeated for over twice as long as ever in training, and for over a day of
+      hours or a week of days.
+    - **High error**: the period's MAE is over 1.5 times that of each earlier period, of at least four.
+
+    The first three need twelve weeks of a series in training, or 14 longer steps. So a series that came with an update
+    is judged by its errors alone.
     """
 
     advice: str

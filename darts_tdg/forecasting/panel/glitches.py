@@ -43,6 +43,18 @@ class GlitchRule:
     """A glitch lies far outside the usual values of its series, and neither lasts nor recurs.
 
     What is usual is given as three numbers: the lowest value, the highest, and the largest jump between two steps.
+    A value outside that range can be a glitch of two kinds:
+
+    - A spike jumps by five times the largest value or, on steps shorter than a day, by three times the largest jump.
+      The fourth such value in a row makes the run real.
+    - An impossible value is 20 times the largest; or is the first negative one, and further away than any jump; or is
+      spelled with nines, and twice as far as any jump; or on short steps is a spike to six times its level. Its run
+      becomes real after a day at the earliest, never by repeating one value, and is not learned from until it has
+      outlasted a look-back.
+
+    Glitches of one size that recur become real: the second, or the twelfth brief one on short steps. A value that is n
+    times the largest needs n / 10 of them. Nines and first negative values never do. A series that was always zero has
+    no glitches.
 
     Attributes
     ----------
