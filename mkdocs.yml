@@ -5,33 +5,33 @@ theme:
 nav:
   - Home: index.md
   - Getting started: getting-started.md
-  - Worked guides:
+  - Worked examples:
       - day-ahead-load.md
       - retail-panel.md
-  - Forecasting:
-      - command-line.md
+      - crypto.md
+  - Forecasting guides:
       - reading.md
       - forecaster.md
-      - updating.md
       - comparing.md
+      - updating.md
       - intervals.md
       - health.md
       - faulty-data.md
-      - backbones.md
       - foundation-models.md
-      - method.md
-      - crypto.md
-  - Tables and images:
+  - scikit-learn guides:
       - classification.md
       - comparing-tables.md
+  - Reference:
+      - command-line.md
+      - api.md
+      - backbones.md
+      - method.md
       - classification-methods.md
+      - architecture.md
   - Benchmarks:
       - Forecasting: benchmarks.md
       - Tables: classification-benchmarks.md
       - Crypto: crypto-benchmarks.md
-  - Reference:
-      - api.md
-      - architecture.md
 markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]
 plugins:
   - search
