@@ -1,17 +1,20 @@
 """The bases that are no network: boosted trees, and the user's own scikit-learn estimator."""
 
 import copy
+import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
@@ -21,6 +24,7 @@ from darts_tdg.serialization import fields_of
 from darts_tdg.tabular.data import dense_rows, labels_of, source_of, weights_of_rows
 from darts_tdg.tabular.features import Table
 from darts_tdg.tabular.losses import Loss
+from darts_tdg.tabular.objectives import final_estimator
 
 FOLDS = 3
 LEAST_PROBABILITY = 1e-6
@@ -95,19 +99,20 @@ class EstimatorBase:
         """As `fitted`, but weights must not go unheeded."""
         if source_of(samples).given_weights is not None and not weight_argument(self.estimator):
             raise ValueError(
-                f"`base`, a {type(last_step(self.estimator)).__name__}, takes no `sample_weight`. Fit it yourself "
-                "first: the weights then apply to the prompts alone."
+                f"`base`, a {type(final_estimator(self.estimator)).__name__}, takes no `sample_weight`. Fit it "
+                "yourself first: the weights then apply to the prompts alone."
             )
         return self.fitted(samples)
 
     def fitted(self, samples: Samples) -> Self:
         """With a clone of the estimator, trained on these rows."""
-        source, options = source_of(samples), {}
+        source, options, estimator = source_of(samples), {}, untrained(self.estimator)
         rows = np.sort(samples.rows)  # in the user's order, so that it is the model that they would get
-        if source.given_weights is not None and (name := weight_argument(self.estimator)):
-            options[name] = source.given_weights[rows]
-        table = self._inputs(source.table, rows)
-        return replace(self, estimator=clone(self.estimator).fit(table, source.labels[rows], **options))
+        with config_context(enable_metadata_routing=False):  # the weights need no request
+            if source.given_weights is not None and (name := weight_argument(estimator)):
+                options[name] = source.given_weights[rows]
+            estimator.fit(self._inputs(source.table, rows), source.labels[rows], **options)
+        return replace(self, estimator=estimator)
 
     def predict(self, samples: Samples) -> np.ndarray:
         """Logits, or standardised targets."""
@@ -144,9 +149,13 @@ class EstimatorBase:
 def _scores(classifier: Any, table: Table) -> np.ndarray:
     if hasattr(classifier, "predict_proba"):
         return np.log(np.maximum(classifier.predict_proba(table), LEAST_PROBABILITY, dtype=float))
-    if hasattr(classifier, "decision_function"):
+    if hasattr(classifier, "decision_function") and not _votes_by_pairs(classifier):
         return classifier.decision_function(table).reshape(len(table), -1)
     return 1.0 * (np.reshape(classifier.predict(table), (-1, 1)) == classifier.classes_)
+
+
+def _votes_by_pairs(classifier: Any) -> bool:
+    return getattr(final_estimator(classifier), "decision_function_shape", None) == "ovo"
 
 
 def _logits(scores: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
@@ -177,9 +186,9 @@ def is_fitted(estimator: Any) -> bool:
     return True
 
 
-def last_step(estimator: Any) -> Any:
-    """The estimator in which a pipeline ends."""
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+def reads_all(estimator: Any, table: Table) -> bool:
+    """Whether a fitted estimator was fitted on as many columns as `table` has."""
+    return getattr(estimator, "n_features_in_", None) == table.shape[1]
 
 
 def weight_argument(estimator: Any) -> str | None:
@@ -190,34 +199,48 @@ def weight_argument(estimator: Any) -> str | None:
         return inner and (inner if get_config()["enable_metadata_routing"] else f"{name}__{inner}")
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
-    inner = getattr(estimator, "estimator", None)  # as in a search, which passes its arguments on
-    return weight_argument(inner) if inner is not None and hasattr(estimator, "cv") else None
+    if all(one.kind != one.VAR_KEYWORD for one in inspect.signature(estimator.fit).parameters.values()):
+        return None
+    # It passes its arguments on, as a search does.
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    return "sample_weight" if inner is None else weight_argument(inner)
+
+
+def untrained(estimator: Any) -> Any:
+    """A copy that is to be fitted anew."""
+    if isinstance(estimator, FrozenEstimator):
+        return untrained(estimator.estimator)
+    try:
+        return clone(estimator)
+    except RuntimeError:  # CatBoost's constructor changes its arguments
+        return copy.deepcopy(estimator)
 
 
 def out_of_fold(
-    samples: Samples, by_copy: Callable[[Samples, Samples], np.ndarray], by_base: Callable[[Samples], np.ndarray]
+    samples: Samples, by_copy: Callable[[Samples, Samples], np.ndarray], own: np.ndarray, frozen: bool, loss: Loss
 ) -> np.ndarray:
-    """The outputs for each of two or more domains, of a copy of the base that has not seen it.
+    """For each of two or more domains, outputs that do not rest on it. `own` are those of the base.
 
-    `by_copy` trains on some samples, and predicts others. That may fail where the base did not, as on a class or
-    category that those samples lack. Such rows are predicted `by_base`.
+    `by_copy` trains a copy on some samples, and predicts others. That may fail where the base did not, as on a
+    category that those samples lack. Such rows get NaN. A `frozen` base may not have seen a domain, and then keeps its
+    own outputs there. It has seen it if it errs about as much as a copy that has.
     """
-    folds, parts = np.unique(samples.periods, return_inverse=True)[1] % FOLDS, []
-    for held in (folds == fold for fold in np.unique(folds)):
-        try:
-            with warnings.catch_warnings(action="ignore"):  # the base itself has given them
-                parts.append(by_copy(samples.where(~held), samples.where(held)))
-        except (ValueError, TypeError):
-            parts.append(by_base(samples.where(held)))
-    return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
-
-
-def unflattered(samples: Samples, own: np.ndarray, unseen: np.ndarray, loss: str) -> np.ndarray:
-    """A fitted base's `own` outputs, except in domains where they beat those of copies: it will have seen those."""
-    y, domains = labels_of(samples), np.unique(samples.periods, return_inverse=True)[1]
+    domains, y = np.unique(samples.periods, return_inverse=True)[1], labels_of(samples)
+    unseen, seen = np.full_like(own, np.nan), np.full_like(own, np.nan)
+    count = min(FOLDS, domains.max() + 1)
+    folds = (domains + domains // count) % count  # shifted each round, so that no copy misses a whole season
+    for fold in range(count):
+        held, learned = folds == fold, frozen & ((folds + 1) % count == fold)
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # the base has given its own warnings
+            outputs = by_copy(samples.where(~held), samples.where(held | learned))
+            unseen[held], seen[learned] = outputs[held[held | learned]], outputs[learned[held | learned]]
+    if not frozen:
+        return unseen
 
     def sizes(outputs: np.ndarray) -> np.ndarray:
-        errors, weights = Loss(loss).approximated(outputs, y)
-        return np.bincount(domains, np.square(errors * weights[:, None]).sum(axis=1))
+        errors, weights = loss.approximated(np.where(np.isnan(outputs), own, outputs), y)
+        return np.bincount(domains, np.square(errors * weights[:, None]).sum(axis=1) + 1e-6)
 
-    return np.where((sizes(own) < sizes(unseen))[domains, None], unseen, own)
+    of_base, of_seen = sizes(own), sizes(seen)
+    flattered = (of_base > of_seen / 2) & (of_base**2 <= of_seen * sizes(unseen))
+    return np.where(flattered[domains, None] | np.isnan(unseen), unseen, own)

@@ -24,7 +24,6 @@ MAX_SUBPLOTS = 12
 class DomainClassifier(ClassifierMixin, DomainEstimator):
     """The base class of the classifiers."""
 
-    loss = "log_loss"
     __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"domains": True}
 
     @property

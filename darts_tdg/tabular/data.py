@@ -68,11 +68,6 @@ def hold_out(samples: Samples) -> tuple[Samples, Samples]:
     return samples.where(~held), samples.where(held)
 
 
-def absent_classes(before: Samples, own: Samples) -> Samples:
-    """The rows of the domain `before` whose class `own` lacks. One domain without a class does not end that class."""
-    return before.where(~np.isin(labels_of(before), labels_of(own)))
-
-
 def is_full(rows: int, usual: float) -> bool:
     """Whether a domain of so many rows stands for its time, unlike a month just begun."""
     return rows >= min(FULL_DOMAIN, usual / 2)

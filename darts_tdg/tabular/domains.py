@@ -249,6 +249,10 @@ class Domains:
 
     def extended(self, labels: pd.Series | None, rows: int) -> tuple[Self, np.ndarray]:
         """Add the domains of `labels`, or else the next one. Also returns the domain of each row."""
+        if labels is not None and self.axis.kind == "absent":  # these are the first labels, and follow all rows so far
+            known = self.fit(labels, None)
+            known = replace(known, numbers=known.numbers + self.next)
+            return known, known.number(labels, rows)
         numbers = self.number(labels, rows)
         if labels is None:
             axis, positions = self.axis, self.positions[-1:] + self.step

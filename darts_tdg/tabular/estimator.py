@@ -77,7 +77,6 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     period: Period | None
     domain_column: Any
     fallback: bool
-    loss: str
     _state: EstimatorState
     _model_class: ClassVar[Any]
     _method: ClassVar[str]  # its name in messages
@@ -235,13 +234,11 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
             if not self.fallback:
                 return TableModel(*pair)
             model = TableModel.mixed(*pair, self._head_settings(data))
-            if not sources:
-                return model
-            outputs = outputs_of(model.base, samples)
-            return model.with_heads(samples, outputs).learned(samples, outputs, tested=False)
+            model = model.with_heads(samples, outputs := outputs_of(model.base, samples))
+            return model.learned(samples, outputs, tested=False) if sources else model
 
         model = fitted(data.samples, domains)
-        if model.heads is None:
+        if not (self.fallback and domains):
             return model
         count = max(len(domains) - self._tested_domains(len(domains)), self._least_domains)
         earlier = data.samples.periods < domains[count].periods[0]
@@ -255,8 +252,12 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         """A network needs most domains to train on. So a third are tested, or three if as many remain."""
         return min(max(count // 3, min(count // 2, 3)), MAX_TRIAL_DOMAINS)
 
+    @property
+    def _loss(self) -> str:
+        return "log_loss"
+
     def _head_settings(self, data: TrainingSet) -> HeadSettings:
-        return HeadSettings(self.loss, data.per_year, self._waves)
+        return HeadSettings(self._loss, data.per_year, self._waves)
 
     def _fit_features(self, table: Table) -> Features:
         features = ColumnEncoder.fit(table) if table.ndim == 2 else ImageScaler.fit(table, self._scales_images)

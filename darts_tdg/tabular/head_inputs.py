@@ -9,6 +9,7 @@ import numpy as np
 CONSTANT = 5.0
 LINEAR = 0.5
 WAVES, WAVE_HEIGHT, FREQUENCY = 128, 0.35, 1.25
+MAX_OUTPUT = 20  # spreads; a linear base passes any glitch in a feature on
 MAX_FEATURES = 512
 
 
@@ -50,7 +51,12 @@ class HeadInputs:
     def __call__(self, x: np.ndarray, outputs: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         x = (x.reshape(len(x), -1)[:, self.columns] - self.centre).astype(dtype)
         waves = np.cos(x @ self.directions.astype(dtype) + self.phases.astype(dtype))
-        parts = [np.full((len(x), 1), CONSTANT), outputs / self.output_scale, LINEAR * x, WAVE_HEIGHT * waves]
+        parts = [
+            np.full((len(x), 1), CONSTANT),
+            (outputs / self.output_scale).clip(-MAX_OUTPUT, MAX_OUTPUT),
+            LINEAR * x,
+            WAVE_HEIGHT * waves,
+        ]
         return np.concatenate(parts, axis=1, dtype=dtype)
 
     def cancelling(self, n_outputs: int) -> np.ndarray:

@@ -16,12 +16,14 @@ from darts_tdg.tabular.data import dense_rows, in_chunks, labels_of, resampled, 
 from darts_tdg.tabular.features import ColumnEncoder
 from darts_tdg.tabular.head_inputs import HeadInputs
 from darts_tdg.tabular.heads import KINDS, TableHeads
+from darts_tdg.tabular.history import History
 from darts_tdg.tabular.losses import Loss, Rows
 
 METHOD = "method"
 LASTING = ("generic", "seasonal")  # the other corrections fade with each further domain ahead
 PRIORS = {"generic": 0.1, "recent": 0.1, "refitted": 0.35, METHOD: 0.25}  # of each correction of these kinds
 EVIDENCE = 20  # the independent errors that a domain is worth, since its rows err together
+TELLING_ROWS = 256  # with which any domain is worth that
 MAX_MOVED_FEATURES = 32
 MEASURED_ROWS = 4096
 ROWS_PER_PIECE, VALUES_PER_PIECE = 8192, 2**22
@@ -36,6 +38,7 @@ class HeadSettings:
     per_year: int | None
     waves: int
     without: tuple[str, ...] = ()
+    quantile: float = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,7 @@ class TableModel:
         """The weight of each correction in the next domain. The method's is the last."""
         assert self.mix is not None
         assert self.settings is not None
-        idle = KINDS if self.heads is None else [] if self.settings.per_year else ["seasonal"]
+        idle = KINDS if self.heads is None or self.heads.now < 0 else [] if self.settings.per_year else ["seasonal"]
         return self.mix.weights([*self.settings.without, *idle, *[METHOD] * (self.method is None)])
 
     @property
@@ -91,7 +94,7 @@ class TableModel:
             return outputs_of(self.method or self.base, samples)
         base, share = outputs_of(self.base, samples), self.weights[-1]
         method = outputs_of(self.method, samples) - base if share else np.zeros_like(base)
-        if self.heads is None:
+        if self.heads is None or self.heads.now < 0:
             return base + share * method
         fitted = {} if self.settings and "recent" in self.settings.without else self.heads.fitted
         outputs, known = base.copy(), np.sort(list(fitted))
@@ -115,7 +118,8 @@ class TableModel:
             own = samples.where(chosen := samples.periods == period)
             if outputs is not None:
                 model = model.learned(own, outputs[chosen])
-            if model.method is not None:
+            # A few rows far ahead, as with a mistyped date, must not make the method skip the domains before them.
+            if model.method is not None and (model.heads is None or period <= model.heads.now + 1):
                 model = replace(model, method=model.method.updated(resampled(own), runner))
         return model
 
@@ -128,8 +132,9 @@ class TableModel:
         moved = len(features.numeric) if isinstance(features, ColumnEncoder) else 0
         moved *= moved <= MAX_MOVED_FEATURES and "simulated" not in settings.without
         usual = float(np.median(np.unique(samples.periods, return_counts=True)[1]))
-        loss = Loss.of(settings.loss, outputs, labels_of(samples))
-        return replace(self, heads=TableHeads.empty(inputs, loss, outputs.shape[1], moved, settings.per_year, usual))
+        loss = Loss(settings.loss, settings.quantile).in_units_of(outputs, labels_of(samples))
+        history = History.empty(*inputs.cancelling(outputs.shape[1]).shape, moved)
+        return replace(self, heads=TableHeads(inputs, loss, settings.per_year, usual, history, {}, {}))
 
     def learned(self, samples: Samples, outputs: np.ndarray, tested: bool = True) -> Self:
         """With heads that have learned these rows, for which the base gave `outputs`.
@@ -169,14 +174,18 @@ class TableModel:
         assert heads is not None
         assert mix is not None
         rows = Rows(heads.inputs(x, outputs, np.float32), outputs, labels_of(own), weights_of_rows(own))
-        if tested and heads.latest is not None and period >= heads.latest.period and heads.before(period).period >= 0:
+        learned = heads.learned(x, rows, period, (self.weights * self._fades(period))[:-1])
+        mix = mix.aged(int(tested and learned.now > heads.now))
+        if tested and not heads.is_closed(period) and heads.before(period).period >= 0:
             method = np.zeros_like(outputs) if self.method is None else outputs_of(self.method, own) - outputs
             corrections = self._corrections(x, outputs, period, rows.inputs, method)
             errors, weights = heads.loss.approximated(outputs + (served := corrections @ self.weights), rows.y)
-            weights = np.broadcast_to((weights * rows.weights)[:, None], errors.shape)
-            mix = mix.aged(period - heads.latest.period)
-            mix = mix.learned(corrections, errors + served, weights, EVIDENCE * len(x) / heads.usual, 0)
-        return replace(self, heads=heads.learned(x, rows, period, (self.weights * self._fades(period))[:-1]), mix=mix)
+            weights = weights * rows.weights * heads.loss.trust(errors)
+            known = heads.open[period].rows if period in heads.open else 0
+            share = np.diff(np.minimum(np.array([known, known + len(x)]) / min(heads.usual, TELLING_ROWS), 1)).item()
+            weights = np.broadcast_to(weights[:, None], errors.shape)
+            mix = mix.learned(corrections, errors + served, weights, EVIDENCE * share, 0)
+        return replace(self, heads=learned, mix=mix)
 
     def _corrections(
         self, x: np.ndarray, outputs: np.ndarray, period: int, inputs: np.ndarray, method: np.ndarray

@@ -9,6 +9,7 @@ import numpy as np
 from darts_tdg.prompting.sums import MEMORY, moments, ridge
 
 RIDGE = 0.02  # for each feature, in domains' worth
+MAX_STRETCH = 1.05  # of a step backwards
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +52,20 @@ class Movement:
 
     def moved(self, x: np.ndarray, steps: int) -> np.ndarray:
         """Rows as they would be so many domains later, or earlier if that is negative."""
-        step = self._matrix if steps >= 0 else np.linalg.pinv(self._matrix)
+        step = self._matrix if steps >= 0 else self._backwards
         leading = self._padded(x) @ np.linalg.matrix_power(step, abs(steps))[:, :-1]
         return np.concatenate([leading, x[:, self.features :]], axis=1)
 
     @cached_property
     def _matrix(self) -> np.ndarray:
         return np.eye(len(self.sums)) + np.pad(ridge(self.sums, RIDGE * self.features), ((0, 0), (0, 1)))
+
+    @cached_property
+    def _backwards(self) -> np.ndarray:
+        """The inverse, but for directions that the map shrinks. Undoing that would blow up their noise."""
+        left, sizes, right = np.linalg.svd(self._matrix[:-1, :-1])
+        linear = right.T / np.maximum(sizes, 1 / MAX_STRETCH) @ left.T
+        return np.column_stack([np.vstack([linear, -self._matrix[-1, :-1] @ linear]), self._matrix[:, -1]])
 
     def _padded(self, x: np.ndarray) -> np.ndarray:
         return np.column_stack([x.reshape(len(x), -1)[:, : self.features], np.ones(len(x))])

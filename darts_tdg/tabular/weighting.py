@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_array
 
+MAX_MEAN_WEIGHT = 100  # of an update's rows, over those of `fit`
+
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
@@ -32,9 +34,10 @@ class Weighting:
         return cls(by_class / np.average(by_class[y], weights=weights), unit)
 
     def __call__(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        relative = None if weights is None else weights / max(self.unit, weights.mean() / MAX_MEAN_WEIGHT)
         if self.classes is None:
-            return None if weights is None else weights / self.unit
-        return self.classes[y] * (1 if weights is None else weights / self.unit)
+            return relative
+        return self.classes[y] * (1 if relative is None else relative)
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, y: np.ndarray) -> np.ndarray:

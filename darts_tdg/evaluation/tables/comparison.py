@@ -78,7 +78,7 @@ def compare_tables(
     plan = TablePlan.of(model, X, y, domains, sample_weight, start, gap)
     classes = plan.classes if is_classifier(model) else None
     if metric is None:
-        metric = "error_rate" if is_classifier(model) else "mae" if model.loss == "absolute_error" else "mse"
+        metric = "error_rate" if is_classifier(model) else "mae" if model._loss == "absolute_error" else "mse"
     metrics = read_metrics(metric, plan.y, classes)
     compared = rows_for(model, plan, optional, others)
     notes = _notes(model, plan, compared)
@@ -87,7 +87,10 @@ def compare_tables(
     jobs = (delayed(Walk(name, row, plan, is_classifier(model)).run)() for name, row in compared.items())
     walks = Parallel(n_jobs, return_as="generator")(jobs)
     progress = tqdm(walks, f"Comparing on {len(plan.tested)} domains", len(compared), unit="model", disable=not verbose)
-    return collect(list(progress), plan, metrics, classes, notes)
+    finished = list(progress)
+    for failure in (failures := [walk.failure for walk in finished if walk.failure]):
+        wording.note(failure)
+    return collect([walk for walk in finished if not walk.failure], plan, metrics, classes, [*notes, *failures])
 
 
 def _named(models: Any, model: Any) -> dict[str, Any]:

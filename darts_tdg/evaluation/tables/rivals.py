@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
-from darts_tdg.tabular.bases import is_fitted, weight_argument
+from darts_tdg.tabular.bases import is_fitted, untrained, weight_argument
 from darts_tdg.tabular.estimator import DomainEstimator
 from darts_tdg.tabular.features import ColumnEncoder, as_table
 from darts_tdg.tabular.prompts.estimators import TemporalPromptClassifier, TemporalPromptRegressor
@@ -39,9 +39,10 @@ def unfitted(model: Any) -> Any:
 
     Seeds that are None become 0, so that the rows differ by their method and not by luck.
     """
-    fresh = clone(model)
-    if getattr(model, "base", None) is not None:
-        fresh.base = copy.deepcopy(model.base)
+    if getattr(model, "base", None) is None:
+        fresh = model if isinstance(model, FrozenEstimator) else untrained(model)
+    else:
+        fresh = clone(copy.copy(model).set_params(base=None)).set_params(base=copy.deepcopy(model.base))
     seeds = [name for name, value in fresh.get_params().items() if name.endswith("random_state") and value is None]
     return fresh.set_params(**dict.fromkeys(seeds, 0)) if seeds else fresh
 
@@ -57,7 +58,7 @@ def from_scratch(model: Any) -> Any:
     """The `bare` model, with a base that is not fitted either."""
     fresh = bare(model)
     if (base := getattr(fresh, "base", None)) is not None:
-        fresh.base = clone(base.estimator if isinstance(base, FrozenEstimator) else base)
+        fresh.base = untrained(base)
     return fresh
 
 
@@ -65,7 +66,7 @@ def constant(model: Any) -> Any:
     """The classes' shares, or the mean or median as the model's loss asks."""
     if is_classifier(model):
         return DummyClassifier()
-    return DummyRegressor(strategy="median" if model.loss == "absolute_error" else "mean")
+    return DummyRegressor(strategy="median" if model._loss == "absolute_error" else "mean")
 
 
 def has_fitted_base(model: Any) -> bool:

@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from darts_tdg.evaluation.runner import Fit
 from darts_tdg.evaluation.tables import rivals
 from darts_tdg.evaluation.tables.plan import TablePlan
+from darts_tdg.tabular.bases import reads_all
 from darts_tdg.tabular.estimator import DomainEstimator
 from darts_tdg.tabular.features import ColumnEncoder, as_table
 
@@ -63,11 +64,21 @@ class Walk:
     plan: TablePlan
     classifies: bool
     model: Any = None
+    failure: str | None = None
     fits: list[Fit] = field(default_factory=list)
     predictions: dict[str, list[Predictions]] = field(default_factory=dict)
 
     def run(self) -> "Walk":
-        """Predict each tested domain from the labels that are known by then."""
+        """Predict each tested domain from the labels that are known by then, or else note the `failure`."""
+        try:
+            return self._walk()
+        except Exception as error:
+            # A base that came fitted may not be trainable on the table alone, as when it needs validation rows.
+            if self.name not in ("retrained", "retrained_recent"):
+                raise
+            return replace(self, failure=f"The row {self.name!r} is left out, as the base cannot be refitted: {error}")
+
+    def _walk(self) -> "Walk":
         plan, learned = self.plan, np.empty(0, int)
         for domain in plan.tested:
             known = plan.known(domain)
@@ -111,7 +122,9 @@ class Walk:
     def _inputs(self, rows: np.ndarray) -> tuple[Any, dict[str, Any]]:
         """These rows as X, and the argument with their domains if the model needs one."""
         if self.row.pooled:
-            return self.plan.take(rows), {}
+            whole = self.plan.take(rows, with_domain_column=True)
+            frozen = isinstance(self.model, FrozenEstimator) and reads_all(self.model, whole)
+            return whole if frozen else self.plan.take(rows), {}
         if self.model.domain_column is None:
             return self.plan.take(rows), {"domains": self.plan.labels[rows]}
         return self.plan.take(rows, with_domain_column=True), {}
@@ -130,7 +143,7 @@ class Walk:
 def rows_for(model: Any, plan: TablePlan, optional: Collection[str], others: Mapping[str, Any]) -> dict[str, Row]:
     """The rows that apply to this model and table, but for "left_alone", which the walk of "updated" gives."""
     retrained = Row(rivals.from_scratch(model), "refit", pooled="method" not in model.get_params())
-    trees = rivals.Trees(None if is_classifier(model) else model.loss, getattr(model, "class_weight", None))
+    trees = rivals.Trees(None if is_classifier(model) else model._loss, getattr(model, "class_weight", None))
     possible = {"retrained": retrained}
     if rivals.weights_keyword(retrained.model):
         possible["retrained_recent"] = replace(retrained, recent=True)

@@ -239,9 +239,9 @@ class DDAClassifier(NetworkMixin, BaseDDAClassifier):
     domain_column
         The name or position of the column of X that holds the domains. It is not a feature.
     fallback
-        Check DDA on the last domains, and use pooled training unless it does clearly better.
+        Mix DDA with pooled training and heads for recent domains, by their record. If false, DDA serves alone.
     horizon
-        How many domains ahead are simulated, up to 7. Later ones are treated as the last of those.
+        How many domains ahead are simulated, up to 7. Later ones get the last of those, fading in the mix.
     inner_steps
         The gradient steps in which the head adapts to a domain.
     distillation

@@ -16,10 +16,11 @@ from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular import bases
 from darts_tdg.tabular.bases import EstimatorBase, TreeBase
-from darts_tdg.tabular.data import hold_out, resampled, source_of
+from darts_tdg.tabular.data import hold_out, labels_of, resampled, source_of
 from darts_tdg.tabular.estimator import DomainEstimator, TrainingSet
 from darts_tdg.tabular.features import ColumnEncoder, Features, Table
 from darts_tdg.tabular.heads import KINDS
+from darts_tdg.tabular.losses import Loss
 from darts_tdg.tabular.model import HeadSettings, TableModel, outputs_of
 from darts_tdg.tabular.prompts.model import PromptedTableModel
 from darts_tdg.tabular.prompts.network import TableNetwork
@@ -97,8 +98,7 @@ class TemporalPromptEstimator(NetworkMixin, DomainEstimator):
 
     def _base_table(self, whole: Table, table: Table) -> Table:
         """A base that was fitted with the domain column among its features goes on reading it."""
-        names = list(getattr(self.base, "feature_names_in_", []))
-        return whole if self.domain_column is not None and self.domain_column in names else table
+        return whole if bases.is_fitted(self.base) and bases.reads_all(self.base, whole) else table
 
     def _fit_model(self, data: TrainingSet) -> TableModel:
         if not self._uses_network(data.samples):
@@ -113,26 +113,27 @@ class TemporalPromptEstimator(NetworkMixin, DomainEstimator):
         given = EstimatorBase(self.base, data.target, data.as_frame)
 
         def trained(rows: Samples) -> Any:
-            return TreeBase.fit(rows, self.loss, data.n_outputs, seed) if self.base is None else given.fitted(rows)
+            return TreeBase.fit(rows, self._loss, data.n_outputs, seed) if self.base is None else given.fitted(rows)
 
         frozen = bases.is_fitted(self.base)
         base = trained(samples) if self.base is None else given.frozen() if frozen else given.trained(samples)
         if not self._has_prompts:
             return TableModel(base)
         model = TableModel.mixed(base, None, self._head_settings(data))
-        own = outputs_of(base, samples) if frozen else None
+        own = outputs_of(base, samples)
         if not data.sources:
-            return model
-        outputs = bases.out_of_fold(
-            samples, lambda rows, held: outputs_of(trained(rows), held), lambda held: outputs_of(base, held)
-        )
-        outputs = outputs if own is None else bases.unflattered(samples, own, outputs, self.loss)
+            return model.with_heads(samples, own)
+        loss = Loss(self._loss).in_units_of(own, labels_of(samples))
+        outputs = bases.out_of_fold(samples, lambda rows, held: outputs_of(trained(rows), held), own, frozen, loss)
+        if not (honest := ~np.isnan(outputs[:, 0])).any():
+            return model.with_heads(samples, own)
+        samples, outputs = samples.where(honest), outputs[honest]
         return model.with_heads(samples, outputs).learned(samples, outputs)
 
     def _fit_pair(self, data: TrainingSet, seed: int, pooled: bool = True) -> tuple[Any, Any]:
         """Train a network on the pooled rows, freeze it, and fit its prompts on the source domains."""
         with seeded(seed):
-            network = TableNetwork(self.backbone or "mlp", data.shape, self.width, data.n_outputs, self.loss)
+            network = TableNetwork(self.backbone or "mlp", data.shape, self.width, data.n_outputs, self._loss)
             train, _ = split = hold_out(data.samples)
             steps, decay = self._n_steps(len(train), BATCH_SIZE, PASSES, LEAST_STEPS), min(DECAY_ROWS / len(train), 1)
             self._train_pooled(network, lambda batch: network.loss(batch, NO_PROMPT), split, steps, BATCH_SIZE, decay)

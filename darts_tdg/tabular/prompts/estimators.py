@@ -1,5 +1,6 @@
 """`TemporalPromptClassifier` and `TemporalPromptRegressor`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from darts_tdg.periods import Period
-from darts_tdg.tabular.bases import is_fitted, last_step
+from darts_tdg.tabular.bases import is_fitted
 from darts_tdg.tabular.classifier import DomainClassifier
+from darts_tdg.tabular.estimator import TrainingSet
+from darts_tdg.tabular.model import HeadSettings
+from darts_tdg.tabular.objectives import class_weight_of, quantile_of
 from darts_tdg.tabular.prompts.base import PROMPT_STEPS, TemporalPromptEstimator
 from darts_tdg.tabular.weighting import Weighting, class_weights
 
@@ -27,7 +31,8 @@ class TemporalPromptClassifier(TemporalPromptEstimator, DomainClassifier):
         "balanced", or a dict of weights by class. By default, that of `base` if it has one.
     base
         Any scikit-learn classifier or pipeline, which gets X as you pass it, without the domain column. A fitted one
-        is copied and never trained. By default boosted trees, or for images a network.
+        is copied and not trained; wrap it in `FrozenEstimator` to keep it so in a search.
+        By default boosted trees, or for images a network.
     period
         Cuts timestamps into domains: "day", "week", "month", "quarter", "year", a multiple such as "2 weeks", or a
         list of boundaries. For numbers, a whole width.
@@ -98,8 +103,7 @@ class TemporalPromptClassifier(TemporalPromptEstimator, DomainClassifier):
     ) -> tuple[Weighting, np.ndarray | None]:
         """A base that weighs the classes itself is given no such weights, but the prompts must not undo them."""
         if self.class_weight is None:
-            own = getattr(last_step(self.base), "class_weight", None)
-            return Weighting.fit(y, weights, "balanced" if isinstance(own, str) else own, target), weights
+            return Weighting.fit(y, weights, class_weight_of(self.base, target), target), weights
         given = class_weights(self.class_weight, target, y)[y] * (1 if weights is None else weights)
         return Weighting.fit(y, weights, self.class_weight, target), given
 
@@ -110,7 +114,8 @@ class TemporalPromptRegressor(RegressorMixin, TemporalPromptEstimator):
     Parameters
     ----------
     loss
-        "squared_error" predicts the mean, and "absolute_error" the median. Pass the one that `base` aims at.
+        "squared_error" predicts the mean, and "absolute_error" the median. By default, the mean or else the
+        quantile that `base` aims at.
     method, base, period, domain_column, fallback, backbone, width, generic_prompt, temporal_prompt, sequential
         The prompts, the domains and the base, as in `TemporalPromptClassifier`.
     max_steps, prompt_steps, learning_rate, random_state, verbose, pl_trainer_kwargs
@@ -121,7 +126,7 @@ class TemporalPromptRegressor(RegressorMixin, TemporalPromptEstimator):
         self,
         method: str = "auto",
         *,
-        loss: str = "squared_error",
+        loss: str | None = None,
         base: Any = None,
         period: Period | None = None,
         domain_column: Any = None,
@@ -171,15 +176,23 @@ class TemporalPromptRegressor(RegressorMixin, TemporalPromptEstimator):
         """
         return r2_score(y, self.predict(X, domains), sample_weight=sample_weight)
 
+    @property
+    def _loss(self) -> str:
+        return self.loss or ("squared_error" if quantile_of(self.base) is None else "absolute_error")
+
+    def _head_settings(self, data: TrainingSet) -> HeadSettings:
+        return replace(super()._head_settings(data), quantile=quantile_of(self.base) or 0.5)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if self.loss not in REGRESSION_LOSSES:
+        if self.loss not in (*REGRESSION_LOSSES, None):
             raise ValueError(f"Unknown `loss` {self.loss!r}. Expected one of {list(REGRESSION_LOSSES)}.")
 
     def _fit_target(self, y: np.ndarray) -> np.ndarray:
         values = _finite(y)
-        if self.loss == "squared_error":
-            return self._updated_target(values, np.array([values.mean(), values.std(), 0]))
+        if self._loss == "squared_error":
+            usual = values.clip(*np.quantile(values, [0.005, 0.995], method="nearest"))  # without any glitch
+            return self._updated_target(values, np.array([usual.mean(), usual.std() or values.std(), 0]))
         # An outlier must not shrink all other targets to nothing, since the median ignores it.
         centre, distances = np.median(values), np.abs(values - np.median(values))
         scale = distances.clip(max=np.quantile(distances, 0.99)).mean() or distances.mean()
