@@ -11,8 +11,8 @@ from benchmarks.tabular import PAPER, load_trial
 from darts_tdg import DDAClassifier
 
 TASKS = {
-    "prompts": ["moons", "elec2_29", "house"],
-    "order": ["moons", "elec2_29", "house"],
+    "prompts": ["moons", "house"],
+    "order": ["moons", "house"],
     "inner_steps": ["gaussian", "moons"],
 }
 INNER_STEPS = (0, 1, 3, 10)

@@ -81,7 +81,7 @@ def main() -> None:
     cases = [
         (name, task, seed)
         for name, task, seed in product(ROWS, TASKS, range(options.seeds))
-        if name not in ("linear", "dda") or task not in REGRESSIONS
+        if name not in ("linear", "dda") or (task not in REGRESSIONS and seed == 0)  # one has no seed, and one is slow
     ]
     print(report(run_cases(partial(measure, options.data), cases, options.runs / "tabular_service", options.jobs)))
 

@@ -70,7 +70,7 @@ class TreeBase:
     @classmethod
     def unpack(cls, saved: dict[str, Any]) -> Self:
         """The base that `pack` described."""
-        return cls(**saved | {"trees": [Trees(**trees) for trees in saved["trees"]]})
+        return replace(cls(**saved), trees=[Trees(**trees) for trees in saved["trees"]])
 
 
 @dataclass(frozen=True, eq=False)

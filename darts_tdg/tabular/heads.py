@@ -110,9 +110,13 @@ class TableHeads:
     @classmethod
     def unpack(cls, saved: dict[str, Any]) -> Self:
         """The heads that `pack` described."""
-        parts = {"inputs": HeadInputs(**saved["inputs"]), "loss": Loss(**saved["loss"])}
-        domains = {period: DomainSums(**one) for period, one in saved["open"].items()}
-        return cls(**saved | parts | {"closed": History.unpack(saved["closed"]), "open": domains})
+        return replace(
+            cls(**saved),
+            inputs=HeadInputs(**saved["inputs"]),
+            loss=Loss(**saved["loss"]),
+            closed=History.unpack(saved["closed"]),
+            open={period: DomainSums(**one) for period, one in saved["open"].items()},
+        )
 
     @cached_property
     def _histories(self) -> dict[int, History]:

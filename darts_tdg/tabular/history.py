@@ -85,7 +85,7 @@ class History:
     @classmethod
     def unpack(cls, saved: dict[str, Any]) -> Self:
         """The history that `pack` described."""
-        return cls(**saved | {"sums": FadingSums(**saved["sums"]), "movement": Movement(**saved["movement"])})
+        return replace(cls(**saved), sums=FadingSums(**saved["sums"]), movement=Movement(**saved["movement"]))
 
 
 def telling(domains: dict[int, DomainSums], usual: float) -> list[int]:

@@ -1,5 +1,7 @@
 """A fitted estimator's model: a frozen base, the corrections that are proposed for it, and their mix."""
 
+import math
+from bisect import bisect
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -96,13 +98,15 @@ class TableModel:
         method = outputs_of(self.method, samples) - base if share else np.zeros_like(base)
         if self.heads is None or self.heads.now < 0:
             return base + share * method
-        fitted = {} if self.settings and "recent" in self.settings.without else self.heads.fitted
-        outputs, known = base.copy(), np.sort(list(fitted))
+        temporal = not (self.settings and "recent" in self.settings.without)
+        fitted = self.heads.fitted if temporal else {}
+        outputs, known = base.copy(), sorted(fitted)
         for positions in in_chunks(samples, by_period=True):
             x, period = dense_rows(samples.where(positions)), int(samples.periods[positions[0]])
             inputs = self.heads.inputs(x, base[positions])
+            period = period if temporal else max(self.heads.open) + 1
             if fitted and period <= known[-1]:
-                head = fitted[known[max(known.searchsorted(period, "right") - 1, 0)]]
+                head = fitted[known[max(bisect(known, period) - 1, 0)]]
                 outputs[positions] += (kept := min(share, 1)) * method[positions] + (1 - kept) * (inputs @ head)
             else:
                 corrections = self._corrections(x, base[positions], period, inputs, method[positions])
@@ -133,7 +137,7 @@ class TableModel:
         moved *= moved <= MAX_MOVED_FEATURES and "simulated" not in settings.without
         usual = float(np.median(np.unique(samples.periods, return_counts=True)[1]))
         loss = Loss(settings.loss, settings.quantile).in_units_of(outputs, labels_of(samples))
-        history = History.empty(*inputs.cancelling(outputs.shape[1]).shape, moved)
+        history = History.empty(len(inputs.cancelling(count := outputs.shape[1])), count, moved)
         return replace(self, heads=TableHeads(inputs, loss, settings.per_year, usual, history, {}, {}))
 
     def learned(self, samples: Samples, outputs: np.ndarray, tested: bool = True) -> Self:
@@ -141,7 +145,7 @@ class TableModel:
 
         If `tested`, neither those outputs nor the method's rest on the rows, so that the mix can learn from them too.
         """
-        model, size = self, np.prod(source_of(samples).features.shape)
+        model, size = self, math.prod(source_of(samples).features.shape)
         for period in np.unique(samples.periods).tolist():
             positions = np.flatnonzero(samples.periods == period)
             count = int(np.ceil(len(positions) / np.clip(VALUES_PER_PIECE // max(size, 1), 256, ROWS_PER_PIECE)))

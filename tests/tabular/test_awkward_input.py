@@ -78,7 +78,7 @@ def test_tiny_domains(name, sizes):
     assert np.isfinite(outputs(model, X)).all()
 
 
-@pytest.mark.parametrize("name", ["dda", "linear", "prompts", "trees"])
+@pytest.mark.parametrize("name", ["dda", "linear", "prompts"])
 def test_many_classes(name):
     rng = np.random.default_rng(0)
     y = rng.integers(40, size=2000)

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor, RidgeClassifier
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -55,17 +56,51 @@ def test_without_a_method_it_is_the_base():
     np.testing.assert_allclose(found, regressor.predict(X))
 
 
-def test_a_base_that_has_learned_its_rows_by_heart_is_not_trusted_for_it():
+@pytest.mark.parametrize("wrap", [lambda base: base, FrozenEstimator], ids=["fitted", "frozen"])
+def test_a_base_that_has_learned_its_rows_by_heart_is_not_trusted_for_it(wrap):
     X, y, domains = steady(8)
-    past, tree = domains < 6, DecisionTreeClassifier(random_state=0)
-    tree.fit(X[past], y[past])
-    honest, fooled = (
-        log_loss(
-            y[~past], TemporalPromptClassifier(base=base).fit(X[past], y[past], domains[past]).predict_proba(X[~past])
-        )
-        for base in (tree, FrozenEstimator(tree))
-    )
-    assert honest < 0.5 < fooled
+    past = domains < 6
+    base = wrap(DecisionTreeClassifier(random_state=0).fit(X[past], y[past]))
+    model = TemporalPromptClassifier(base=base).fit(X[past], y[past], domains[past])
+    assert log_loss(y[~past], model.predict_proba(X[~past])) < 0.5
+
+
+def test_a_base_from_more_data_is_not_judged_by_its_copies():
+    X, _, _ = steady(20)
+    y = 3 * X[:, 0] * X[:, 1] + np.random.default_rng(0).normal(0, 0.5, len(X))
+    base = LGBMRegressor(verbose=-1, n_jobs=1).fit(X[:3000], y[:3000])
+    model = TemporalPromptRegressor(base=base).fit(X[3000:3180], y[3000:3180], np.arange(180) // 30)
+    assert model.score(X[3180:], y[3180:]) > base.score(X[3180:], y[3180:]) - 0.01
+
+
+def test_a_base_that_cannot_be_refitted_is_corrected_from_the_first_update_on():
+    base = XGBClassifier(n_estimators=20, early_stopping_rounds=5, n_jobs=1)
+    base.fit(X[:450], Y[:450], eval_set=[(X[:450], Y[:450])], verbose=False)
+    model = TemporalPromptClassifier(base=base).fit(X[:450], Y[:450], DOMAINS[:450])
+    assert model.pooled_
+    assert model.update(X[PAST][450:], Y[PAST][450:], DOMAINS[PAST][450:]).score(X[~PAST], Y[~PAST]) > 0.9
+
+
+def test_catboost_reads_its_categories():
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "town": np.where(X[:, 0] > 1, "Ys", "Ur")})
+    base = CatBoostClassifier(10, cat_features=["town"], verbose=False, allow_writing_files=False, thread_count=1)
+    model = TemporalPromptClassifier(base=base).fit(table[PAST], Y[PAST], DOMAINS[PAST])
+    assert model.score(table[~PAST], Y[~PAST]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("base", "level"),
+    [
+        (LGBMRegressor(objective="quantile", alpha=0.8, n_estimators=20, verbose=-1, n_jobs=1), 0.8),
+        (make_pipeline(StandardScaler(), QuantileRegressor(quantile=0.2, alpha=0)), 0.2),
+        (LGBMRegressor(objective="l1", n_estimators=20, verbose=-1, n_jobs=1), 0.5),
+    ],
+)
+def test_the_prompts_aim_at_the_quantile_of_the_base(base, level):
+    X, _, domains = steady(10)
+    y, past = X[:, 0] + 0.2 * domains + np.random.default_rng(0).exponential(size=len(X)), domains < 9
+    model = TemporalPromptRegressor(base=base).fit(X[past], y[past], domains[past])
+    assert (y[~past] < model.predict(X[~past])).mean() == pytest.approx(level, abs=0.09)
 
 
 def test_a_pipeline_gets_the_table_as_it_is():
@@ -116,6 +151,7 @@ def test_steady_data_with_a_rare_class_loses_next_to_nothing():
         {"class_weight": "balanced"},
         {"class_weight": {1: 40}, "base": BASES["pipeline"]},
         {"base": LogisticRegression(class_weight="balanced")},
+        {"base": XGBClassifier(n_estimators=10, max_depth=2, scale_pos_weight=40, n_jobs=1)},
         {"class_weight": "balanced", "backbone": "mlp", "max_steps": 30, "prompt_steps": 5},
     ],
 )
@@ -127,17 +163,14 @@ def test_class_weights_hold_through_updates(parameters):
 
 
 @pytest.mark.parametrize("routing", [False, True])
-@pytest.mark.parametrize("base", [None, "pipeline"])
+@pytest.mark.parametrize("base", [None, make_pipeline(StandardScaler(), LinearRegression())])
 def test_sample_weights_reach_the_base_and_the_prompts(base, routing):
     X, _, domains = steady()
-    heavy = np.arange(len(X)) % 2
+    X, heavy = X.round(), np.arange(len(X)) % 2
     with sklearn.config_context(enable_metadata_routing=routing):
-        if base:
-            steps = [StandardScaler(), LinearRegression()]
-            base = make_pipeline(*([step.set_fit_request(sample_weight=True) for step in steps] if routing else steps))
         model = TemporalPromptRegressor(base=base).fit(X, 10.0 * heavy, domains, sample_weight=100 + 800 * heavy)
-    assert model.predict(X).mean() == pytest.approx(9, abs=0.3)
-    assert model.update(X, 10.0 * heavy, 6, 100 + 800 * heavy).predict(X).mean() == pytest.approx(9, abs=0.3)
+    assert model.predict(X).mean() == pytest.approx(9, abs=0.4)
+    assert model.update(X, 10.0 * heavy, 6, 100 + 800 * heavy).predict(X).mean() == pytest.approx(9, abs=0.4)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_a_backtest_beats_a_classifier_that_ignores_time():
 
 
 def test_a_retraining_backtest():
-    assert score(linear(), retrain=WEEK // 12, stride=12, train_length=8 * WEEK) > 0.9
+    assert score(linear(), retrain=WEEK // 3, stride=3, train_length=8 * WEEK) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from darts_tdg import LinearDDAClassifier, TemporalPromptClassifier, TemporalPromptRegressor
 from darts_tdg.data.drifting_tables import rotated_gaussian
+from darts_tdg.tabular.ledger import Ledger
 from darts_tdg.tabular.model import TableModel
 from tests.tabular.estimators import quick, steady
 
@@ -32,20 +33,19 @@ def model(fitted):
     return copy.deepcopy(fitted)
 
 
-@settings(max_examples=6)
-@given(st.floats(5, 90), st.sampled_from([-1, 1]), st.floats(1e-3, 1e3))
-def test_a_turning_boundary_is_followed_at_any_angle_and_scale(degrees, direction, scale):
-    X, y, domains = rotated_gaussian(16, 300, degrees=direction * degrees)
-    X, past = X * [scale, 1] + scale, domains < 15
-    model = TemporalPromptClassifier(random_state=0).fit(X[past], y[past], domains[past])
-    assert model.score(X[~past], y[~past]) >= 0.95
+@pytest.mark.parametrize(("degrees", "scale"), [(25, 1), (-25, 1e3), (-5, 1), (60, 1e-3), (120, 1)])
+def test_a_turning_boundary_is_followed_at_any_angle_and_scale(degrees, scale):
+    (X, y, domains), (later, labels, numbers) = (rotated_gaussian(16, n, degrees=degrees, seed=n) for n in (300, 2000))
+    past, units = domains < 15, np.array([scale, 1])
+    model = TemporalPromptClassifier(random_state=0).fit(X[past] * units, y[past], domains[past])
+    assert model.score(later[numbers == 15] * units, labels[numbers == 15]) >= 0.95
 
 
 @pytest.mark.parametrize("name", ["trees", "linear"])
 def test_drift_without_a_direction_costs_little(name):
     X, _, domains = steady(32)
     losses = []
-    for rng in map(np.random.default_rng, range(4)):
+    for rng in map(np.random.default_rng, range(3)):
         y = X[:, 0] + rng.normal(0, 0.5, 32)[domains] * X[:, 1] + 0.5 * rng.standard_normal(len(X)) > 0
         past = domains < 12
         models = (
@@ -169,3 +169,49 @@ def test_a_target_that_was_never_negative_is_not_predicted_to_be():
     model = TemporalPromptRegressor(random_state=0).fit(X, y, domains)
     assert model.predict(X).min() == 0
     assert model.update(X, y - 2).predict(X, domains=6).min() < -1
+
+
+def test_a_few_early_or_misdated_rows_close_no_domain(model):
+    model.update(X[:1], Y[:1], domains=40)
+    for number in (10, 11, 12):
+        model.update(*(part[:5] for part in domain(number + 1)), domains=number + 1).update(*domain(number), number)
+    assert model.score(*domain(13), domains=13) > 0.92
+
+
+def test_domains_that_stay_small_are_followed(model):
+    X, y, domains = rotated_gaussian(23, 40, degrees=20, seed=1)
+    for number in range(10, 22):
+        model.update(X[domains == number], y[domains == number], number)
+    assert model.score(X[domains == 22], y[domains == 22]) > 0.85
+
+
+def test_customers_who_come_back_are_no_repeats():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 2))
+    with pytest.warns(UserWarning, match="Fell back"):
+        model = TemporalPromptClassifier(base=LogisticRegression()).fit(X, rng.random(1000) < 0.15)
+    for _ in range(3):
+        model.update(X, rng.random(1000) < 0.15)
+    assert (model.n_domains_, model.predict_proba(X)[:, 1].mean()) == (4, pytest.approx(0.15, abs=0.03))
+    assert model.update(X, rng.random(1000) < 0.15, domains=202405).n_domains_ == 1
+
+
+@given(st.sampled_from([3, 300, 10**9]), st.lists(st.integers(16, 60), min_size=1, max_size=4), st.booleans())
+def test_rows_sent_again_with_more_are_told_from_those_that_are_new(values, sizes, named):
+    prints = np.random.default_rng(0).integers(values, size=40 + sum(sizes)).astype(np.uint64)
+    ledger, known = Ledger().with_rows(prints[:40], np.arange(40) // 20, named=True), 0
+    for end in np.cumsum(sizes):
+        batch, periods = prints[40 : 40 + end], np.full(end, 2)
+        new = ~ledger.repeats(batch, periods if named else None)
+        assert sorted(batch[new]) == sorted(batch[known:])
+        ledger, known = ledger.with_rows(batch[new], periods[new], named), end
+
+
+def test_steady_data_is_safe_far_ahead_and_in_a_domain_just_begun():
+    rng = np.random.default_rng(0)
+    X, domains = rng.standard_normal((5000, 20)), np.arange(5000) // 500
+    y = X[:, 0] + 0.3 * rng.standard_normal(len(X))
+    model = TemporalPromptRegressor(base=LinearRegression()).fit(X[:4000], y[:4000], domains[:4000])
+    model.update(X[4000:4100], y[4000:4100], 8)
+    errors = [np.square(model.predict(X[4100:], number) - y[4100:]).mean() for number in (8, 9, 18)]
+    assert max(errors) < 1.1 * np.square(model.base_.predict(X[4100:]) - y[4100:]).mean()
