@@ -12,47 +12,60 @@ from torch import Tensor, nn
 from darts_tdg.prompting.data import Budget, Samples, TrainingData
 from darts_tdg.prompting.positions import sinusoids
 from darts_tdg.prompting.prompts import Ablation, Promptable, Prompts
-from darts_tdg.prompting.sites import Prompt
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt
 from darts_tdg.prompting.training import Runner
 from darts_tdg.serialization import load_weights, weights_of
 
 MAX_AHEAD = 60  # periods further past the data share the prompt of this one
 GENERATOR_HIDDEN_SIZE = 128
 TOKEN_RATE = 0.1
-GENERATOR_RATE = 1e-3
+GENERIC_RATE = 0.05
+GENERATOR_RATE = 1e-4
 UPDATE_STEPS = 20
 
 
 class TemporalPromptGenerator(nn.Module):
-    """A causal one-layer transformer. Row t of its output is P_T(t), computed from P_S of earlier periods."""
+    """A causal one-layer transformer. Row t of its output is P_T(t), computed from P_S of earlier periods.
+
+    The transformer gives the change from P_S(t - 1), which passes through a residual connection of the weight `carry`.
+    """
+
+    carry: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.encoder = nn.TransformerEncoderLayer(width, 1, GENERATOR_HIDDEN_SIZE, dropout=0.0)
         self.head = nn.Linear(width, width, bias=False)
-        self.offset = nn.Parameter(0.1 * torch.randn(width))
+        self.offset = nn.Parameter(torch.zeros(width))
+        self.register_buffer("carry", torch.ones(()))
         nn.init.zeros_(self.head.weight)
 
     def forward(self, specific: Tensor) -> Tensor:
         length, width = specific.shape
         positions = sinusoids(torch.arange(length).to(specific), width)
         mask = nn.Transformer.generate_square_subsequent_mask(length, specific.device, specific.dtype)
-        steps = self.head(self.encoder(specific + positions, mask, is_causal=True))
+        steps = self.carry * specific + self.head(self.encoder(specific + positions, mask, is_causal=True))
         # The first period has no history, so it gets the offset alone.
         return self.offset + torch.cat([torch.zeros_like(steps[:1]), steps])
 
 
 class PaperPrompts(nn.Module, Prompts):
-    """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G."""
+    """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G.
+
+    A network that was trained without tokens pays them almost no attention. So their sum, times `shift_gain`, is also
+    added to each step of the sequence that they precede.
+    """
 
     seen: Tensor
+    shift_gain: Tensor
 
     def __init__(self, width: int, n_periods: int, generic: bool, temporal: bool) -> None:
         super().__init__()
-        self.generic = nn.Parameter(0.1 * torch.randn(width)) if generic else None
+        self.generic = nn.Parameter(torch.zeros(width)) if generic else None
         self.generator = TemporalPromptGenerator(width) if temporal else None
-        self.specific = nn.Parameter(0.1 * torch.randn(width).repeat(n_periods if temporal else 0, 1))
+        self.specific = nn.Parameter(torch.zeros(n_periods if temporal else 0, width))
         self.register_buffer("seen", torch.zeros(len(self.specific), dtype=torch.bool))
+        self.register_buffer("shift_gain", torch.ones(()))
         self._ablation: str | None = None
 
     def pack(self) -> dict[str, Any]:
@@ -72,11 +85,15 @@ class PaperPrompts(nn.Module, Prompts):
         tokens = []
         if self.generator is not None:
             if self._ablation == "last":  # alone, as it was trained
-                return Prompt(tokens=self._history(len(self.seen))[(periods - 1).clamp(0, len(self.seen) - 1), None])
+                return self.with_tokens(self._history(len(self.seen))[(periods - 1).clamp(0, len(self.seen) - 1), None])
             tokens.append(self._temporal(periods))
         if self.generic is not None:
             tokens.append(self.generic.expand(len(periods), -1))
-        return Prompt(tokens=torch.stack(tokens, dim=1) if tokens else None)
+        return self.with_tokens(torch.stack(tokens, dim=1)) if tokens else NO_PROMPT
+
+    def with_tokens(self, tokens: Tensor) -> Prompt:
+        """The prompt that gives a network these tokens, of the shape (batch, tokens, width)."""
+        return Prompt(tokens=tokens, shift=self.shift_gain * tokens.sum(dim=1))
 
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Fit P_S of each new period, starting from the one before. The generator and P_G stay as they are."""
@@ -97,7 +114,7 @@ class PaperPrompts(nn.Module, Prompts):
     def specific_loss(self, network: Promptable, batch: Any) -> Tensor:
         """The loss of a batch in which each sample gets P_S of its own period."""
         batch = network.on_device(batch)
-        return network.loss(batch, Prompt(tokens=self.specific[batch.period, None]))
+        return network.loss(batch, self.with_tokens(self.specific[batch.period, None]))
 
     def ablated(self, keep: Ablation) -> Self:
         new = copy.deepcopy(self)
@@ -158,12 +175,10 @@ def learn_temporal_prompts(
     prompts: PaperPrompts, network: Promptable, data: TrainingData, runner: Runner, budget: Budget, sequential: bool
 ) -> None:
     """Lines 11 to 20, or appendix A.2 when not `sequential`."""
-    tokens = [] if prompts.generic is None else [prompts.generic]
-    groups: list[dict[str, Any]] = [{"params": tokens, "lr": TOKEN_RATE}]
+    groups: list[dict[str, Any]] = [] if prompts.generic is None else [{"params": [prompts.generic], "lr": GENERIC_RATE}]
     train, held_out = data.train, data.held_out
     if generator := prompts.generator:
-        tokens.append(generator.offset)
-        groups.append({"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE})
+        groups.append({"params": list(generator.parameters()), "lr": GENERATOR_RATE})
         train, held_out = _after_first_period(train), _after_first_period(held_out)
     runner.fit_prompts(
         "Prompt generator" if generator else "Generic prompt",

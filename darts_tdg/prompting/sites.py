@@ -30,17 +30,19 @@ class Prompt:
 
     `tokens` has the shape (batch, tokens, width). `modulation` has the shape (batch, size) and holds a scale
     and a shift for every modulated site. `shortcut`, also (batch, size), holds the weights of a linear map
-    from the network's input to its output. Zeros in those two leave the network as it is.
+    from the network's input to its output. `shift` has the shape (batch, width), and is added to each step of the
+    sequence that tokens are prepended to. Zeros in those three leave the network as it is.
     """
 
     tokens: Tensor | None = None
     modulation: Tensor | None = None
     shortcut: Tensor | None = None
+    shift: Tensor | None = None
 
     @property
     def is_empty(self) -> bool:
         """Whether it leaves the network alone."""
-        return self.tokens is None and self.modulation is None and self.shortcut is None
+        return all(part is None for part in vars(self).values())
 
     def to(self, device: torch.device) -> "Prompt":
         """The same prompt on another device."""
@@ -106,6 +108,9 @@ class Sites:
     def applied(self, network: nn.Module, prompt: Prompt) -> Iterator[None]:
         """Make `network` see `prompt` inside the block."""
         with ExitStack() as hooks:
+            # Where tokens are added to a layer and not prepended, they reach every step already.
+            if prompt.shift is not None and self.insert in (prepend_tokens, prepend_and_strip_tokens):
+                hooks.enter_context(_shifting_input(self.entry, network.get_submodule(self.entry.module), prompt.shift))
             if prompt.tokens is not None:
                 hooks.enter_context(self.insert(self.entry, network.get_submodule(self.entry.module), prompt.tokens))
             if prompt.modulation is not None:
@@ -130,6 +135,10 @@ def stripping(site: Site, module: nn.Module, count: int) -> AbstractContextManag
     """A context in which the module's output loses its first `count` positions."""
     axis = 1 - site.batch_axis
     return _on_output(module, lambda output: output.narrow(axis, count, output.shape[axis] - count))
+
+
+def _shifting_input(site: Site, module: nn.Module, shift: Tensor) -> AbstractContextManager:
+    return module.register_forward_pre_hook(lambda _, args: (args[0] + _spread(shift, site, args[0]), *args[1:]))
 
 
 def _on_output(module: nn.Module, change: Callable[[Tensor], Tensor]) -> AbstractContextManager:

@@ -16,6 +16,7 @@ import torch
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import CosineAnnealingLR, CosineAnnealingWarmRestarts
 from torch.utils.data import DataLoader, Sampler
 from tqdm.auto import tqdm
 
@@ -53,11 +54,12 @@ class Batches(Sampler[np.ndarray]):
     def __init__(
         self, samples: Samples, size: int, count: int, in_order: bool = False, drop_last: bool = False
     ) -> None:
-        self.size, self.count, self.drop_last = size, count, drop_last
+        self.size, self.drop_last = size, drop_last
         self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
         order = np.argsort(samples.periods, kind="stable")
         cuts: Any = np.flatnonzero(np.diff(samples.periods[order])) + 1 if in_order else []
         self._streams = [self._shuffled(group) for group in np.split(order, cuts)]
+        self.run_length = math.ceil(count / len(self._streams))  # the batches of one period, or of all if they mix
 
     def _shuffled(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         count = batches_per_pass(len(positions), self.size, self.drop_last)
@@ -65,11 +67,11 @@ class Batches(Sampler[np.ndarray]):
             yield from np.array_split(self._rng.permutation(positions)[: count * self.size], count)
 
     def __len__(self) -> int:
-        return math.ceil(self.count / len(self._streams)) * len(self._streams)
+        return self.run_length * len(self._streams)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for stream in self._streams:
-            for _ in range(len(self) // len(self._streams)):
+            for _ in range(self.run_length):
                 yield next(stream)
 
 
@@ -178,7 +180,10 @@ class Runner:
         budget: Budget,
         in_order: bool = False,
     ) -> None:
-        """Train `prompts` on a frozen `network` with Adam, for about `budget.steps` batches."""
+        """Train `prompts` on a frozen `network` with Adam, for about `budget.steps` batches.
+
+        With `in_order`, there is one pass from the first period to the last, and the rate is annealed within each.
+        """
         epochs, batches, optimizers = _prompt_schedule(parameter_groups, train, budget, in_order)
         module = TrainingModule(objective, optimizers, prompts, network)
         trainer = self.trainer(name, max_epochs=epochs)
@@ -237,10 +242,14 @@ class Runner:
 def _prompt_schedule(
     parameter_groups: list[dict[str, Any]], train: Samples, budget: Budget, in_order: bool
 ) -> tuple[int, Batches, Callable[[], dict[str, Any]]]:
-    epochs = min(CHECKS_PER_STAGE, budget.steps)
+    epochs = 1 if in_order else min(CHECKS_PER_STAGE, budget.steps)
     batches = Batches(train, budget.batch_size, math.ceil(budget.steps / epochs), in_order)
-    # The tiny epsilon keeps Adam's steps independent of the units of the loss.
-    return epochs, batches, lambda: annealed(torch.optim.Adam(parameter_groups, eps=1e-20), epochs * len(batches))
+
+    def optimizers() -> dict[str, Any]:
+        # The tiny epsilon keeps Adam's steps independent of the units of the loss.
+        return annealed(torch.optim.Adam(parameter_groups, eps=1e-20), epochs * batches.run_length, restarts=in_order)
+
+    return epochs, batches, optimizers
 
 
 def _strategy(settings: dict[str, Any]) -> Any:
@@ -261,9 +270,9 @@ def _strategy(settings: dict[str, Any]) -> Any:
     return "ddp_find_unused_parameters_true" if strategy == "ddp" else strategy
 
 
-def annealed(optimizer: torch.optim.Optimizer, steps: int) -> dict[str, Any]:
-    """`optimizer` with a cosine schedule over `steps`, in the form Lightning takes."""
-    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+def annealed(optimizer: torch.optim.Optimizer, steps: int, restarts: bool = False) -> dict[str, Any]:
+    """`optimizer` with a cosine schedule over `steps`, which `restarts` repeats, in the form Lightning takes."""
+    scheduler = (CosineAnnealingWarmRestarts if restarts else CosineAnnealingLR)(optimizer, steps)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
