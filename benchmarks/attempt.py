@@ -6,12 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from darts_tdg.prompting.data import Budget, TrainingData
-from darts_tdg.prompting.paper import GENERATOR_RATE, TOKEN_RATE, PaperPrompts, learn_specific_prompts
+from darts_tdg.prompting.paper import GENERIC_RATE, PaperPrompts, learn_specific_prompts
 from darts_tdg.prompting.prompts import Promptable
-from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import Runner
 
 BOTTLENECK = 32
+QUERY_RATE = 1e-3
 
 
 class _Mixer(nn.Module):
@@ -19,21 +20,22 @@ class _Mixer(nn.Module):
         super().__init__()
         width = sources.shape[1]
         self.sources = nn.Parameter(sources, requires_grad=False)
-        self.target = nn.Parameter(0.1 * torch.randn(width))
+        self.target = nn.Parameter(torch.zeros(width))
         self.query = nn.Sequential(
             nn.Linear(width, BOTTLENECK), nn.SiLU(), nn.Linear(BOTTLENECK, width), nn.LayerNorm(width)
         )
 
-    def forward(self, pooled: Tensor) -> Prompt:
+    def forward(self, pooled: Tensor) -> Tensor:
         prompts = torch.cat([self.sources, self.target[None]])
         weights = (self.query(pooled) @ prompts.T / prompts.shape[1] ** 0.5).softmax(dim=1)
-        return Prompt(tokens=(self.target + weights @ prompts)[:, None])
+        return (self.target + weights @ prompts)[:, None]
 
 
 class Attempt(nn.Module):
-    def __init__(self, network: Promptable, sources: Tensor) -> None:
+    def __init__(self, network: Promptable, sources: PaperPrompts) -> None:
         super().__init__()
-        self.network, self.mixer = network, _Mixer(sources)
+        self.network, self.mixer = network, _Mixer(sources.specific.data[sources.seen])
+        self.with_tokens = sources.with_tokens
 
     def forward(self, batch: Any) -> Tensor:
         """A first pass without a prompt finds the embedded input."""
@@ -41,18 +43,18 @@ class Attempt(nn.Module):
         module = self.network.get_submodule(f"base.{entry.module}")
         with torch.no_grad(), module.register_forward_pre_hook(lambda _, args: embedded.append(args[0])):
             self.network.outputs(batch, NO_PROMPT)
-        return self.network.outputs(batch, self.mixer(embedded[0].amax(dim=1 - entry.batch_axis)))
+        return self.network.outputs(batch, self.with_tokens(self.mixer(embedded[0].amax(dim=1 - entry.batch_axis))))
 
 
 def fit_attempt(network: Promptable, data: TrainingData, runner: Runner, budget: Budget) -> Attempt:
-    """Two stages, with the budget and rates of the paper's method. No target domain is known, so all stand in."""
+    """Two stages, with the budget and tokens of the paper's method. No target domain is known, so all stand in."""
     sources = PaperPrompts(network.sites.entry.width, data.n_periods, generic=False, temporal=True)
     learn_specific_prompts(sources, network, data.by_period, runner, budget)
-    model = Attempt(network, sources.specific.data[sources.seen])
+    model = Attempt(network, sources)
     mixer = model.mixer
     groups = [
-        {"params": [mixer.target], "lr": TOKEN_RATE},
-        {"params": list(mixer.query.parameters()), "lr": GENERATOR_RATE},
+        {"params": [mixer.target], "lr": GENERIC_RATE},
+        {"params": list(mixer.query.parameters()), "lr": QUERY_RATE},
     ]
 
     def objective(batch: Any) -> Tensor:

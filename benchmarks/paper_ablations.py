@@ -1,4 +1,4 @@
-"""The paper's other comparisons on generated series: ATTEMPT and DRAIN (Table 1), domains (5) and depth (9)."""
+"""The paper's backbone on generated series: rivals (Table 1), prompts (4), domains (5), order (7), depth (9)."""
 
 import argparse
 from functools import partial
@@ -25,9 +25,13 @@ GLASS = ("glass_delay", "glass_cosine")
 DOMAINS = ("4", "9", "19", "49")
 
 
-def deeper_generator(layers: int, network: Promptable, data: TrainingData, runner: Runner, budget: Budget) -> Prompted:
+def variant(
+    network: Promptable, data: TrainingData, runner: Runner, budget: Budget, layers: int = 1, shift: bool = True
+) -> Prompted:
+    """The paper's method with a deeper generator, or with tokens that are prepended and not also added to the steps."""
     prompts: Any = paper.PaperPrompts(network.sites.entry.width, data.n_periods, generic=True, temporal=True)
     prompts.generator.encoder = nn.TransformerEncoder(prompts.generator.encoder, layers, enable_nested_tensor=False)
+    prompts.shift_gain.fill_(shift)
     paper.learn_specific_prompts(prompts, network, data.by_period, runner, budget)
     paper.learn_temporal_prompts(prompts, network, data, runner, budget, sequential=True)
     return Prompted(network, prompts)
@@ -42,7 +46,13 @@ def measure(domains: str, name: str, seed: int) -> dict[str, float]:
     entries: dict[str, Entry] = {"base": bench.base(), "paper": bench.prompts("paper"), "auto": bench.prompts("auto")}
     if domains == "9":
         entries |= {"ATTEMPT": bench.attempt(), "DRAIN": bench.drain()}
-        entries |= {f"paper, {n} layers": bench.adapted(partial(deeper_generator, n)) for n in (2, 3)}
+        entries |= {
+            "paper, generic only": bench.prompts("paper", temporal=False),
+            "paper, temporal only": bench.prompts("paper", generic=False),
+            "paper, not sequential": bench.prompts("paper", sequential=False),
+            "paper, tokens only prepended": bench.adapted(partial(variant, shift=False)),
+        }
+        entries |= {f"paper, {n} layers": bench.adapted(partial(variant, layers=n)) for n in (2, 3)}
     tested = np.arange(len(train) + LOOK_BACK, len(series) - HORIZON + 1, STRIDE)
     batch: Any = bench.source(Panel.gather(series))[tested]
     variance = bench.state.scaling.stats["series"][0, 1].item() ** 2
@@ -54,14 +64,15 @@ def measure(domains: str, name: str, seed: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_run_arguments(parser)
-    parser.set_defaults(seeds=1)
     options = parser.parse_args()
-    settings = dict.fromkeys([*product(["9"], SETS), *product(DOMAINS, GLASS)])
-    cases = [(*setting, seed) for setting, seed in product(settings, range(options.seeds))]
+    cases = dict.fromkeys([*product(["9"], SETS, range(options.seeds)), *product(DOMAINS, GLASS, [0])])
     results = run_cases(measure, cases, options.runs / "paper_ablations", options.jobs)
-    means = results.groupby(["configuration", "task"], sort=False).mean()
-    print(markdown(means.loc["9"].T, digits=2), end="\n\n")
-    by_domains = means[["base", "paper", "auto"]].unstack("task").swaplevel(axis=1)[list(GLASS)].loc[list(DOMAINS)]
+    errors = results.loc["9"].groupby("task", sort=False).mean().T
+    shares = (errors / errors.loc["base"]).drop(index="base").assign(mean=lambda table: table.mean(axis=1))
+    shares.loc["10 x MSE of base"] = errors.loc["base"]
+    print(markdown(shares, digits=2), end="\n\n")
+    first = results.xs(0, level="seed")[["base", "paper", "auto"]]
+    by_domains = first.unstack("task").swaplevel(axis=1)[list(GLASS)].loc[list(DOMAINS)]
     print(markdown(by_domains.set_axis([", ".join(column) for column in by_domains], axis=1), digits=2))
 
 

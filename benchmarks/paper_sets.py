@@ -33,23 +33,22 @@ def label_weights(train: TimeSeries) -> TimeSeries:
     return TimeSeries.from_values((np.arange(len(train)) % DOMAIN_LENGTH >= LOOK_BACK + HORIZON).astype(float))
 
 
-def measure(base: str, name: str, seed: int) -> dict[str, float]:
+def measure(methods: list[str], base: str, name: str, seed: int) -> dict[str, float]:
     series = SETS[name]()
     train, test = series[:-DOMAIN_LENGTH], series[-DOMAIN_LENGTH:]
-    paper, auto = (
-        TemporalPromptForecaster(BASES[base], DOMAIN_LENGTH, method, random_state=seed, **LENGTHS).fit(
+    fitted = {
+        method: TemporalPromptForecaster(BASES[base], DOMAIN_LENGTH, method, random_state=seed, **LENGTHS).fit(
             train, sample_weight=label_weights(train), verbose=False
         )
-        for method in ("paper", "auto")
-    )
-    models = {
-        "base": paper.without_prompts(),
-        "paper": paper,
-        "auto": auto,
-        "auto, last prompt": auto.with_state(auto.state.ablated("last")),
-        "auto, generic only": auto.with_state(auto.state.ablated("generic")),
-        "auto, without prompts": auto.without_prompts(),
+        for method in methods
     }
+    models = {"base": fitted["paper"].without_prompts()} | fitted
+    if (auto := fitted.get("auto")) is not None:
+        models |= {
+            "auto, last prompt": auto.with_state(auto.state.ablated("last")),
+            "auto, generic only": auto.with_state(auto.state.ablated("generic")),
+            "auto, without prompts": auto.without_prompts(),
+        }
     options = {"forecast_horizon": HORIZON, "stride": STRIDE, "retrain": False, "metric": mse}
     return {row: float(model.backtest(test, **options)) for row, model in models.items()}
 
@@ -60,7 +59,7 @@ def report(results: pd.DataFrame) -> str:
         errors = runs.groupby("task", sort=False).mean().T
         table = (errors / errors.loc["base"]).drop(index="base")
         table["mean"] = table.mean(axis=1)
-        for row in ("base", "paper", "auto"):
+        for row in errors.index.intersection(["base", "paper", "auto"]):
             table.loc[f"10 x MSE of {row}"] = 10 * errors.loc[row]
         sections.append(f"### {base}\n\n{markdown(table, digits=2)}")
     return "\n\n".join(sections)
@@ -71,10 +70,12 @@ def main() -> None:
     add_run_arguments(parser)
     parser.add_argument("--bases", nargs="+", choices=BASES, default=["transformer", "tide"])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--paper-only", action="store_true", help="leave out the default method")
     parser.set_defaults(seeds=1)
     options = parser.parse_args()
     cases = product(options.bases, options.sets, range(options.seeds))
-    print(report(run_cases(measure, cases, options.runs / "paper_sets", options.jobs)))
+    methods, folder = (["paper"], "paper_sets_paper_only") if options.paper_only else (["paper", "auto"], "paper_sets")
+    print(report(run_cases(partial(measure, methods), cases, options.runs / folder, options.jobs)))
 
 
 if __name__ == "__main__":

@@ -61,10 +61,10 @@ class Workbench:
     def base(self) -> Entry:
         return Entry(partial(self.network.outputs, prompt=NO_PROMPT), _count(self.network), self.seconds)
 
-    def prompts(self, method: str, generic: bool = True, temporal: bool = True) -> Entry:
+    def prompts(self, method: str, generic: bool = True, temporal: bool = True, sequential: bool = True) -> Entry:
         def fit(network: Promptable, data: TrainingData, runner: Runner, budget: Budget) -> Any:
             return Prompted(
-                network, Method(method, generic, temporal, True, None).fit(network, data, runner, budget)[0]
+                network, Method(method, generic, temporal, sequential, None).fit(network, data, runner, budget)[0]
             )
 
         return self.adapted(fit)

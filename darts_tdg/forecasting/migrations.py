@@ -9,6 +9,7 @@ from darts_tdg.forecasting.defaults import season_length, steps_in_a_day
 from darts_tdg.forecasting.panel.names import SeriesNames, label_digest
 from darts_tdg.forecasting.panel.panel import ROLES
 from darts_tdg.forecasting.saving import unpack_series
+from darts_tdg.prompting.migrations import without_carry_and_shift
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
@@ -120,4 +121,15 @@ def _from_version_5(saved: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4, _from_version_5)
+def _from_version_6(saved: dict[str, Any]) -> dict[str, Any]:
+    """Its prompts of the paper's method, those in its checkpoint too, lack two weights and a setting."""
+    if (state := saved["state"]) is None:
+        return saved
+
+    def converted(learned: dict[str, Any]) -> dict[str, Any]:
+        return learned | {"prompts": without_carry_and_shift(learned["prompts"])}
+
+    return saved | {"state": converted(state) | {"checkpoint": state["checkpoint"] and converted(state["checkpoint"])}}
+
+
+MIGRATIONS = (_from_version_1, _from_version_2, _from_version_3, _from_version_4, _from_version_5, _from_version_6)

@@ -13,15 +13,16 @@ from darts_tdg.prompting.data import Budget, Samples, TrainingData
 from darts_tdg.prompting.positions import sinusoids
 from darts_tdg.prompting.prompts import Ablation, Promptable, Prompts
 from darts_tdg.prompting.sites import NO_PROMPT, Prompt
-from darts_tdg.prompting.training import Runner
+from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Runner
 from darts_tdg.serialization import load_weights, weights_of
 
 MAX_AHEAD = 60  # periods further past the data share the prompt of this one
 GENERATOR_HIDDEN_SIZE = 128
-TOKEN_RATE = 0.1
-GENERIC_RATE = 0.05
+TOKEN_RATE = 0.03
+GENERIC_RATE = 0.02
 GENERATOR_RATE = 1e-4
 UPDATE_STEPS = 20
+PROBE_SHARE = 0.25  # of a token, to test its direction without overshooting
 
 
 class TemporalPromptGenerator(nn.Module):
@@ -59,8 +60,11 @@ class PaperPrompts(nn.Module, Prompts):
     seen: Tensor
     shift_gain: Tensor
 
-    def __init__(self, width: int, n_periods: int, generic: bool, temporal: bool) -> None:
+    def __init__(
+        self, width: int, n_periods: int, generic: bool, temporal: bool, token_rate: float = TOKEN_RATE
+    ) -> None:
         super().__init__()
+        self.token_rate = token_rate
         self.generic = nn.Parameter(torch.zeros(width)) if generic else None
         self.generator = TemporalPromptGenerator(width) if temporal else None
         self.specific = nn.Parameter(torch.zeros(n_periods if temporal else 0, width))
@@ -71,7 +75,7 @@ class PaperPrompts(nn.Module, Prompts):
     def pack(self) -> dict[str, Any]:
         n_periods, width = self.specific.shape
         parts = {"generic": self.generic is not None, "temporal": self.generator is not None}
-        config = {"width": width, "n_periods": n_periods} | parts
+        config = {"width": width, "n_periods": n_periods, "token_rate": self.token_rate} | parts
         return {"method": "paper", "config": config, "weights": weights_of(self)}
 
     @classmethod
@@ -105,7 +109,7 @@ class PaperPrompts(nn.Module, Prompts):
                 length = max(len(new.seen), own.periods[0] + 1)
                 new.specific = nn.Parameter(new._history(length))
                 new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
-                groups = [{"params": [new.specific], "lr": TOKEN_RATE}]
+                groups = [{"params": [new.specific], "lr": self.token_rate}]
                 budget = Budget(min(UPDATE_STEPS, math.ceil(len(own) / 32)))
                 runner.refine_prompts(partial(new.specific_loss, network), groups, own, budget)
                 new.seen[own.periods[0]] = True
@@ -165,7 +169,8 @@ def learn_specific_prompts(
     prompts: PaperPrompts, network: Promptable, samples: Samples, runner: Runner, budget: Budget
 ) -> None:
     """Lines 3 to 10. No parameter is shared between periods, so all of them train in the same batches."""
-    objective, groups = partial(prompts.specific_loss, network), [{"params": [prompts.specific], "lr": TOKEN_RATE}]
+    objective = partial(prompts.specific_loss, network)
+    groups = [{"params": [prompts.specific], "lr": prompts.token_rate}]
     runner.fit_prompts("Period prompts", objective, prompts, groups, network, samples, None, budget)
     prompts.seen[np.unique(samples.periods)] = True
     prompts.specific.requires_grad_(False)
@@ -174,12 +179,20 @@ def learn_specific_prompts(
 def learn_temporal_prompts(
     prompts: PaperPrompts, network: Promptable, data: TrainingData, runner: Runner, budget: Budget, sequential: bool
 ) -> None:
-    """Lines 11 to 20, or appendix A.2 when not `sequential`."""
-    groups: list[dict[str, Any]] = [] if prompts.generic is None else [{"params": [prompts.generic], "lr": GENERIC_RATE}]
+    """Lines 11 to 20, or appendix A.2 when not `sequential`.
+
+    P_T(t) starts as P_S(t - 1), so what is learned here is the change from one period to the next. A forecast adds it
+    to the last P_S, and so continues the drift.
+    """
+    groups: list[dict[str, Any]] = (
+        [] if prompts.generic is None else [{"params": [prompts.generic], "lr": GENERIC_RATE}]
+    )
     train, held_out = data.train, data.held_out
     if generator := prompts.generator:
         groups.append({"params": list(generator.parameters()), "lr": GENERATOR_RATE})
         train, held_out = _after_first_period(train), _after_first_period(held_out)
+        with runner.holding(network, prompts):
+            generator.carry.fill_(_tokens_persist(prompts, network, held_out or train))
     runner.fit_prompts(
         "Prompt generator" if generator else "Generic prompt",
         lambda batch: network.loss(batch, prompts(batch.period)),
@@ -191,6 +204,16 @@ def learn_temporal_prompts(
         budget,
         in_order=sequential and generator is not None,
     )
+
+
+def _tokens_persist(prompts: PaperPrompts, network: Promptable, samples: Samples) -> bool:
+    """Whether a step towards P_S of the period before, which has not seen these samples, lowers their loss."""
+    previous, samples = prompts.ablated("last"), samples.thinned(MAX_VALIDATION_SAMPLES)
+
+    def loss(share: float) -> float:
+        return network.mean_loss(samples, lambda periods: prompts.with_tokens(share * previous(periods).tokens))
+
+    return loss(PROBE_SHARE) < loss(0)
 
 
 def _after_first_period(samples: Samples) -> Samples:
