@@ -181,8 +181,8 @@ def learn_temporal_prompts(
 ) -> None:
     """Lines 11 to 20, or appendix A.2 when not `sequential`.
 
-    P_T(t) starts as P_S(t - 1), so what is learned here is the change from one period to the next. A forecast adds it
-    to the last P_S, and so continues the drift.
+    Where tokens persist, P_T(t) starts as P_S(t - 1), so what is learned here is the change from one period to the
+    next. A forecast adds it to the last P_S, and so continues the drift.
     """
     groups: list[dict[str, Any]] = (
         [] if prompts.generic is None else [{"params": [prompts.generic], "lr": GENERIC_RATE}]

@@ -10,7 +10,7 @@ from darts.metrics import mse
 from darts.utils.data.torch_datasets.utils import PLModuleInput
 
 from darts_tdg import TemporalPromptForecaster
-from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt, prepend_and_strip_tokens, prepend_tokens
 from tests.bases import NETWORKS, REGRESSIONS, SIZES
 from tests.helpers import (
     LOOK_BACK,
@@ -57,6 +57,13 @@ def test_one_samples_prompt_changes_that_sample_only(network, part):
     changed = values + torch.tensor([0, 1, 0]).view(-1, *[1] * (values.ndim - 1)) * values.flip(0).roll(1, -1)
     before, after = (network(WINDOWS, Prompt(**{part: one})).prediction for one in (values, changed))
     assert [before[i].equal(after[i]) for i in range(3)] == [True, False, True]
+
+
+def test_a_shift_moves_its_own_sample_only_and_only_where_tokens_are_prepended(network):
+    shift = prompt_values(network, "tokens")[:, 0] * torch.tensor([[0], [1], [0]])
+    before, after = (network(WINDOWS, Prompt(shift=one)).prediction for one in (0 * shift, shift))
+    prepends = network.sites.insert in (prepend_tokens, prepend_and_strip_tokens)
+    assert [before[i].equal(after[i]) for i in range(3)] == [True, not prepends, True]
 
 
 def test_a_prompt_leaves_nothing_behind_and_zeros_change_nothing(network):

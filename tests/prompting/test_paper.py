@@ -6,7 +6,10 @@ from darts import TimeSeries
 from darts.models import TiDEModel, TransformerModel
 from darts.utils.data.torch_datasets.utils import ModuleStage
 
+from darts_tdg import TemporalPromptClassifier
+from darts_tdg.data.drifting_tables import rotated_moons
 from darts_tdg.forecasting.bases.network import PromptedNetwork
+from darts_tdg.models import TransformerEncoderModel
 from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.training import Batches
 from tests.helpers import (
@@ -91,22 +94,48 @@ def test_sequential_training_visits_the_periods_in_order(train):
     assert_differ(*(paper(sequential=order).fit(train).predict(3) for order in (True, False)))
 
 
+def walk(means):
+    """Steps whose mean changes from period to period, too slightly for one window to show."""
+    means = np.repeat(means, 400)
+    return TimeSeries.from_values(np.cumsum(means + np.random.default_rng(0).normal(size=len(means))))
+
+
+def fitted(series, base=TiDEModel, **options):
+    sizes = {"input_chunk_length": 2, "period": 400, "n_epochs": 3, "prompt_steps": 150}
+    return paper(base, **sizes | {"use_reversible_instance_norm": True} | options).fit(series[:2800])
+
+
+def last_periods_error(model, series):
+    forecasts = backtest_values(model, series, start=2800)[:, -1]
+    return np.mean((forecasts - series[2800 + HORIZON - 1 :].values()) ** 2)
+
+
 @pytest.mark.parametrize("sequential", [True, False])
 def test_temporal_prompts_beat_the_generic_one_under_drift(sequential):
-    # Steps whose mean changes from period to period, too slightly for one window to show.
-    means = np.repeat(np.linspace(-1, 1, 8), 400)
-    series = TimeSeries.from_values(np.cumsum(means + np.random.default_rng(0).normal(size=len(means))))
-    sizes = {
-        "input_chunk_length": 2,
-        "period": 400,
-        "n_epochs": 3,
-        "prompt_steps": 150,
-        "use_reversible_instance_norm": True,
-    }
+    series = walk(np.linspace(-1, 1, 8))
+    both, generic = fitted(series, sequential=sequential), fitted(series, temporal_prompt=False)
+    assert last_periods_error(both, series) < 0.9 * last_periods_error(generic, series)
 
-    def error(**options):
-        model = paper(**sizes, **options).fit(series[:2800])
-        forecasts = backtest_values(model, series, start=2800)[:, -1]
-        return np.mean((forecasts - series[2800 + HORIZON - 1 :].values()) ** 2)
 
-    assert error(sequential=sequential) < 0.9 * error(temporal_prompt=False)
+def test_under_steady_drift_the_forecast_prompt_beats_the_last_periods_own():
+    series = walk(np.linspace(-1, 1, 8))
+    model = fitted(series)
+    assert last_periods_error(model, series) < last_periods_error(model.with_state(model.state.ablated("last")), series)
+
+
+def test_tokens_move_the_papers_backbone():
+    levels = np.repeat(np.arange(8.0), 400)
+    series = TimeSeries.from_values(np.random.default_rng(0).normal(levels, 2))
+    model = fitted(series, TransformerEncoderModel, use_reversible_instance_norm=False)
+    assert last_periods_error(model, series) < 0.85 * last_periods_error(model.without_prompts(), series)
+
+
+def test_the_last_token_is_not_carried_over_if_periods_alternate():
+    assert fitted(walk([1, -1] * 4)).state.prompts.generator.carry == 0
+
+
+def test_the_papers_backbone_for_tables_follows_rotating_moons():
+    X, y, domains = rotated_moons()
+    source, options = domains < 9, {"backbone": "transformer", "fallback": False, "prompt_steps": 150}
+    model = TemporalPromptClassifier(method="paper", random_state=0, **options)
+    assert model.fit(X[source], y[source], domains=domains[source]).score(X[~source], y[~source]) > 0.88
