@@ -12,53 +12,70 @@ from torch import Tensor, nn
 from darts_tdg.prompting.data import Budget, Samples, TrainingData
 from darts_tdg.prompting.positions import sinusoids
 from darts_tdg.prompting.prompts import Ablation, Promptable, Prompts
-from darts_tdg.prompting.sites import Prompt
-from darts_tdg.prompting.training import Runner
+from darts_tdg.prompting.sites import NO_PROMPT, Prompt
+from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Runner
 from darts_tdg.serialization import load_weights, weights_of
 
 MAX_AHEAD = 60  # periods further past the data share the prompt of this one
 GENERATOR_HIDDEN_SIZE = 128
-TOKEN_RATE = 0.1
-GENERATOR_RATE = 1e-3
+TOKEN_RATE = 0.03
+GENERIC_RATE = 0.02
+GENERATOR_RATE = 1e-4
 UPDATE_STEPS = 20
+PROBE_SHARE = 0.25  # of a token, to test its direction without overshooting
 
 
 class TemporalPromptGenerator(nn.Module):
-    """A causal one-layer transformer. Row t of its output is P_T(t), computed from P_S of earlier periods."""
+    """A causal one-layer transformer. Row t of its output is P_T(t), computed from P_S of earlier periods.
+
+    The transformer gives the change from P_S(t - 1), which passes through a residual connection of the weight `carry`.
+    """
+
+    carry: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.encoder = nn.TransformerEncoderLayer(width, 1, GENERATOR_HIDDEN_SIZE, dropout=0.0)
         self.head = nn.Linear(width, width, bias=False)
-        self.offset = nn.Parameter(0.1 * torch.randn(width))
+        self.offset = nn.Parameter(torch.zeros(width))
+        self.register_buffer("carry", torch.ones(()))
         nn.init.zeros_(self.head.weight)
 
     def forward(self, specific: Tensor) -> Tensor:
         length, width = specific.shape
         positions = sinusoids(torch.arange(length).to(specific), width)
         mask = nn.Transformer.generate_square_subsequent_mask(length, specific.device, specific.dtype)
-        steps = self.head(self.encoder(specific + positions, mask, is_causal=True))
+        steps = self.carry * specific + self.head(self.encoder(specific + positions, mask, is_causal=True))
         # The first period has no history, so it gets the offset alone.
         return self.offset + torch.cat([torch.zeros_like(steps[:1]), steps])
 
 
 class PaperPrompts(nn.Module, Prompts):
-    """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G."""
+    """The domain-specific prompts P_S, the generator of the temporal prompts P_T, and the generic prompt P_G.
+
+    A network that was trained without tokens pays them almost no attention. So their sum, times `shift_gain`, is also
+    added to each step of the sequence that they precede.
+    """
 
     seen: Tensor
+    shift_gain: Tensor
 
-    def __init__(self, width: int, n_periods: int, generic: bool, temporal: bool) -> None:
+    def __init__(
+        self, width: int, n_periods: int, generic: bool, temporal: bool, token_rate: float = TOKEN_RATE
+    ) -> None:
         super().__init__()
-        self.generic = nn.Parameter(0.1 * torch.randn(width)) if generic else None
+        self.token_rate = token_rate
+        self.generic = nn.Parameter(torch.zeros(width)) if generic else None
         self.generator = TemporalPromptGenerator(width) if temporal else None
-        self.specific = nn.Parameter(0.1 * torch.randn(width).repeat(n_periods if temporal else 0, 1))
+        self.specific = nn.Parameter(torch.zeros(n_periods if temporal else 0, width))
         self.register_buffer("seen", torch.zeros(len(self.specific), dtype=torch.bool))
+        self.register_buffer("shift_gain", torch.ones(()))
         self._ablation: str | None = None
 
     def pack(self) -> dict[str, Any]:
         n_periods, width = self.specific.shape
         parts = {"generic": self.generic is not None, "temporal": self.generator is not None}
-        config = {"width": width, "n_periods": n_periods} | parts
+        config = {"width": width, "n_periods": n_periods, "token_rate": self.token_rate} | parts
         return {"method": "paper", "config": config, "weights": weights_of(self)}
 
     @classmethod
@@ -72,11 +89,15 @@ class PaperPrompts(nn.Module, Prompts):
         tokens = []
         if self.generator is not None:
             if self._ablation == "last":  # alone, as it was trained
-                return Prompt(tokens=self._history(len(self.seen))[(periods - 1).clamp(0, len(self.seen) - 1), None])
+                return self.with_tokens(self._history(len(self.seen))[(periods - 1).clamp(0, len(self.seen) - 1), None])
             tokens.append(self._temporal(periods))
         if self.generic is not None:
             tokens.append(self.generic.expand(len(periods), -1))
-        return Prompt(tokens=torch.stack(tokens, dim=1) if tokens else None)
+        return self.with_tokens(torch.stack(tokens, dim=1)) if tokens else NO_PROMPT
+
+    def with_tokens(self, tokens: Tensor) -> Prompt:
+        """The prompt that gives a network these tokens, of the shape (batch, tokens, width)."""
+        return Prompt(tokens=tokens, shift=self.shift_gain * tokens.sum(dim=1))
 
     def updated(self, network: Promptable, samples: Samples, runner: Runner) -> Self:
         """Fit P_S of each new period, starting from the one before. The generator and P_G stay as they are."""
@@ -88,7 +109,7 @@ class PaperPrompts(nn.Module, Prompts):
                 length = max(len(new.seen), own.periods[0] + 1)
                 new.specific = nn.Parameter(new._history(length))
                 new.seen = nn.functional.pad(new.seen, (0, length - len(new.seen)))
-                groups = [{"params": [new.specific], "lr": TOKEN_RATE}]
+                groups = [{"params": [new.specific], "lr": self.token_rate}]
                 budget = Budget(min(UPDATE_STEPS, math.ceil(len(own) / 32)))
                 runner.refine_prompts(partial(new.specific_loss, network), groups, own, budget)
                 new.seen[own.periods[0]] = True
@@ -97,7 +118,7 @@ class PaperPrompts(nn.Module, Prompts):
     def specific_loss(self, network: Promptable, batch: Any) -> Tensor:
         """The loss of a batch in which each sample gets P_S of its own period."""
         batch = network.on_device(batch)
-        return network.loss(batch, Prompt(tokens=self.specific[batch.period, None]))
+        return network.loss(batch, self.with_tokens(self.specific[batch.period, None]))
 
     def ablated(self, keep: Ablation) -> Self:
         new = copy.deepcopy(self)
@@ -148,7 +169,8 @@ def learn_specific_prompts(
     prompts: PaperPrompts, network: Promptable, samples: Samples, runner: Runner, budget: Budget
 ) -> None:
     """Lines 3 to 10. No parameter is shared between periods, so all of them train in the same batches."""
-    objective, groups = partial(prompts.specific_loss, network), [{"params": [prompts.specific], "lr": TOKEN_RATE}]
+    objective = partial(prompts.specific_loss, network)
+    groups = [{"params": [prompts.specific], "lr": prompts.token_rate}]
     runner.fit_prompts("Period prompts", objective, prompts, groups, network, samples, None, budget)
     prompts.seen[np.unique(samples.periods)] = True
     prompts.specific.requires_grad_(False)
@@ -157,14 +179,20 @@ def learn_specific_prompts(
 def learn_temporal_prompts(
     prompts: PaperPrompts, network: Promptable, data: TrainingData, runner: Runner, budget: Budget, sequential: bool
 ) -> None:
-    """Lines 11 to 20, or appendix A.2 when not `sequential`."""
-    tokens = [] if prompts.generic is None else [prompts.generic]
-    groups: list[dict[str, Any]] = [{"params": tokens, "lr": TOKEN_RATE}]
+    """Lines 11 to 20, or appendix A.2 when not `sequential`.
+
+    Where tokens persist, P_T(t) starts as P_S(t - 1), so what is learned here is the change from one period to the
+    next. A forecast adds it to the last P_S, and so continues the drift.
+    """
+    groups: list[dict[str, Any]] = (
+        [] if prompts.generic is None else [{"params": [prompts.generic], "lr": GENERIC_RATE}]
+    )
     train, held_out = data.train, data.held_out
     if generator := prompts.generator:
-        tokens.append(generator.offset)
-        groups.append({"params": [*generator.encoder.parameters(), generator.head.weight], "lr": GENERATOR_RATE})
+        groups.append({"params": list(generator.parameters()), "lr": GENERATOR_RATE})
         train, held_out = _after_first_period(train), _after_first_period(held_out)
+        with runner.holding(network, prompts):
+            generator.carry.fill_(_tokens_persist(prompts, network, held_out or train))
     runner.fit_prompts(
         "Prompt generator" if generator else "Generic prompt",
         lambda batch: network.loss(batch, prompts(batch.period)),
@@ -176,6 +204,16 @@ def learn_temporal_prompts(
         budget,
         in_order=sequential and generator is not None,
     )
+
+
+def _tokens_persist(prompts: PaperPrompts, network: Promptable, samples: Samples) -> bool:
+    """Whether a step towards P_S of the period before, which has not seen these samples, lowers their loss."""
+    previous, samples = prompts.ablated("last"), samples.thinned(MAX_VALIDATION_SAMPLES)
+
+    def loss(share: float) -> float:
+        return network.mean_loss(samples, lambda periods: prompts.with_tokens(share * previous(periods).tokens))
+
+    return loss(PROBE_SHARE) < loss(0)
 
 
 def _after_first_period(samples: Samples) -> Samples:
