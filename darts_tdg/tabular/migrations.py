@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import norm, t
 
+from darts_tdg.prompting.migrations import without_carry_and_shift
+
 
 def _count_the_domain_column(saved: dict[str, Any]) -> dict[str, Any]:
     """Version 2 has the domain column in `n_features_in_` and `feature_names_in_`.
@@ -37,8 +39,8 @@ def _mix_in_place_of_the_check(saved: dict[str, Any]) -> dict[str, Any]:
     model: dict[str, Any] = {"kind": "own", "base": old, "method": None, "mix": None, "settings": None, "heads": None}
     if not prompted:
         model["base"] = old | {"simulator": None}
-    elif old["prompts"] is not None:
-        model |= {"base": old | {"prompts": None} if check else None, "method": old}
+    elif prompts := without_carry_and_shift(old["prompts"]):
+        model |= {"base": old | {"prompts": None} if check else None, "method": old | {"prompts": prompts}}
     if check or not prompted:
         kinds = ["generic", "seasonal", *["recent"] * 4, "trend", "refitted", "simulated", "shrinking", "method"]
         prior = np.eye(len(kinds))[-1] * (prompted and _passed(check))
