@@ -188,7 +188,7 @@ class TableModel:
             known = heads.open[period].rows if period in heads.open else 0
             share = np.diff(np.minimum(np.array([known, known + len(x)]) / min(heads.usual, TELLING_ROWS), 1)).item()
             weights = np.broadcast_to(weights[:, None], errors.shape)
-            mix = mix.learned(corrections, errors + served, weights, EVIDENCE * share, 0)
+            mix = mix.learned(corrections, errors + served, weights, EVIDENCE * max(share, 1e-3), 0)
         return replace(self, heads=learned, mix=mix)
 
     def _corrections(

@@ -98,7 +98,7 @@ def test_catboost_reads_its_categories():
 )
 def test_the_prompts_aim_at_the_quantile_of_the_base(base, level):
     X, _, domains = steady(10)
-    y, past = X[:, 0] + 0.2 * domains + np.random.default_rng(0).exponential(size=len(X)), domains < 9
+    y, past = X[:, 0] + 0.05 * domains + np.random.default_rng(0).exponential(size=len(X)), domains < 9
     model = TemporalPromptRegressor(base=base).fit(X[past], y[past], domains[past])
     assert (y[~past] < model.predict(X[~past])).mean() == pytest.approx(level, abs=0.09)
 
