@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from darts import TimeSeries
-from darts.models import TiDEModel, TransformerModel
+from darts.models import NLinearModel, TiDEModel, TransformerModel
 from darts.utils.data.torch_datasets.utils import ModuleStage
 
 from darts_tdg import TemporalPromptClassifier
@@ -22,6 +22,8 @@ from tests.helpers import (
     tiny,
     with_values_at,
 )
+
+RISING = TimeSeries.from_values(np.random.default_rng(0).normal(np.repeat(np.arange(8.0), 400), 2))
 
 
 def paper(base=TiDEModel, **options):
@@ -118,16 +120,14 @@ def test_temporal_prompts_beat_the_generic_one_under_drift(sequential):
 
 
 def test_under_steady_drift_the_forecast_prompt_beats_the_last_periods_own():
-    series = walk(np.linspace(-1, 1, 8))
-    model = fitted(series)
-    assert last_periods_error(model, series) < last_periods_error(model.with_state(model.state.ablated("last")), series)
+    model = fitted(RISING, NLinearModel, normalize=False, use_reversible_instance_norm=False, prompt_steps=300)
+    last = model.with_state(model.state.ablated("last"))
+    assert last_periods_error(model, RISING) < last_periods_error(last, RISING)
 
 
 def test_tokens_move_the_papers_backbone():
-    levels = np.repeat(np.arange(8.0), 400)
-    series = TimeSeries.from_values(np.random.default_rng(0).normal(levels, 2))
-    model = fitted(series, TransformerEncoderModel, use_reversible_instance_norm=False)
-    assert last_periods_error(model, series) < 0.85 * last_periods_error(model.without_prompts(), series)
+    model = fitted(RISING, TransformerEncoderModel, use_reversible_instance_norm=False)
+    assert last_periods_error(model, RISING) < 0.85 * last_periods_error(model.without_prompts(), RISING)
 
 
 def test_the_last_token_is_not_carried_over_if_periods_alternate():
