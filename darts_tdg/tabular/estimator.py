@@ -80,7 +80,6 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
     _state: EstimatorState
     _model_class: ClassVar[Any]
     _method: ClassVar[str]  # its name in messages
-    _waves: ClassVar[int] = WAVES
     _least_domains: ClassVar[int] = 2  # from which the method can be fitted
 
     # With scikit-learn's metadata routing, every method that takes `domains` gets them without being asked to.
@@ -257,7 +256,7 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         return "log_loss"
 
     def _head_settings(self, data: TrainingSet) -> HeadSettings:
-        return HeadSettings(self._loss, data.per_year, self._waves)
+        return HeadSettings(self._loss, data.per_year, WAVES)
 
     def _fit_features(self, table: Table) -> Features:
         features = ColumnEncoder.fit(table) if table.ndim == 2 else ImageScaler.fit(table, self._scales_images)

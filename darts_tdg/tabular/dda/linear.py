@@ -29,6 +29,7 @@ from darts_tdg.tabular.dda.model import DomainHeads, DomainSample, Simulation, e
 from darts_tdg.tabular.dda.networks import logits
 from darts_tdg.tabular.estimator import TrainingSet
 from darts_tdg.tabular.features import ColumnEncoder
+from darts_tdg.tabular.model import HeadSettings
 
 RIDGE = 10  # rows' worth
 MAX_ITERATIONS = 200
@@ -276,7 +277,6 @@ class LinearDDAClassifier(BaseDDAClassifier):
     """
 
     _model_class = LinearHeads
-    _waves = 0  # its boundary stays linear
     _method = "linear DDA"
 
     def __init__(
@@ -311,6 +311,10 @@ class LinearDDAClassifier(BaseDDAClassifier):
             check_positive(shrinkage=self.shrinkage, kind=Real)
         if self.memory is not None:
             check_scalar(self.memory, "memory", Real, min_val=0, max_val=1)
+
+    def _head_settings(self, data: TrainingSet) -> HeadSettings:
+        """Its boundary stays linear, and it continues the drift by itself."""
+        return replace(super()._head_settings(data), waves=0, without=("trend", "simulated"))
 
     def _tested_domains(self, count: int) -> int:
         """All that can be: an update refits the matrix, and a few domains would let luck pass for a direction."""
