@@ -1,7 +1,7 @@
 """Which rows a model has learned, so that an update can be repeated, and can bring a domain in pieces."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,9 @@ FILL = 0.75  # the share of a piece that must still fit into a domain of the usu
 def fingerprints(*parts: np.ndarray) -> np.ndarray:
     """A hash of each row of some arrays of numbers."""
     words = np.column_stack([(part.astype(np.float32) + 0).reshape(len(part), -1).view(np.uint32) for part in parts])
-    factors: Any = pd.util.hash_array(np.arange(1, words.shape[1] + 1))
+    factors = pd.util.hash_array(np.arange(1, words.shape[1] + 1))
     # Whole numbers differ in their high bits alone, which a product would push out of the word.
-    return pd.util.hash_array(np.einsum("rc,c->r", words ^ (words >> 16), factors, dtype=np.uint64))
+    return pd.util.hash_array(np.einsum("rc,c->r", words ^ (words >> 16), factors))
 
 
 @dataclass(frozen=True, eq=False)
