@@ -14,6 +14,7 @@ from darts_tdg.tabular.features import Features
 
 HELD_OUT_SHARE = 0.1
 MIN_HELD_OUT = 30
+MAX_HELD_OUT_DOMAINS = 5
 FULL_DOMAIN = 64  # rows, with which a domain counts however large the others are
 VALUES_PER_CHUNK = 2**18
 
@@ -66,6 +67,11 @@ def hold_out(samples: Samples) -> tuple[Samples, Samples]:
     held &= np.diff(samples.periods, prepend=-1) == 0
     held &= held.sum() >= MIN_HELD_OUT
     return samples.where(~held), samples.where(held)
+
+
+def held_out_domains(count: int) -> int:
+    """How many of so many domains are left out at the end for a test: a third, or three if as many remain."""
+    return min(max(count // 3, min(count // 2, 3)), MAX_HELD_OUT_DOMAINS)
 
 
 def is_full(rows: int, usual: float) -> bool:

@@ -18,7 +18,7 @@ from darts_tdg.prompting.data import Samples
 from darts_tdg.prompting.prompts import MIN_PERIODS
 from darts_tdg.prompting.training import Runner, seeded
 from darts_tdg.serialization import Versioned, fields_of
-from darts_tdg.tabular.data import RowDataset, is_full, resampled
+from darts_tdg.tabular.data import RowDataset, held_out_domains, is_full, resampled
 from darts_tdg.tabular.domains import DomainAxis, Domains, extract_domains
 from darts_tdg.tabular.features import ColumnEncoder, Features, ImageScaler, Table, as_table
 from darts_tdg.tabular.head_inputs import WAVES
@@ -27,7 +27,6 @@ from darts_tdg.tabular.migrations import MIGRATIONS
 from darts_tdg.tabular.model import METHOD, HeadSettings, TableModel, outputs_of
 from darts_tdg.tabular.weighting import Weighting, checked_weights
 
-MAX_TRIAL_DOMAINS = 5
 TRIAL_ROWS = 8192  # of each
 _CORRECTIONS = {
     "generic": "the generic head",
@@ -248,8 +247,8 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
         return replace(model, mix=trial.mix)
 
     def _tested_domains(self, count: int) -> int:
-        """A network needs most domains to train on. So a third are tested, or three if as many remain."""
-        return min(max(count // 3, min(count // 2, 3)), MAX_TRIAL_DOMAINS)
+        """A network needs most domains to train on."""
+        return held_out_domains(count)
 
     @property
     def _loss(self) -> str:

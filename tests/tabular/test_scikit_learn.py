@@ -24,6 +24,8 @@ from darts_tdg import (
 from darts_tdg.data.drifting_tables import rotated_gaussian
 from tests.tabular.estimators import QUICK, outputs, quick, steady
 
+NETWORK = {"width": 16, "max_steps": 9, "prompt_steps": 1, "learning_rate": 0.05, "fallback": False}
+
 
 class _InThreeDomains:
     """The checks pass no domains, and would otherwise reach pooled training only."""
@@ -62,6 +64,8 @@ def checks(estimator, only=""):
         *checks(Linear(fallback=False)),
         *checks(DDA(width=16, max_steps=12, learning_rate=0.03, fallback=False)),
         *checks(Regressor()),
+        *checks(Regressor(backbone="mlp", **NETWORK)),
+        *checks(Prompts(backbone="mlp", **NETWORK), only="classifiers"),
         # It has its training from the regressor, and its handling of classes from DDA.
         *checks(Prompts(), only="classifiers"),
         *checks(Prompts(base=DecisionTreeClassifier(max_depth=3, random_state=0)), only="classifiers"),

@@ -23,7 +23,7 @@ from darts_tdg.checks import check_positive
 from darts_tdg.periods import Period
 from darts_tdg.prompting.data import Samples
 from darts_tdg.serialization import fields_of
-from darts_tdg.tabular.data import batches_of, labels_of
+from darts_tdg.tabular.data import batches_of, held_out_domains, labels_of
 from darts_tdg.tabular.dda.base import BaseDDAClassifier
 from darts_tdg.tabular.dda.model import DomainHeads, DomainSample, Simulation, embed, embed_all, usual_size
 from darts_tdg.tabular.dda.networks import logits
@@ -38,7 +38,7 @@ UNSEEN_LOGIT = -30.0
 SHRINKAGES = (100, 1, 0.1, 0.01, 0.001)
 MEMORIES = (0, 0.5, 0.8)
 UNTUNED = (0.1, 0)  # the shrinkage and memory when no domain can be left out to choose them
-VALIDATION_DOMAINS, VALIDATION_ROWS = 5, 4096
+VALIDATION_ROWS = 4096
 MAX_HORIZON = 50
 KEPT_DOMAINS = (8, 64)  # for updates: the fewest and the most
 KEPT_MOMENTS = 2**22  # numbers, which those domains should fit in
@@ -348,9 +348,8 @@ class LinearDDAClassifier(BaseDDAClassifier):
         """The shrinkage and memory with the lowest Brier score on the last domains, when those are left out."""
         shrinkages = SHRINKAGES if self.shrinkage is None else [self.shrinkage]
         memories = MEMORIES if self.memory is None else [self.memory]
-        # A third of the domains are left out, or three if as many remain. M needs two.
-        count = len(domains) - min(max(len(domains) // 3, min(len(domains) // 2, 3)), VALIDATION_DOMAINS)
-        if (count := max(count, 2)) == len(domains):
+        count = max(len(domains) - held_out_domains(len(domains)), 2)  # M needs two
+        if count == len(domains):
             return self.shrinkage or UNTUNED[0], UNTUNED[1] if self.memory is None else self.memory
         prior, losses = _total(domains[:count]).head(), dict.fromkeys(product(shrinkages, memories), 0.0)
         for shrinkage in shrinkages:
