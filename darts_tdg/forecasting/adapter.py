@@ -23,7 +23,7 @@ from darts_tdg import wording
 from darts_tdg.checks import check_positive
 from darts_tdg.forecasting import prediction
 from darts_tdg.forecasting.backtesting import backtest
-from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.bases.base import BATCH_SIZE, ForecastOptions
 from darts_tdg.forecasting.darts_objects import DartsModule, as_series
 from darts_tdg.forecasting.panel.names import Name, with_name
 from darts_tdg.forecasting.panel.panel import ROLES, Panel
@@ -107,7 +107,10 @@ class DartsAdapter(TorchForecastingModel):
             By default, that holds if `series` is not given.
         trainer
             Only its device and precision are used.
-        batch_size, verbose, roll_size, num_samples, mc_dropout, predict_likelihood_parameters, show_warnings
+        batch_size
+            How many series at a time. By default at least 512, or the base's own size for a foundation model and for
+            draws from a likelihood.
+        verbose, roll_size, num_samples, mc_dropout, predict_likelihood_parameters, show_warnings
             As in Darts.
         random_state
             The seed for sampled forecasts.
@@ -269,7 +272,10 @@ class DartsAdapter(TorchForecastingModel):
         if trainer is not None:
             device = trainer.strategy.root_device
             settings = {"accelerator": device.type, "devices": [device.index or 0], "precision": trainer.precision}
-        sizes = (n, Hardware.of(settings), batch_size or self.batch_size, num_samples)
+        # A seed gives Darts' own samples only in batches of Darts' size, and a foundation model's are costly enough.
+        draws = mc_dropout or (self.state.base.likelihood is not None and not parameters)
+        usual = self.batch_size if draws or self.state.spec.pretrained else max(self.batch_size, BATCH_SIZE)
+        sizes = (n, Hardware.of(settings), batch_size or usual, num_samples)
         shown = self.runner(verbose).verbose
         return ForecastOptions(*sizes, parameters, roll_size=roll_size, mc_dropout=mc_dropout, verbose=shown)
 

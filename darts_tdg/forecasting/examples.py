@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from darts_tdg.forecasting.bases.base import ForecastOptions
+from darts_tdg.forecasting.bases.base import BATCH_SIZE, ForecastOptions
 from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.prompts.inputs import Inputs, as_rows
@@ -19,7 +19,6 @@ from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.training import Runner
 
-BATCH_SIZE = 512
 COSTLY_BATCH_SIZE = 64  # for a foundation model, so that its progress shows
 CHUNK_LABELS, CHUNK_INPUTS = 2**16, 2**22  # the most that are read at a time
 MAX_LABELS = 1_500_000  # of a fit, unless that leaves a series fewer than `MIN_WINDOWS`

@@ -1,13 +1,14 @@
 """Boosted trees, trained by scikit-learn and kept as arrays, which every later version can read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 DEPTH = 6
-CHUNK = 512  # rows, so that their places in all trees stay in the processor's cache
+CHUNK = 4096  # rows at a time
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,44 @@ class Trees:
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """The sum of all trees for each row along the last axis."""
-        rows, starts = inputs.reshape(-1, inputs.shape[-1]), np.arange(len(self.leaves))[:, None] << DEPTH
-        sums = []
-        for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-            nodes, offsets = np.ones((len(starts), len(chunk)), np.intp), np.arange(len(chunk)) * chunk.shape[1]
-            for _ in range(DEPTH):
-                places = nodes + starts
-                nodes += nodes + (chunk.take(self.features.take(places) + offsets) > self.thresholds.take(places))
-            sums.append(self.leaves.take(nodes + (starts - 2**DEPTH)).sum(axis=0, dtype=np.float64))
-        return np.concatenate(sums, dtype=np.float32).reshape(inputs.shape[:-1])
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        sums, starts = np.empty(len(rows), np.float32), np.arange(len(self.leaves), dtype=np.uint32)[:, None] << DEPTH
+        for start in range(0, len(rows), CHUNK):
+            leaves = self._leaves(np.ascontiguousarray(rows[start : start + CHUNK].T))
+            sums[start : start + CHUNK] = self.leaves.take(leaves + starts).sum(axis=0, dtype=np.float64)
+        return sums.reshape(inputs.shape[:-1])
+
+    def _leaves(self, columns: np.ndarray) -> np.ndarray:
+        """The leaf of each row in each tree, as (trees, rows).
+
+        Every split is answered for every row, with one bit. A root's bits then choose between the answers of its two
+        subtrees, for many rows in one instruction, which is several times faster than following each row down.
+        """
+        questions, places = self._splits
+        answers = [np.packbits(columns[feature] > limits[columns.itemsize], axis=1) for feature, limits in questions]
+        nodes, leaves = np.concatenate(answers).take(places, axis=0), np.uint8(0)
+        for _ in range(DEPTH):
+            root, (left, right) = nodes[0], nodes[1:].reshape(2, -1, *nodes.shape[1:])
+            nodes, leaves = left ^ (root & (left ^ right)), leaves + leaves + np.unpackbits(root, 1, columns.shape[1])
+        return leaves
+
+    @cached_property
+    def _splits(self) -> tuple[list[tuple[int, dict[int, np.ndarray]]], np.ndarray]:
+        """Each feature with its distinct thresholds; and the place among all those of each node, as (nodes, trees)."""
+        order = _preorder(1)
+        pairs = np.dstack([self.features.T[order], self.thresholds.T[order]])
+        distinct, places = np.unique(pairs.reshape(-1, 2), axis=0, return_inverse=True)
+        features, starts = np.unique(distinct[:, 0].astype(int), return_index=True)
+        questions = zip(features.tolist(), map(_by_item_size, np.split(distinct[:, 1:], starts[1:])), strict=True)
+        return list(questions), places.reshape(pairs.shape[:2])
+
+
+def _preorder(node: int) -> list[int]:
+    """A node, then its left subtree, and then its right one."""
+    return [node, *_preorder(2 * node), *_preorder(2 * node + 1)] if node < 2**DEPTH else []
+
+
+def _by_item_size(limits: np.ndarray) -> dict[int, np.ndarray]:
+    """For float32 and for float64. Rounding down keeps every answer as it is."""
+    rounded = limits.astype(np.float32)
+    return {4: np.where(rounded > limits, np.nextafter(rounded, -np.inf), rounded), 8: limits}

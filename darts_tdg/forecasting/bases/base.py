@@ -14,6 +14,8 @@ from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.prompting.sites import Prompt
 from darts_tdg.units import location_outputs
 
+BATCH_SIZE = 512  # windows in one call of a base, for forecasts
+
 
 @dataclass(frozen=True)
 class ForecastOptions:

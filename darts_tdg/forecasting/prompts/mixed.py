@@ -307,8 +307,8 @@ class MixedPrompts:
     @property
     def size(self) -> int:
         """How many numbers make up one period's prompts and the trees."""
-        parts = [*vars(self.heads.prompt(0)).values()] if self.heads else []
-        return sum(part.size for part in [self.weights, *parts, *(vars(self.trees).values() if self.trees else ())])
+        parts = [*fields_of(self.heads.prompt(0)).values()] if self.heads else []
+        return sum(part.size for part in [self.weights, *parts, *(fields_of(self.trees).values() if self.trees else ())])
 
     def contributions(self) -> pd.DataFrame:
         """By period: the base's squared `error`, and how much of it each kind in use removed."""
