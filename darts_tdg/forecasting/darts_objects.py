@@ -1,8 +1,10 @@
 """The Darts objects that are made at the edge: forecasts as series, and the module that Darts' own tools call."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from darts import TimeSeries
 from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
@@ -37,17 +39,29 @@ def as_series(
     last_points
         Whether to give one series of each forecast's last step.
     """
-    labels = {name: getattr(target, name) for name in ("components", "static_covariates", "hierarchy")}
+    index, steps, values = target._time_index, values.shape[1], values.astype(target.dtype, copy=False)
+    length = origins[-1] - origins[0] + shift + steps
+    times = _times_after(index[origins[0] - 1], length, target.freq, index.name, index.dtype)[shift:]
+    labels = {name: getattr(target, name) for name in ("components", "static_covariates", "hierarchy", "metadata")}
     if likelihood is not None:
-        labels = {"components": likelihood.component_names(components=target.components)}
-    index, steps, values = target.time_index, values.shape[1], values.astype(target.dtype, copy=False)
-    length = origins[-1] - origins[0] + 1 + shift + steps
-    times = generate_index(index[origins[0] - 1], length=length, freq=target.freq, name=index.name)[1 + shift :]
+        labels = {"components": likelihood.component_names(components=target.components), "metadata": target.metadata}
     if last_points:
-        parts = [(times[steps - 1 :: origins.step], values[:, -1])]
-    else:
-        parts = [(times[origin - origins[0] :][:steps], own) for origin, own in zip(origins, values, strict=True)]
-    return [TimeSeries(*part, **labels, metadata=target.metadata, copy=False) for part in parts]
+        return [TimeSeries(times[steps - 1 :: origins.step], values[:, -1], **labels, copy=False)]
+    like = target if likelihood is None else TimeSeries(times[:steps], values[0], **labels, copy=False)
+    return [_like(like, times[at * origins.step : at * origins.step + steps], own) for at, own in enumerate(values)]
+
+
+@lru_cache(64, typed=True)
+def _times_after(last: Any, length: int, freq: Any, name: Any, _: np.dtype) -> pd.Index:
+    """Most series of a panel end at the same time. The last argument keeps times in different units apart."""
+    return generate_index(last, length=length + 1, freq=freq, name=name)[1:]
+
+
+def _like(series: TimeSeries, times: pd.Index, values: np.ndarray) -> TimeSeries:
+    """With the labels and frequency of `series`. Darts' constructor would check those again, at many times the cost."""
+    made = TimeSeries.__new__(TimeSeries)
+    made.__dict__ = vars(series) | {"_time_index": times, "_values": values, "_attrs": dict(series._attrs)}
+    return made
 
 
 class DartsModule(PLForecastingModule):

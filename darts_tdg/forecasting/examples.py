@@ -11,7 +11,8 @@ import pandas as pd
 from darts_tdg.forecasting.bases.base import BATCH_SIZE, ForecastOptions
 from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.panel.windows import Windows
-from darts_tdg.forecasting.prompts.inputs import Inputs, as_rows
+from darts_tdg.forecasting.prompts.arrays import as_rows
+from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.forecasting.prompts.mixed import Sampling
 from darts_tdg.forecasting.serving import centre

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from darts import TimeSeries
 from darts.utils.utils import n_steps_between
@@ -72,7 +73,8 @@ def forecast_batch(state: ModelState, batch: WindowBatch, lowest: np.ndarray, op
     values = served(state, batch.held(state.scaling), options)
     if state.lowest is None:
         return values
-    seen = np.array([state.lowest.get(name, own) for name, own in zip(batch.series, lowest, strict=True)])
+    places, names = pd.factorize(batch.series)
+    seen = np.array([state.lowest.get(name, np.full(lowest.shape[1], np.nan)) for name in names])[places]
     floored = np.fmin(np.fmin(lowest, seen), np.fmin.reduce(batch.past_target, axis=1)) >= 0
     if options.parameters:  # of which only those count that are values of the target
         floored = (

@@ -81,29 +81,27 @@ class CalendarPrompts:
         `days` and `slots` have the shape (windows, steps), and a series that is not known has the number -1. The result
         has the shape (windows, components, steps, rules).
         """
-        first, span = days.min(), np.ptp(days) + 1
-        pairs, places = np.unique(series[:, None] * span + (days - first), return_inverse=True)
-        own, (distinct, shared) = pairs // span, np.unique(pairs % span + first, return_inverse=True)
-        matches, (panel_noise, noise) = holidays.matches(distinct), self._noise
-        expected = _shrunk(self._at(self._panel, 0, matches), panel_noise)[shared]
+        own, distinct, places = _distinct(series, days)
+        (shared, each), (panel_noise, noise) = np.unique(distinct, return_inverse=True), self._noise
+        matches = holidays.matches(shared)
+        expected = _shrunk(self._at(self._panel, 0, matches), panel_noise)[each]
         if len(self.effects) > 1 and (known := own >= 0).any():
-            years = self._at(self.effects, own[known, None, None], matches[shared[known]])
+            years = self._at(self.effects, own[known, None, None], matches[each[known]])
             expected[known] = (expected[known] + _shrunk(years, noise[own[known]])) / 2
-        return expected[places.reshape(days.shape), :, :, slots].transpose(0, 3, 1, 2)
+        return _in_windows(expected, places, slots)
 
     def earlier(self, series: np.ndarray, days: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """Like `expected`, but the effects themselves at each of `LAGS`: the series' own, or else the panel's."""
-        at = (days[..., None] - LAGS), slots[..., None]
-        own, panel = self._at(self.effects, series[:, None, None], *at), self._at(self._panel, 0, *at)
-        return np.nan_to_num(np.where(np.isnan(own) | (series < 0)[:, None, None, None], panel, own)).transpose(
-            0, 3, 1, 2
-        )
+        own, distinct, places = _distinct(series, days)
+        lagged, unknown = distinct[:, None] - LAGS, (own < 0)[:, None, None, None]
+        found, panel = self._at(self.effects, own[:, None], lagged), self._at(self._panel, 0, lagged)
+        return _in_windows(np.nan_to_num(np.where(np.isnan(found) | unknown, panel, found)), places, slots)
 
-    def _at(self, effects: np.ndarray, series: Any, days: np.ndarray, slots: Any = slice(None)) -> np.ndarray:
+    def _at(self, effects: np.ndarray, series: Any, days: np.ndarray) -> np.ndarray:
         """Some of `effects`, with NaN for a day that is not kept."""
         places = days - (self.end - effects.shape[2])
         inside = (places >= 0) & (places < effects.shape[2])
-        found = effects[series, :, places * inside, slots].astype(np.float32)
+        found = effects[series, :, places * inside].astype(np.float32)
         found[~inside] = np.nan
         return found
 
@@ -119,6 +117,19 @@ class CalendarPrompts:
         """The size of an effect that is mere noise, in the panel's mean and in each series."""
         sizes = (np.abs(one, dtype=np.float32).reshape(*one.shape[:2], -1) for one in (self._panel, self.effects))
         return [NOISE * np.nan_to_num(nan_median(one)) for one in sizes]
+
+
+def _distinct(series: np.ndarray, days: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The series and the day of each pair that some windows hold, and the place of each of `days` among the pairs."""
+    first, span = days.min(), np.ptp(days) + 1
+    places, pairs = pd.factorize((days + (series * span - first)[:, None]).ravel(), size_hint=len(days))
+    return pairs // span, pairs % span + first, places.reshape(days.shape)
+
+
+def _in_windows(by_pair: np.ndarray, places: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """From (pairs, columns, components, slots) to (windows, components, steps, columns)."""
+    by_slot = by_pair.transpose(0, 3, 1, 2).reshape(-1, *by_pair.shape[1:3])
+    return by_slot.take(places * by_pair.shape[3] + slots, axis=0).transpose(0, 3, 1, 2)
 
 
 def _effects(values: np.ndarray, floor: float) -> np.ndarray:
@@ -139,7 +150,7 @@ def _shrunk(years: np.ndarray, noise: np.ndarray) -> np.ndarray:
     count, years = np.maximum(known.sum(axis=2, dtype=np.float32), 1), np.where(known, years, 0)
     mean = years.sum(axis=2) / count
     doubt = (DISAGREEMENT * (np.square(years).sum(axis=2) - count * mean**2) + noise[:, None, :, None] ** 2) / count
-    return np.where(count > 1, 1, LONE_YEAR) * mean**3 / (mean**2 + np.maximum(doubt, 1e-6))
+    return np.where(count > 1, 1, LONE_YEAR) * mean * mean**2 / (mean**2 + np.maximum(doubt, 1e-6))
 
 
 def nan_median(values: np.ndarray) -> np.ndarray:

@@ -43,14 +43,6 @@ class HeadInputs:
     series: np.ndarray
     of_target: slice
 
-    def take(self, chosen: np.ndarray) -> Self:
-        """The windows that a mask selects."""
-        return (
-            self
-            if chosen.all()
-            else replace(self, window=self.window[chosen], steps=self.steps[chosen], series=self.series[chosen])
-        )
-
 
 @dataclass(frozen=True)
 class HeadPrompt:
@@ -74,9 +66,12 @@ class HeadPrompt:
     def corrections(self, inputs: HeadInputs) -> np.ndarray:
         """The error that each of those five parts expects, in the shape (windows, horizon, 5)."""
         known = (inputs.series >= 0) & (inputs.series < len(self.series))
-        own = np.zeros((len(known), len(self.step), 2), np.float32)
-        own[..., 0], own[known, :, 1] = self.step, self.series[inputs.series[known]]
-        return np.concatenate([np.tensordot(inputs.window, self.window, 1), inputs.steps @ own], axis=2)
+        own = np.zeros((len(known), len(self.step)), np.float32)
+        own[known] = self.series[inputs.series[known]]
+        parts = np.empty((5, *inputs.steps.shape[:2]), np.float32)
+        parts[:3] = np.tensordot(inputs.window, self.window, 1).transpose(2, 0, 1)
+        parts[3], parts[4] = np.einsum("wsk,k->ws", inputs.steps, self.step), np.einsum("wsk,wk->ws", inputs.steps, own)
+        return parts.transpose(1, 2, 0)
 
     def familiarity(self, inputs: HeadInputs) -> np.ndarray:
         """From 1 for a window like those that were learned, to 0 for one far from them, as after a break.
@@ -85,7 +80,9 @@ class HeadPrompt:
         """
         products, steps = self.moments[inputs.of_target, inputs.of_target], inputs.steps[..., inputs.of_target]
         precision = np.linalg.inv(products + NOVELTY_RIDGE * np.eye(len(products)))
-        squares = ((steps @ precision.astype(np.float32)) * steps).sum(axis=2).mean(axis=1, dtype=np.float64)
+        columns = steps.reshape(-1, len(products)).T
+        squares = np.einsum("kn,kn->n", precision.astype(np.float32) @ columns, columns)
+        squares = squares.reshape(steps.shape[:2]).mean(axis=1, dtype=np.float64)
         return (1 / (1 + (squares / max(NOVELTY * np.vdot(precision, products), 1e-9)) ** 4)).astype(np.float32)
 
 

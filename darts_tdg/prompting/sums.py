@@ -18,10 +18,11 @@ def moments(inputs: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> np.n
 
 def ridge(sums: np.ndarray, penalty: float, start: np.ndarray | None = None) -> np.ndarray:
     """The ridge regression for some `moments`, of what the weights `start` leave if there are any."""
-    gram, products = np.split(sums.astype(np.float64), [len(sums)], axis=1)
+    gram, products = (part.astype(np.float64) for part in np.split(sums, [len(sums)], axis=1))
     products = products if start is None else products - gram @ start
     gram[np.diag_indices(len(gram))] += penalty
-    return linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), products, check_finite=False)
+    factor = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    return linalg.cho_solve(factor, products, check_finite=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class FadingSums:
 
     def season(self, angle: float) -> np.ndarray:
         """The sum in which periods count by how near their time of year is to `angle`."""
-        return np.tensordot([0.5, np.cos(angle) / 2, np.sin(angle) / 2], self.values[:3], 1)
+        return np.einsum("k,k...->...", [0.5, np.cos(angle) / 2, np.sin(angle) / 2], self.values[:3])
 
     def _fades(self, periods: int) -> np.ndarray:
         return 0.5 ** (periods / np.array([MEMORY] * 3 + list(self.memories)))

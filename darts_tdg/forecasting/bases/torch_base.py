@@ -125,4 +125,4 @@ class WindowSource:
 
 def _tensors(batch: WindowBatch, names: tuple[str, ...], dtype: torch.dtype, device: torch.device) -> dict[str, Tensor]:
     arrays = {name: array for name in names if (array := getattr(batch, name)) is not None}
-    return {name: torch.from_numpy(array).to(dtype).to(device) for name, array in arrays.items()}
+    return {name: torch.from_numpy(array).to(dtype).contiguous().to(device) for name, array in arrays.items()}

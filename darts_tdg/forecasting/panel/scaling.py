@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,12 @@ class Units:
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """From the user's units to those of the base."""
-        return (np.where(np.isnan(values), self.fill, values) - self.shift) / self.scale
+        if (missing := np.isnan(values)).any():
+            values = np.where(missing, self.fill, values)
+        # NumPy is slow along an axis as short as that of the components.
+        scaled = np.subtract(values.mT, self.shift.mT, order="C")
+        scaled /= self.scale.mT
+        return scaled.mT
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         """From the units of the base to the user's."""
@@ -157,8 +163,8 @@ class Scaling:
         rows, units = self._rows_for(names, values), {}
         for role, windows in values.items():
             mean, spread, low, high = np.moveaxis(self.stats[role][rows], 1, 0)
-            if role == "series" and (new := np.array([[self._is_new(name)] for name in names])).any():
-                level = _moments(windows)[0]
+            if role == "series" and (unknown := set(filter(self._is_new, set(names)))):
+                level, new = _moments(windows)[0], np.array([[name in unknown] for name in names])
                 factor = np.divide(level, mean, np.ones(mean.shape), where=new & (low >= 0) & (mean > 0) & (level > 0))
                 mean, spread, low, high = (factor * one for one in (mean, spread, low, high))
             if adapt and role == "series":
@@ -179,7 +185,7 @@ class Scaling:
         flat, margin = values.reshape(len(values), -1), MARGIN * (high - low)
         if self.covariates == "standardise":
             flat = flat.clip(low - margin, high + margin)
-        return _units(self.covariates, mean, spread).apply(flat).reshape(values.shape)
+        return _units(self.covariates, mean[None], spread[None]).apply(flat).reshape(values.shape)
 
     def _is_new(self, name: Name) -> bool:
         """One without a name may well be a training series."""
@@ -190,7 +196,7 @@ class Scaling:
         return {name: row for row, name in enumerate(self.names)}
 
     def _rows_for(self, names: Sequence[Name], values: Mapping[str, np.ndarray]) -> np.ndarray:
-        rows = np.array([self._rows.get(name, -1) for name in names])
+        rows = np.fromiter(map(self._rows.get, names, repeat(-1)), np.int64)
         if (borrowing := rows < 0).any():
             costs = np.zeros(())
             for role, windows in values.items():
@@ -229,8 +235,11 @@ def _positive(deviation: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 def _moments(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mean and standard deviation over time, NaN for a window in which nothing was observed."""
-    windows, known = windows.astype(np.float64), ~np.isnan(windows)
+    values = windows.mT.astype(np.float64, order="C")
+    missing = np.isnan(values)
+    values[missing], count = 0, values.shape[2] - (missing.sum(axis=2) if missing.any() else 0)
     with np.errstate(invalid="ignore"):
-        count = known.sum(axis=1)
-        mean = np.where(known, windows, 0).sum(axis=1) / count
-        return mean, np.sqrt(np.where(known, (windows - mean[:, None]) ** 2, 0).sum(axis=1) / count)
+        mean = values.sum(axis=2) / count
+        values -= mean[..., None]
+        values[missing] = 0
+        return mean, np.sqrt(np.vecdot(values, values) / count)

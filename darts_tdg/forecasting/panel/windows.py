@@ -124,9 +124,11 @@ class Windows:
         With a `context`, they also hold so many steps of the target for the prompts.
         """
         shape, series = self.shape, self.series_of(rows)
-        past = rows[:, None] - shape.lead + np.arange(shape.look_back)
+        first = rows - shape.lead
         future = rows[:, None] + np.arange(max(steps, shape.horizon))
-        fields: dict[str, Any] = {FIELDS[role][0]: values.take(past, axis=0) for role, values in self.values.items()}
+        fields: dict[str, Any] = {
+            FIELDS[role][0]: _cut(one, first, shape.look_back) for role, one in self.values.items()
+        }
         if "future_covariates" in self.values:
             fields["future_covariates"] = self.values["future_covariates"].take(future, axis=0)
             if shape.shift:
@@ -139,12 +141,8 @@ class Windows:
         if self.static is not None:
             fields["static_covariates"] = self.static[series]
         if context:
-            read, starts = rows[:, None] - shape.shift + np.arange(-context, 0), self.spans["series"][series, :1]
-            fields["context"], fields["times"] = self.values["series"].take(read, 0, mode="clip"), self.times[future]
+            fields["context"], fields["times"] = self._context(rows - shape.shift, series, context), self.times[future]
             fields["past_times"] = sliding_window_view(self.times, shape.lead)[rows - shape.lead]
-            window, _ = before = np.nonzero(read < starts)
-            earlier = np.nan if self.earlier is None else self.earlier[series[window], (read - starts)[before]]
-            fields["context"][before] = earlier
         for name in fields.keys() & {"past_target", "context"}:
             if self.views:
                 self.views.restore(fields[name], rows - shape.shift - 1)
@@ -155,6 +153,19 @@ class Windows:
             fields["future_target"] = self.values["series"].take(future, axis=0)
             fields["sample_weight"] = self.label_weights.take(future, axis=0)
         return WindowBatch(self.names[series], self.times[rows - shape.shift], self.periods[rows], **fields)
+
+    def _context(self, origins: np.ndarray, series: np.ndarray, steps: int) -> np.ndarray:
+        """The target's `steps` before each origin. What precedes its series comes from `earlier`."""
+        target, ages = self.values["series"], origins - self.spans["series"][series, 0]
+        context, short = np.empty((len(origins), steps, target.shape[1]), target.dtype), ages < steps
+        if not short.all():
+            context = _cut(target, (origins - steps).clip(0), steps)
+        if short.any():
+            read = ages[short, None] + np.arange(-steps, 0)
+            earlier = np.nan if self.earlier is None else self.earlier[series[short, None], read.clip(max=-1)]
+            own = target.take(origins[short, None] + np.arange(-steps, 0), axis=0, mode="clip")
+            context[short] = np.where(read[..., None] < 0, earlier, own)
+        return context
 
     def only(self, roles: Collection[str]) -> Self:
         """Without the values of the other kinds of input."""
@@ -280,6 +291,11 @@ class Windows:
 def cover(starts: np.ndarray, stops: np.ndarray, length: int) -> np.ndarray:
     """Which of `length` rows lie in any of the ranges."""
     return np.cumsum(np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1))[:length] > 0
+
+
+def _cut(values: np.ndarray, starts: np.ndarray, steps: int) -> np.ndarray:
+    """So many rows from each of `starts`, as (windows, steps, columns). Each window is copied in one piece."""
+    return sliding_window_view(values, (steps, values.shape[1]))[starts, 0]
 
 
 def _count(flags: Any, starts: np.ndarray, length: int) -> np.ndarray:

@@ -28,8 +28,8 @@ class Clock:
 
     def later(self, days: np.ndarray) -> Self:
         """The times that lie so many `days` after these, on the wall clock."""
-        whole, fractions = np.divmod(self.fractions + days + 1e-9, 1)
-        return type(self)(self.days + whole.astype(np.int64), fractions)
+        whole = np.floor(moved := self.fractions + days + 1e-9)
+        return type(self)(self.days + whole.astype(np.int64), moved - whole)
 
     def slots(self, count: int) -> np.ndarray:
         """Which of so many equal parts of its day each time is in."""

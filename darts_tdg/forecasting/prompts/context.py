@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from darts_tdg.forecasting.panel.batch import WindowBatch
-from darts_tdg.forecasting.prompts.inputs import MIN_SPREAD, Inputs, as_rows
+from darts_tdg.forecasting.prompts.arrays import as_rows
+from darts_tdg.forecasting.prompts.inputs import MIN_SPREAD, Inputs
 from darts_tdg.prompting.calendar import SPREAD_DAYS
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.prompts import context
+from darts_tdg.forecasting.prompts.arrays import stacked, weighed
 from darts_tdg.forecasting.prompts.clock import Clock
 from darts_tdg.forecasting.prompts.inputs import MIN_SPREAD, Inputs
 from darts_tdg.forecasting.prompts.layout import Layout
@@ -58,12 +59,12 @@ def effects(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, serie
     found = _expected(inputs, calendar, holidays, series, times, np.tile(inputs.ahead, 3) - back * (layout.cycle // 7))
     echoes = -total(found[:, horizon:]).reshape(-1, 2, horizon)
     echoes[:, 1] *= ECHO_FADE**passed
-    return np.concatenate([found[:, :horizon], echoes.mT], axis=2)
+    return stacked([found[:, :horizon], echoes.mT], inputs.base.shape)
 
 
 def total(found: np.ndarray) -> np.ndarray:
     """The sum of `EFFECTS` by their first weights."""
-    return found[..., : len(EFFECTS)] @ _PRIOR
+    return weighed(found[..., : len(EFFECTS)], _PRIOR)
 
 
 def of_late(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray) -> np.ndarray:
@@ -85,36 +86,36 @@ def for_context(inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, s
     return np.where((times.days < calendar.start + LAGS[0])[..., None], np.float32("nan"), prompt)
 
 
-def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, series: np.ndarray) -> np.ndarray:
+def for_trees(inputs: Inputs, calendar: CalendarPrompts, found: np.ndarray, series: np.ndarray) -> list[np.ndarray]:
     """What `effects` has `found`, with their sum, the plain effects of earlier years, and the date."""
-    clock, dates = inputs.clock, inputs.clock.days.astype("M8[D]")
+    clock, first = inputs.clock, inputs.clock.days.min()
+    dates = np.arange(first, clock.days.max() + 1).astype("M8[D]")
     earlier = calendar.earlier(series, clock.days, clock.slots(inputs.layout.slots)).reshape(*inputs.base.shape, -1)
-    days = [inputs.for_rows(dates - dates.astype(unit)).astype(np.float32) for unit in ("M8[Y]", "M8[M]")]
-    return np.dstack([found, total(found), earlier, *days])
+    into = [(dates - dates.astype(unit)).astype(np.float32) for unit in ("M8[Y]", "M8[M]")]
+    return [found, total(found), earlier, *(inputs.for_rows(days[clock.days - first]) for days in into)]
 
 
 def _expected(
     inputs: Inputs, calendar: CalendarPrompts, holidays: Holidays, series: np.ndarray, times: Clock, steps: np.ndarray
 ) -> np.ndarray:
     """`EFFECTS` at the `times` of each window, which lie so many `steps` after its origin."""
-    found = np.zeros((len(inputs.base), len(steps), len(EFFECTS)), np.float32)
     matched = calendar.expected(series, times.days, times.slots(inputs.layout.slots), holidays)
-    found[..., : len(RULES)] = matched.reshape(len(found), len(steps), -1)
-    if holidays:
-        found[..., len(RULES) :] = _as_sundays(inputs, holidays, calendar.start, times.days, steps)
-    return found
+    as_sundays = _as_sundays(inputs, holidays, calendar.start, times.days, steps) if holidays else [0.0] * 3
+    return stacked([matched.reshape(len(inputs.base), len(steps), -1), *as_sundays], (len(inputs.base), len(steps)))
 
 
-def _as_sundays(inputs: Inputs, holidays: Holidays, start: int, days: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _as_sundays(inputs: Inputs, holidays: Holidays, start: int, days: np.ndarray, steps: np.ndarray) -> list:
     """The step from a day's usual value to Sunday's: on holidays, and on days between one and a weekend."""
-    layout, weekdays, falls_on = inputs.layout, weekday(days), holidays.falls_on
-    distinct, places = np.unique(days, return_inverse=True)
-    matched = (holidays.matches(distinct)[:, -1] != NO_DAY).any(axis=1)[places]
-    matched &= days - 365 > start  # a match counts once the model has lived through it
-    holiday, bridge = falls_on(days), (weekdays == 0) & falls_on(days + 1) | (weekdays == 4) & falls_on(days - 1)
-    flags = inputs.for_rows(np.stack([holiday & matched, holiday & ~matched, bridge & ~holiday], axis=2))
-    if not layout.weekly:
-        return -flags.astype(np.float32)
-    sundays = inputs.for_rows(steps + (6 - weekdays) * (layout.cycle // 7)) % layout.cycle
-    changes = np.take_along_axis(inputs.profile, sundays, axis=1) - inputs.profile[:, steps % layout.cycle]
-    return flags * changes[..., None]
+    layout, falls_on, span = inputs.layout, holidays.falls_on, np.arange(days.min(), days.max() + 1)
+    matched = (holidays.matches(span)[:, -1] != NO_DAY).any(axis=1)
+    matched &= span - 365 > start  # a match counts once the model has lived through it
+    weekdays, holiday = weekday(span), falls_on(span)
+    bridge = (weekdays == 0) & falls_on(span + 1) | (weekdays == 4) & falls_on(span - 1)
+    kinds = np.select([holiday & matched, holiday, bridge], [1, 2, 3]).astype(np.int8)
+    days, changes = inputs.for_rows(days), np.full((len(inputs.base), len(steps)), -1, np.float32)
+    kinds = kinds[days - span[0]]
+    if layout.weekly:
+        rows, at = special = np.nonzero(kinds)
+        sundays = (steps[at] + (6 - weekday(days[special])) * (layout.cycle // 7)) % layout.cycle
+        changes[special] = inputs.profile[rows, sundays] - inputs.profile[rows, steps[at] % layout.cycle]
+    return [(kinds == kind) * changes for kind in (1, 2, 3)]

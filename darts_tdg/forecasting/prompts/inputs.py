@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.fft import dct
 
 from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.panel import forward_fill
 from darts_tdg.forecasting.panel.scaling import Units
+from darts_tdg.forecasting.prompts.arrays import as_rows, clipped, cosines, median, stacked, trimmed_mean
 from darts_tdg.forecasting.prompts.clock import Clock
 from darts_tdg.forecasting.prompts.layout import Layout
 from darts_tdg.prompting.matching import weekday
@@ -56,26 +56,29 @@ class Inputs:
         assert batch.times is not None
         self.layout, self.batch, self.units, self.width = layout, batch, units, forecast.shape[2]
         target = units["series"]
-        context = forward_fill(as_rows((batch.context - target.shift) / target.scale).T).T.clip(-EXTREME, EXTREME)
+        shift, scale = as_rows(target.shift), as_rows(target.scale)
+        context = forward_fill(as_rows(batch.context).T).T.astype(np.float64, order="C")
         cycles = context.reshape(len(context), -1, layout.cycle)
         self.young = np.isnan(cycles[:, -min(cycles.shape[1], 4), 0])
         self.ready = ~np.isnan(cycles[:, -1, 0])
-        cycles[~self.ready] = 0
+        context[~self.ready] = shift[~self.ready]
         for at in range(cycles.shape[1] - 2, -1, -1) if np.isnan(cycles[:, 0, 0]).any() else ():
             np.copyto(cycles[:, at], cycles[:, at + 1], where=np.isnan(cycles[:, at]))  # a short series repeats
-        recent = cycles.reshape(len(cycles), -1)[:, -max(layout.cycle, SPREAD_STEPS) :]
+        recent = ((context[:, -max(layout.cycle, SPREAD_STEPS) :] - shift) / scale).clip(-EXTREME, EXTREME)
         level, self.spread = recent.mean(axis=1, keepdims=True), np.maximum(recent.std(1, keepdims=True), MIN_SPREAD)
-        self.cycles = _clipped((cycles - level[..., None]) / self.spread[..., None], 2 * LIMIT)
-        self.bare = _clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
+        context -= shift + level * scale
+        context *= 1 / (self.spread * scale)
+        self.cycles = clipped(cycles, 2 * LIMIT)
+        self.bare = clipped((as_rows(target.apply(forecast)) - level) / self.spread, EXTREME)
         self.mean, self.spread = (-level / self.spread).astype(np.float32), self.spread.astype(np.float32)
-        self.zero = (as_rows(target.apply(np.zeros_like(forecast[:, :1]))) - level) / self.spread
+        self.zero = (-shift / scale - level) / self.spread
         self.clock = Clock.of(batch.times[:, : layout.horizon], layout.tz)
         self.ahead = layout.shift + np.arange(layout.horizon)
         self.base = self.bare if layout.corrects_base else self.usual
 
     def in_rows(self, differences: np.ndarray) -> np.ndarray:
         """From (windows, horizon, components) in the user's units."""
-        return _clipped(as_rows(differences / self.units["series"].scale) / self.spread, EXTREME)
+        return clipped(as_rows(differences / self.units["series"].scale) / self.spread, EXTREME)
 
     def in_windows(self, differences: np.ndarray) -> np.ndarray:
         """The reverse of `in_rows`."""
@@ -94,17 +97,17 @@ class Inputs:
     @cached_property
     def profile(self) -> np.ndarray:
         """The usual cycle: at each of its steps, the mean of the last ones without the highest and the lowest."""
-        return _trimmed_mean(self.cycles)
+        return trimmed_mean(self.cycles)
 
     @cached_property
     def usual(self) -> np.ndarray:
         """The `profile` over the horizon."""
-        return self.profile[:, self.ahead % self.layout.cycle]
+        return self.profile.take(self.ahead, axis=1, mode="wrap")
 
     @cached_property
     def anchor(self) -> np.ndarray:
         """What the trees start from: the `usual` values, moved to the present level."""
-        return self.usual + np.median(self.surprise[:, -self.layout.level_steps :], axis=1, keepdims=True)
+        return self.usual + median(self.surprise[:, -self.layout.level_steps :])[:, None]
 
     def at_present_level(self, effects: np.ndarray | float = 0) -> np.ndarray:
         """The `usual` values, moved to the level of the last steps less the calendar's `effects` at `level_lags`.
@@ -112,20 +115,28 @@ class Inputs:
         Where a row is never negative, its cycle shrinks or grows with its level.
         """
         lags = self.layout.level_lags
-        last, profile = self.cycles[:, -1, lags] - effects, self.profile[:, lags]
+        last, profile = self._latest - effects, self.profile.take(lags, axis=1)
         now, before = (one.mean(axis=1, keepdims=True) - self.zero for one in (last, profile))
-        positive = (self.cycles.min(axis=(1, 2))[:, None] > self.zero - 1e-3) & (before > 1e-3)
+        positive = (self._lowest > self.zero - 1e-3) & (before > 1e-3)
         scale = np.where(positive, now / np.maximum(before, 1e-3), 1).clip(0, MAX_GROWTH)
-        return (scale * self.usual + np.median(last - scale * profile, axis=1, keepdims=True)).astype(np.float32)
+        return (scale * self.usual + median(last - scale * profile)[:, None]).astype(np.float32)
 
     @cached_property
     def left_behind(self) -> np.ndarray:
         """From 0 to 1: how far the series has moved from its training mean, while the base's forecast stays there."""
-        now = self.cycles[:, -1, self.layout.level_lags].mean(axis=1, keepdims=True)
-        side, gap = np.sign(now - self.mean), (self.at_present_level() - self.base).mean(axis=1, keepdims=True)
-        return np.minimum(side * (now - self.mean) * self.spread - BREAK, side * gap * self.spread - BREAK / 3).clip(
-            0, 1
-        )
+        moved = (self._latest.mean(axis=1, keepdims=True) - self.mean) * self.spread
+        if not (np.abs(moved) > BREAK).any():
+            return np.zeros_like(moved)
+        gap = (self.at_present_level() - self.base).mean(axis=1, keepdims=True) * self.spread
+        return np.minimum(np.abs(moved) - BREAK, np.sign(moved) * gap - BREAK / 3).clip(0, 1)
+
+    @cached_property
+    def _latest(self) -> np.ndarray:
+        return self.cycles[:, -1].take(self.layout.level_lags, axis=1)
+
+    @cached_property
+    def _lowest(self) -> np.ndarray:
+        return self.cycles.reshape(len(self.cycles), -1).min(axis=1, keepdims=True)
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -134,9 +145,11 @@ class Inputs:
         if (past := self._covariates.get("past_covariates")) is not None:
             columns += self._over_horizon((past.past[:, -1] - past.past.mean(axis=1)).T / self.spread.T)
         if (future := self._covariates.get("future_covariates")) is not None:
-            columns += list(np.moveaxis(future.changes(self.layout) / self.spread[..., None], 2, 0))
-        columns = [_clipped(column, LIMIT) for column in self._target_columns] + columns
-        return _clipped(np.stack(np.broadcast_arrays(self.base, *columns), axis=2), 8 * LIMIT)
+            columns.append(future.changes(self.layout) / self.spread[..., None])
+        steps = stacked([self.base, *self._target_columns, *columns], self.base.shape)
+        limits = np.full(steps.shape[2], 8 * LIMIT, np.float32)
+        limits[self.of_target] = LIMIT
+        return steps.clip(-limits, limits, out=steps)
 
     @property
     def of_target(self) -> slice:
@@ -146,50 +159,51 @@ class Inputs:
     @cached_property
     def surprise(self) -> np.ndarray:
         """The last cycle less the median of the three before it."""
-        return self.cycles[:, -1] - _trimmed_mean(self.cycles[:, -4:-1])
+        return self.cycles[:, -1] - trimmed_mean(self.cycles[:, -4:-1])
 
     @cached_property
     def _target_columns(self) -> list[np.ndarray]:
         season, cycles, surprise = self.layout.season, self.cycles, self.surprise
-        lagged = cycles[:, -4:, self.ahead % self.layout.cycle]
-        columns = [self.usual, _trimmed_mean(lagged), lagged.mean(axis=1), lagged[:, -1], lagged[:, -2]]
-        columns += [np.ones_like(self.mean), self.mean, surprise[:, -season:][:, self.ahead % season]]
-        states = [cycles[:, -1, -1], surprise[:, -1], np.median(surprise[:, -3:], axis=1), np.median(surprise, axis=1)]
+        lagged = _at_steps(cycles[:, -4:], self.ahead)
+        columns = [self.usual, trimmed_mean(lagged), lagged.mean(axis=1), lagged[:, -1], lagged[:, -2]]
+        columns += [np.ones_like(self.mean), self.mean, surprise[:, -season:].take(self.ahead, axis=1, mode="wrap")]
+        states = [cycles[:, -1, -1], surprise[:, -1], median(surprise[:, -3:]), median(surprise)]
         if season < self.layout.cycle:
-            days = cycles[:, -1].reshape(len(cycles), -1, season)[:, :, self.ahead % season]
-            columns += [days[:, -1], days[:, -2], days.mean(axis=1), np.median(days, axis=1)]
+            days = _at_steps(cycles[:, -1].reshape(len(cycles), -1, season), self.ahead)
+            columns += [days[:, -1], days[:, -2], days.mean(axis=1), median(days.mT)]
             states.append(surprise[:, -season:].mean(axis=1))
         return columns + self._over_horizon(states)
 
     def _over_horizon(self, states: Iterable[np.ndarray]) -> list[np.ndarray]:
         """Each number at the origin, once lasting and once fading."""
         fading = np.exp(-4 * np.arange(self.layout.horizon, dtype=np.float32) / self.layout.horizon)
-        return [state[:, None] * shape for state in states for shape in (np.float32(1), fading)]
+        return [column for state in states for column in (state[:, None], state[:, None] * fading)]
 
     @cached_property
     def window(self) -> np.ndarray:
         """The inputs of the window head, as (rows, inputs)."""
         layout, past, base = self.layout, self.cycles.reshape(len(self.cycles), -1), self.base
         aligned = self.cycles[:, -1, self.ahead % layout.cycle]
-        lags = [past[:, -MAX_LAGS:], _cosines(aligned), _cosines(self.usual), _cosines(past[:, -2 * layout.cycle :])]
-        inputs, nonlinear = [0.6 * _clipped(part, LIMIT) for part in lags], [self._shapes(past)]
-        inputs += [_cosines(_clipped(base, LIMIT)), np.ones_like(self.spread), nonlinear[0]]
+        curves = (aligned, self.usual, past[:, -2 * layout.cycle :])
+        lags = [past[:, -MAX_LAGS:], *(cosines(curve, MAX_LAGS) for curve in curves)]
+        inputs, nonlinear = [0.6 * clipped(part, LIMIT) for part in lags], [self._shapes(past)]
+        inputs += [cosines(clipped(base, LIMIT), MAX_LAGS), np.ones_like(self.spread), nonlinear[0]]
         for covariates in self._covariates.values():
-            inputs.append(_clipped(covariates.cosines(layout) / self.spread, 4 * LIMIT))
+            inputs.append(clipped(covariates.cosines(layout) / self.spread, 4 * LIMIT))
             nonlinear.append(covariates.outline(layout))
         dummies, waves = map(self.for_rows, self._time_inputs())
         inputs += [dummies, *(nonlinear[0] * wave[:, None] for wave in waves.T[: 2 * layout.harmonics])]
         hidden = np.concatenate([*nonlinear, dummies, waves * _WAVE_SIZES[: waves.shape[1]]], axis=1)
-        weights = _random_layer(hidden.shape[1], layout.random_inputs)
-        return np.concatenate([*inputs, 1.5 * np.maximum(hidden @ weights[1:] + weights[0], 0)], axis=1)
+        hidden = np.hstack([np.ones_like(self.spread), hidden]) @ _random_layer(hidden.shape[1], layout.random_inputs)
+        return np.concatenate([*inputs, np.maximum(hidden, 0, out=hidden)], axis=1)
 
-    def for_trees(self, series: np.ndarray, calendar: np.ndarray) -> np.ndarray:
+    def for_trees(self, series: np.ndarray, calendar: list[np.ndarray]) -> np.ndarray:
         """The inputs of the step head that do not depend on the base, and some that only trees can use."""
         lags = list(self.cycles.reshape(len(self.cycles), -1).T[-7:, :, None])
         times = [self.ahead, *map(self.for_rows, (weekday(self.clock.days), self.clock.fractions))]
-        others = np.stack(np.broadcast_arrays(*lags, *times, series[:, None], self.spread), axis=2, dtype=np.float32)
+        parts = [self.steps[..., 1:], *lags, *times, series[:, None], self.spread, *calendar]
         future = self._covariates.get("future_covariates")
-        return np.concatenate([self.steps[..., 1:], others, calendar, *([future.future] if future else [])], axis=2)
+        return stacked([*parts, future.future] if future else parts, self.base.shape)
 
     def _shapes(self, past: np.ndarray) -> np.ndarray:
         """A few numbers for the last season, the forecast, and their departures from before."""
@@ -197,8 +211,8 @@ class Inputs:
         last, change = past[:, -season:], past[:, -season:] - past[:, -2 * season : -season]
         curves = [(last, 8), (base, 8), (base - self.usual, 4), (base - last[:, self.ahead % season], 4), (change, 4)]
         edges = [np.diff(past[:, -3:]), past[:, -1:] - base[:, :1], np.diff(change[:, -4:]), change[:, -1:] / 2]
-        parts = [2.5 / curve.shape[1] ** 0.5 * _cosines(curve, count) for curve, count in curves]
-        return _clipped(np.concatenate([*parts, past[:, -1:], *(4 * edge for edge in edges)], axis=1), LIMIT / 2)
+        parts = [2.5 / curve.shape[1] ** 0.5 * cosines(curve, count) for curve, count in curves]
+        return clipped(np.concatenate([*parts, past[:, -1:], *(4 * edge for edge in edges)], axis=1), LIMIT / 2)
 
     def _time_inputs(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the first step that is forecast: dummies, and three harmonics of the shortest cycle."""
@@ -222,7 +236,7 @@ class Inputs:
     def _covariates(self) -> dict[str, "_Covariates"]:
         found, batch = {}, self.batch
         for role, width in self.layout.covariates.items():
-            values = self.for_rows(_clipped(self.units[role].apply(batch.joined(role))[..., :width], LIMIT))
+            values = self.for_rows(clipped(self.units[role].apply(batch.joined(role))[..., :width], LIMIT))
             look_back = batch.past_target.shape[1]
             first = look_back + self.layout.shift * (batch.skipped_future_covariates is not None)
             future = values[:, first : first + self.layout.horizon * (role == "future_covariates")]
@@ -259,7 +273,7 @@ class _Covariates:
         """The horizon's and as many last steps, less the recent mean, in a limited number of inputs."""
         parts = [part for part in (self.past[:, -max(layout.horizon, layout.season) :], self.future) if part.size]
         count, mean = max(COVARIATE_INPUTS // self.past.shape[2] // len(parts), 1), self.past.mean(1, keepdims=True)
-        return np.concatenate([_cosines((part - mean).mT, count).reshape(len(part), -1) for part in parts], axis=1)
+        return np.concatenate([cosines((part - mean).mT, count).reshape(len(part), -1) for part in parts], axis=1)
 
     def outline(self, layout: Layout) -> np.ndarray:
         """The level of the last season, and the change from there."""
@@ -271,25 +285,13 @@ class _Covariates:
 _WAVE_SIZES = np.array([2, 1, 2 / 3, 1.5], np.float32).repeat(2)
 
 
-def as_rows(values: np.ndarray) -> np.ndarray:
-    """From (windows, steps, components) to (rows, steps)."""
-    return values.mT.reshape(-1, values.shape[1])
-
-
-def _clipped(values: np.ndarray, limit: float) -> np.ndarray:
-    return values.clip(-limit, limit).astype(np.float32, copy=False)
-
-
-def _trimmed_mean(cycles: np.ndarray) -> np.ndarray:
-    return (cycles.sum(axis=1) - cycles.min(axis=1) - cycles.max(axis=1)) / (cycles.shape[1] - 2)
-
-
-def _cosines(values: np.ndarray, count: int = MAX_LAGS) -> np.ndarray:
-    return dct(values, norm="ortho")[..., :count]
+def _at_steps(cycles: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Those steps of (rows, cycles, steps), with each cycle whole in memory, so that sums over cycles are quick."""
+    return cycles.swapaxes(0, 1).take(steps, axis=2, mode="wrap").swapaxes(0, 1)
 
 
 @lru_cache(16)
 def _random_layer(inputs: int, outputs: int) -> np.ndarray:
     """Biases in the first row, and then weights. NumPy promises that this generator's numbers never change."""
-    sizes = np.append(0.5, np.full(inputs, inputs**-0.5))[:, None]
+    sizes = 1.5 * np.append(0.5, np.full(inputs, inputs**-0.5))[:, None]
     return (sizes * np.random.RandomState(0).normal(size=(inputs + 1, outputs))).astype(np.float32)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name
 from darts_tdg.forecasting.prompts import days, volatility
+from darts_tdg.forecasting.prompts.arrays import stacked, weighed
 from darts_tdg.forecasting.prompts.flags import Flags
 from darts_tdg.forecasting.prompts.inputs import Inputs, Proposal
 from darts_tdg.forecasting.prompts.kinds import CALENDAR, CODES, CONTEXT, GENERIC, KINDS, LEVEL, TREES
@@ -162,16 +164,17 @@ class MixedPrompts:
         """
         assert self.heads is not None
         periods, read = inputs.for_rows(inputs.batch.period) // self.sampling.merged, self.head_inputs(inputs)
-        heads = np.empty((*inputs.base.shape, 5), np.float32)
-        for period in np.unique(periods).tolist():
-            prompt = self.heads.prompt(timeline.month(period * self.sampling.merged))
-            heads[periods == period] = prompt.corrections(read.take(periods == period))
+        distinct, places = np.unique(periods, return_inverse=True)
+        prompt, *later = (self.heads.prompt(timeline.month(one * self.sampling.merged)) for one in distinct.tolist())
+        heads = prompt.corrections(read)
+        for place, other in enumerate(later, 1):  # only their seasonal part differs
+            heads[places == place, :, 1] = read.window[places == place] @ other.window[..., 1]
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
         trees, familiarity = None if TREES in self.unused else self.trees, prompt.familiarity(read)
         effects = self.calendar_effects(inputs)
         found = self.corrections(inputs, heads, familiarity, effects, self._calendar_weights, trees)
         proposals = self.proposals(inputs, found, familiarity, self._local_weights, prompted)
-        change = np.vecdot(proposals, self.by_row(self.weights, inputs)) * inputs.ready[:, None]
+        change = weighed(proposals, self.by_row(self.weights, inputs)) * inputs.ready[:, None]
         sizes = np.zeros_like(change)
         if sized and self.spread is not None:
             signs = volatility.signs(inputs, Proposal(proposals, effects, familiarity), inputs.bare + change, width)
@@ -217,7 +220,7 @@ class MixedPrompts:
             The trees to ask.
         """
         kinds, familiar, base = (self.local_mix or self.mix).kinds, familiarity[:, None], inputs.base
-        parts = [familiar[..., None] * np.dstack([heads, inputs.usual - base, inputs.mean - base])]
+        parts = [familiar[..., None] * heads, familiar * (inputs.usual - base), familiar * (inputs.mean - base)]
         if CALENDAR in kinds:
             weighted = effects * weights.astype(np.float32)  # the heads undo echoes too, so those are weighed apart
             parts += [part.sum(axis=2) for part in np.split(weighted, [len(days.EFFECTS)], axis=2)]
@@ -228,7 +231,7 @@ class MixedPrompts:
         if TREES in kinds:
             forecast = trees.predict(self.tree_inputs(inputs, effects)) + inputs.anchor if trees else base
             parts.append(familiar * (forecast - base))
-        return np.dstack(parts)
+        return stacked(parts, base.shape)
 
     def proposals(
         self, inputs: Inputs, found: np.ndarray, familiarity: np.ndarray, local: np.ndarray | None, prompted: np.ndarray
@@ -249,7 +252,8 @@ class MixedPrompts:
             found = (familiarity[:, None] * (inputs.base + found @ local - inputs.bare))[..., None]
         if not self.prompts_base:
             return found
-        return np.dstack([found, inputs.in_rows(prompted) * (familiarity[:, None] if CODES in self.mix.kinds else 1)])
+        trust = familiarity[:, None] if CODES in self.mix.kinds else 1
+        return stacked([found, trust * inputs.in_rows(prompted)], inputs.base.shape)
 
     def by_row(self, weights: np.ndarray, inputs: Inputs | None) -> np.ndarray:
         """The mix's `weights` as (rows, 1, proposals). After a break that the base ignores, the new level counts fully.
@@ -280,13 +284,13 @@ class MixedPrompts:
 
     def tree_inputs(self, inputs: Inputs, effects: np.ndarray) -> np.ndarray:
         """What the trees read, given the `calendar_effects`."""
-        if self.calendar is not None:
-            effects = days.for_trees(inputs, self.calendar, effects, self.numbers(inputs.batch.series))
-        return inputs.for_trees(self.components(inputs.batch.series, inputs.width), effects)
+        series = self.numbers(inputs.batch.series)
+        calendar = days.for_trees(inputs, self.calendar, effects, series) if self.calendar else []
+        return inputs.for_trees(self.components(inputs.batch.series, inputs.width), calendar)
 
     def numbers(self, names: Iterable[Name]) -> np.ndarray:
         """The number of each series, or -1 for one that is not known."""
-        return np.array([self._numbers.get(name, -1) for name in names])
+        return np.fromiter(map(self._numbers.get, names, repeat(-1)), np.int64)
 
     def components(self, names: Iterable[Name], width: int) -> np.ndarray:
         """The number of each row, where every component of a series counts as one; or -1."""
@@ -307,8 +311,8 @@ class MixedPrompts:
     @property
     def size(self) -> int:
         """How many numbers make up one period's prompts and the trees."""
-        parts = [*fields_of(self.heads.prompt(0)).values()] if self.heads else []
-        return sum(part.size for part in [self.weights, *parts, *(fields_of(self.trees).values() if self.trees else ())])
+        records = filter(None, [self.heads and self.heads.prompt(0), self.trees])
+        return self.weights.size + sum(part.size for record in records for part in fields_of(record).values())
 
     def contributions(self) -> pd.DataFrame:
         """By period: the base's squared `error`, and how much of it each kind in use removed."""

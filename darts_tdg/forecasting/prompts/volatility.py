@@ -3,6 +3,7 @@
 import numpy as np
 
 from darts_tdg.forecasting.prompts import days
+from darts_tdg.forecasting.prompts.arrays import stacked
 from darts_tdg.forecasting.prompts.inputs import Inputs, Proposal
 from darts_tdg.prompting.matching import weekday
 
@@ -68,8 +69,8 @@ def signs(
         fading * logs[3],
         fading * logs[6],
     ]
-    angles = 2 * np.pi * inputs.for_rows(inputs.clock.fractions)
+    angles = (2 * np.pi * inputs.for_rows(inputs.clock.fractions)).astype(np.float32)
     times += [wave(order * angles) for order in (1, 2, 3) for wave in (np.sin, np.cos)]
     times += [(inputs.for_rows(weekday(inputs.clock.days)) >= 5) & (0 < layout.step_days <= 1)]
     times += [proposal.familiarity[:, None], in_sample]
-    return np.stack(np.broadcast_arrays(*times, *logs), axis=2, dtype=np.float32)
+    return stacked([*times, *logs], point.shape)
