@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from darts import TimeSeries
-from darts.models import LightGBMModel, LinearRegressionModel, NaiveEnsembleModel, TiDEModel
+from darts.models import LightGBMModel, LinearRegressionModel, NaiveEnsembleModel, TiDEModel, TransformerModel
 
 from darts_tdg import TemporalPromptForecaster
 from darts_tdg.forecasting.bases.other_libraries import as_darts
@@ -74,6 +74,12 @@ def assert_close(actual, expected, rtol=1e-5):
     actual, expected = (x.all_values() if isinstance(x, TimeSeries) else x for x in (actual, expected))
     assert np.isfinite(actual).all()
     np.testing.assert_allclose(actual, expected, rtol=rtol)
+
+
+def assert_as_the_base(base, actual, expected):
+    """To the last bit. The Transformer's cached decoder adds in another order."""
+    rounding = 20 * np.finfo(expected.dtype).eps * np.abs(expected).max() if base is TransformerModel else 0
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=rounding)
 
 
 def assert_differ(one, other):

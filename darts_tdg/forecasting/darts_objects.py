@@ -19,6 +19,7 @@ from darts_tdg.forecasting.panel.names import Unnamed
 from darts_tdg.forecasting.prediction import forecast_batch
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.hardware import Hardware
+from darts_tdg.relabelling import like
 
 
 def as_series(
@@ -47,21 +48,14 @@ def as_series(
         labels = {"components": likelihood.component_names(components=target.components), "metadata": target.metadata}
     if last_points:
         return [TimeSeries(times[steps - 1 :: origins.step], values[:, -1], **labels, copy=False)]
-    like = target if likelihood is None else TimeSeries(times[:steps], values[0], **labels, copy=False)
-    return [_like(like, times[at * origins.step : at * origins.step + steps], own) for at, own in enumerate(values)]
+    model = target if likelihood is None else TimeSeries(times[:steps], values[0], **labels, copy=False)
+    return [like(model, times[at * origins.step : at * origins.step + steps], own) for at, own in enumerate(values)]
 
 
 @lru_cache(64, typed=True)
 def _times_after(last: Any, length: int, freq: Any, name: Any, _: np.dtype) -> pd.Index:
     """Most series of a panel end at the same time. The last argument keeps times in different units apart."""
     return generate_index(last, length=length + 1, freq=freq, name=name)[1:]
-
-
-def _like(series: TimeSeries, times: pd.Index, values: np.ndarray) -> TimeSeries:
-    """With the labels and frequency of `series`. Darts' constructor would check those again, at many times the cost."""
-    made = TimeSeries.__new__(TimeSeries)
-    made.__dict__ = vars(series) | {"_time_index": times, "_values": values, "_attrs": dict(series._attrs)}
-    return made
 
 
 class DartsModule(PLForecastingModule):

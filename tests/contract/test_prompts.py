@@ -14,6 +14,7 @@ from darts_tdg.prompting.sites import NO_PROMPT, Prompt, prepend_and_strip_token
 from tests.bases import NETWORKS, REGRESSIONS, SIZES
 from tests.helpers import (
     LOOK_BACK,
+    assert_as_the_base,
     assert_close,
     assert_differ,
     backtest_values,
@@ -88,7 +89,7 @@ def test_a_fitted_base_stays_bit_identical_and_gives_its_exact_output(base, seri
     # neuralforecast's Informer is random in Darts. Here it always draws as it does from the seed 0.
     original.model.register_forward_pre_hook(lambda *_: torch.manual_seed(0) and None)
     plain = backtest_values(model.without_prompts(), series, stride=9)
-    np.testing.assert_array_equal(plain, backtest_values(original, series, stride=9))
+    assert_as_the_base(base, plain, backtest_values(original, series, stride=9))
     assert_differ(backtest_values(model, series, stride=9), plain)
 
 

@@ -10,6 +10,7 @@ from darts.models import NaiveSeasonal, TiDEModel
 from darts_tdg import TemporalPromptForecaster
 from tests.helpers import (
     QUIET,
+    assert_as_the_base,
     assert_differ,
     backtest_values,
     base_params,
@@ -33,7 +34,7 @@ def test_a_fitted_base_is_frozen_as_it_is_and_never_changed(base, series, train,
     assert same_weights(base_weights(model), weights)
     assert same_weights(original.model.state_dict(), weights)
     assert all(parameter.requires_grad for parameter in original.model.parameters())
-    np.testing.assert_array_equal(backtest_values(model.without_prompts(), series), forecasts)
+    assert_as_the_base(base, backtest_values(model.without_prompts(), series), forecasts)
     np.testing.assert_array_equal(backtest_values(original, series), forecasts)
 
 

@@ -1,7 +1,7 @@
 """Step-by-step decoding for Darts' `TransformerModel` that keeps its keys and values.
 
-Darts decodes the whole prefix again at every step. Prompts are trained through that loop, so it would
-dominate their cost.
+Darts decodes the whole prefix again at every step. That loop would take most of the time of forecasts, and of
+training prompts.
 """
 
 from collections.abc import Iterator

@@ -46,8 +46,8 @@ class PromptedNetwork(Promptable):
         return next(self.parameters()).dtype
 
     def forward(self, x_in: PLModuleInput, prompt: Prompt) -> PLModuleOutput:
-        """Without a prompt, a forecast is the base's own call and gives its exact output."""
-        own_call = x_in.stage is ModuleStage.TRAIN or (x_in.stage is ModuleStage.PREDICT and prompt.is_empty)
+        """The base's output with `prompt`. Without one it is the base's own, up to rounding."""
+        own_call = x_in.stage is ModuleStage.TRAIN
         if self.backbone.shifted_training:
             x_in = x_in.replace(stage=ModuleStage.PREDICT)
         with (
