@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -185,6 +185,7 @@ def normalise_period(period: Period) -> str | int | list[Time]:
     return boundaries
 
 
+@cache
 def step_length(freq: Any) -> pd.Timedelta:
     """How long one step of a pandas frequency typically is."""
     first, second = pd.date_range("2001-01-01", periods=2, freq=freq)  # a Monday

@@ -1,68 +1,68 @@
-"""What prompts cost beside training the base, on the NYC task. Run it on an idle machine."""
+"""Forecasts and backtests, beside the bare TiDE of the same size in stock Darts."""
 
-import argparse
-import copy
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 from darts import TimeSeries
-from darts.models import TiDEModel, TransformerModel
+from darts.models import TiDEModel
 
-from benchmarks.datasets import TASKS, add_data_argument
-from benchmarks.runs import markdown
-from darts_tdg import TemporalPromptForecaster
+from benchmarks.datasets import hourly
+from benchmarks.speed.panels import shops
+from benchmarks.speed.timing import Timing, fastest, timed
+from darts_tdg import TemporalPromptForecaster, forecast_table
 
-REPEATS = 3
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
+QUIET = {"pl_trainer_kwargs": {"accelerator": "cpu", "enable_progress_bar": False}, "random_state": 0}
+YEAR = pd.Timestamp("2014")  # the one that is forecast
 
 
-def throughput(model: Any, series: TimeSeries, start: pd.Timestamp) -> float:
-    options = {"start": start, "forecast_horizon": 24, "retrain": False, "verbose": False}
-    runs = (timed(lambda: model.historical_forecasts(series, **options)) for _ in range(REPEATS))
-    return max(len(forecasts) / seconds for seconds, forecasts in runs)
+def timings(data: Path) -> Iterator[Timing]:
+    load = TimeSeries.from_series(hourly(data, "vic_electricity")[:"2014"].astype("float32"))
+    tide = TemporalPromptForecaster(TiDEModel, **QUIET).fit(load.drop_after(YEAR))
+    yield from forecasts("Hourly, `TiDEModel`", tide, load)
+    yield with_updates("Hourly, `TiDEModel`", tide, load)
+    everything = {"holidays": "AU-VIC", "quantiles": [0.1, 0.5, 0.9], **QUIET}
+    recommended = TemporalPromptForecaster(**everything).fit(load.drop_after(YEAR))
+    yield from forecasts("Hourly, recommended with holidays", recommended, load)
+    panel = [one.astype("float32") for one in shops(30, first_day="2012", days=1096)]
+    daily = TemporalPromptForecaster(TiDEModel, **QUIET).fit([one.drop_after(YEAR) for one in panel])
+    yield from forecasts("30 daily series, `TiDEModel`", daily, panel)
 
 
-def measure(base: type | None, data: Path) -> dict[str, str]:
-    series, start = TASKS["nyc"].load(data), TASKS["nyc"].test_start
-    train, january = series.drop_after(start), series[start:][: 31 * 24]
-    alone, prompted = (TemporalPromptForecaster(base, method=method, random_state=0) for method in ("none", "auto"))
-    retrain, _ = timed(lambda: alone.fit(train, verbose=False))
-    fit, _ = timed(lambda: prompted.fit(train, verbose=False))
-    update = min(timed(partial(copy.deepcopy(prompted).update, january, verbose=False))[0] for _ in range(REPEATS))
+def forecasts(name: str, model: TemporalPromptForecaster, series: Any) -> Iterator[Timing]:
+    """A year of origins, and one forecast. Speed does not depend on the weights, so Darts' model trains on few."""
+    steps, first = model.output_chunk_length, series if isinstance(series, TimeSeries) else series[0]
+    stock = _stock(model).fit(first[:400], epochs=1)
+    plan = {"start": YEAR, "forecast_horizon": steps, "retrain": False, "last_points_only": False}
 
-    # Darts' own model of the same size. Speed does not depend on the weights, so it trains on one batch.
-    single = series.astype("float32")
-    stock = alone.state.spec.model().fit(single[:300], epochs=1, verbose=False)
-    ours, theirs = throughput(prompted, single, start), throughput(stock, single, start)
-    return {
-        "Training the base, seconds": f"{retrain:.1f}",
-        "Fitting with prompts, seconds": f"{fit:.1f}",
-        "One `update`, seconds": f"{update:.2f}",
-        "One `update` / training the base": f"{update / retrain:.3f}",
-        "One `update` / fitting again": f"{update / fit:.3f}",
-        "Backtest, origins a second": f"{ours:,.0f}",
-        "Backtest throughput / that of the Darts model": f"{ours / theirs:.2f}",
-    }
+    def backtest(one: Any, **settings: Any) -> float:
+        return fastest(lambda: one.historical_forecasts(series, **plan | settings))
+
+    theirs = backtest(stock)
+    yield Timing(f"{name}: `forecast_table`", fastest(lambda: forecast_table(model, series, start=YEAR)), theirs)
+    yield Timing(f"{name}: `historical_forecasts`", backtest(model), theirs)
+    yield Timing(f"{name}: the same, last points", *(backtest(one, last_points_only=True) for one in (model, stock)))
+    yield Timing(f"{name}: `predict`", *(fastest(lambda m=one: m.predict(steps, series), 50) for one in (model, stock)))  # type: ignore[misc]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_data_argument(parser)
-    data = parser.parse_args().data
-    torch.set_num_threads(1)
-    bases = {"Recommended": None, "TiDEModel": TiDEModel, "TransformerModel": TransformerModel}
-    print(markdown(pd.DataFrame({name: measure(base, data) for name, base in bases.items()})))
+def with_updates(name: str, model: TemporalPromptForecaster, series: TimeSeries) -> Timing:
+    """Darts trains each month on as many batches as the base has had."""
+    plan = {"start": YEAR, "forecast_horizon": model.output_chunk_length, "last_points_only": False}
+    ours = fastest(lambda: model.historical_forecasts(series, retrain="update", **plan))
+    stock = _stock(model, max_steps=model.report_.base_steps)
+
+    def retrained() -> None:
+        """Month by month, since Darts' own `retrain` would also give up its batched forecasts."""
+        for start in pd.date_range(YEAR, periods=12, freq="MS"):
+            month = series.slice(series.start_time(), start + pd.offsets.MonthBegin() + 23 * series.freq)
+            fitted = stock.untrained_model().fit(series.drop_after(start))
+            fitted.historical_forecasts(month, retrain=False, **plan | {"start": start})
+
+    return Timing(f"{name}: a year with updates, beside monthly retraining", ours, timed(retrained)[0])
 
 
-if __name__ == "__main__":
-    main()
+def _stock(model: TemporalPromptForecaster, **trainer: Any) -> TiDEModel:
+    params = model.state.spec.params
+    settings = QUIET["pl_trainer_kwargs"] | {"enable_model_summary": False} | trainer  # type: ignore[operator]
+    return TiDEModel(**params | {"pl_trainer_kwargs": settings})

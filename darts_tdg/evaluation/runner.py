@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,17 +25,17 @@ from darts_tdg.forecasting.backtesting import update_times, walk_forward
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.forecasting.panel.panel import Panel
-from darts_tdg.forecasting.panel.windows import Windows
-from darts_tdg.forecasting.prediction import encode, forecast
+from darts_tdg.forecasting.prediction import encode, forecast_ablations
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.periods import Time, on_wall_clock
+from darts_tdg.prompting.prompts import Ablation
 from darts_tdg.prompting.training import quiet_lightning, seeded
 
 ESSENTIAL = ("left_alone", "updated", "without_prompts")
 FROM_SCRATCH = ("base", "fine_tuned", "retrained")  # they start from one base, trained independently
 OPTIONAL = ("generic_only", "last_prompt", *FROM_SCRATCH, "seasonal_naive", "linear", "trees", "constant")
 _UPDATED = ("updated", "last_prompt")
-MAX_SAMPLES = 20_000_000  # in memory at once
+MAX_SAMPLES = 5_000_000  # of one row, in memory at once
 
 
 class Fit(NamedTuple):
@@ -124,33 +125,35 @@ class ComparisonRunner:
         costs = dict.fromkeys(PROMPTED, sum(stages.values())) | {"without_prompts": base_seconds}
         dates = (state.next_time, state.timeline.start, state.report.cutoff)
         outcome.fits += [Fit(row, "fit", *dates, 1, seconds) for row, seconds in costs.items()]
-        record("left_alone", state, slice(None))
-        record("without_prompts", state.ablated(None), slice(None))
-        record("generic_only", state.ablated("generic"), slice(None))
+        record({"left_alone": "all", "generic_only": "generic"}, state, slice(None))
+        record({"without_prompts": "all"}, state.ablated(None), slice(None))
         times = self.plan.origins["time"]
         steps = walk_forward(state, self.plan.panel, pd.Index(times), model.runner())
         for until in [None, *update_times(state, times.max())]:
             with nullcontext() if until is None else self._learning(outcome, _UPDATED, "update", state, until):
                 state, origins = next(steps)
-            record("updated", state, origins)
-            record("last_prompt", state.ablated("last"), origins)
+            record({"updated": "all", "last_prompt": "last"}, state, origins)
         outcome.updated = model.with_state(state)
 
     def _follow_base(self, outcome: Outcome) -> None:
         """The base trained independently, which stands for the other two rows until there is new data."""
         base = self._from_scratch(outcome, FROM_SCRATCH, self.model.state.next_time)
         state, record, stale = base.state, self._recorder(outcome, base), self._stale_periods()
-        record("base", state, slice(None))
+        record({"base": "all"}, state, slice(None))
         for name in ("fine_tuned", "retrained"):
-            record(name, state, np.setdiff1d(self.plan.origins.index, [at for _, origins in stale for at in origins]))
+            record(
+                {name: "all"},
+                state,
+                np.setdiff1d(self.plan.origins.index, [at for _, origins in stale for at in origins]),
+            )
         for start, origins in stale if "fine_tuned" in self.names else ():
             with self._learning(outcome, ["fine_tuned"], "fine-tuning", state, start):
                 state = rivals.fine_tuned(base, state, self._known(start))
-            record("fine_tuned", state, origins)
+            record({"fine_tuned": "all"}, state, origins)
 
     def _retrain(self, outcome: Outcome, start: Time, origins: np.ndarray) -> None:
         model = self._from_scratch(outcome, ["retrained"], start)
-        self._recorder(outcome, model)("retrained", model.state, origins)
+        self._recorder(outcome, model)({"retrained": "all"}, model.state, origins)
 
     def _from_scratch(self, outcome: Outcome, rows: Sequence[str], until: Time) -> TemporalPromptForecaster:
         with outcome.timing(rows, "fit", until, known := self._known(until)):
@@ -170,7 +173,7 @@ class ComparisonRunner:
         if isinstance(other, TemporalPromptForecaster):
             with timing:
                 model = other.untrained_model().fit(**rivals.inputs_for(other, training).arguments(), verbose=False)
-            return self._recorder(outcome, model)(name, model.state, slice(None))
+            return self._recorder(outcome, model)({name: "all"}, model.state, slice(None))
         training = state.screen.cleaned(training)[1] if state.screen else training
         if name == "seasonal_naive":
             values = baselines.seasonal_naive(plan, training)[..., None]
@@ -197,32 +200,36 @@ class ComparisonRunner:
         lengths = [len(series) for series in training.series if len(series) >= self.model.min_train_series_length]
         return rivals.linear(lengths, self.plan.timeline.freq, self.plan.shift + self.plan.horizon)
 
-    def _recorder(self, outcome: Outcome, model: TemporalPromptForecaster) -> Callable[[str, ModelState, Any], None]:
-        """A function that adds a row's forecasts at some origins, from `model`'s state or one that follows from it."""
+    def _recorder(self, outcome: Outcome, model: TemporalPromptForecaster) -> Callable[..., None]:
+        """A function that adds rows at some origins: ablations of `model`'s state, or of one that follows from it."""
         plan, steps = self.plan, self.plan.shift + self.plan.horizon - model.output_chunk_shift
         options = model.forecast_options(steps, verbose=self.verbose and rivals.is_foundation(model))
         windows = model.state.windows(encode(model.state, plan.panel.only(model.state.schema.columns), steps), steps)
         rows = plan.rows(windows)
 
-        def record(name: str, state: ModelState, origins: Any) -> None:
-            if (name in self.names or name in self.others) and len(rows[origins]):
+        def record(names: dict[str, Ablation], state: ModelState, origins: Any) -> None:
+            wanted = {name: keep for name, keep in names.items() if name in self.names or name in self.others}
+            if wanted and len(rows[origins]):
                 with seeded(0):
-                    values = self._forecast(state, windows, rows[origins], options)
-                outcome.forecasts.append((name, origins, values[:, -plan.horizon :]))
+                    found = partial(forecast_ablations, state, list(wanted.values()), windows)
+                    values = self._quantiles(found, state, rows[origins], options)[:, :, -plan.horizon :]
+                outcome.forecasts += [(name, origins, own) for name, own in zip(wanted, values, strict=True)]
 
         return record
 
-    def _forecast(self, state: ModelState, windows: Windows, rows: np.ndarray, options: ForecastOptions) -> np.ndarray:
-        """The quantiles along the last axis or, from a state without a likelihood, the one point forecast."""
+    def _quantiles(
+        self, forecast: Callable, state: ModelState, rows: np.ndarray, options: ForecastOptions
+    ) -> np.ndarray:
+        """Those along the last axis or, from a state without a likelihood, the one point forecast."""
         if (likelihood := state.likelihood) is None:
-            return forecast(state, windows, rows, options)
+            return forecast(rows, options)
         if quantiles.are_exact(likelihood, self.levels) and options.steps <= state.base.shape.horizon:
-            parameters = forecast(state, windows, rows, replace(options, parameters=True))
-            return quantiles.from_parameters(likelihood, parameters[..., 0], self.levels)
+            parameters = forecast(rows, replace(options, parameters=True))[..., 0]
+            return np.array([quantiles.from_parameters(likelihood, own, self.levels) for own in parameters])
         options = replace(options, num_samples=quantiles.SAMPLES, median=len(self.levels) == 1)
         held = len(rows) * options.steps * self.plan.actuals.shape[2] * (1 if options.median else quantiles.SAMPLES)
         parts = np.array_split(rows, min(math.ceil(held / MAX_SAMPLES), len(rows)))
-        return np.vstack([quantiles.from_samples(forecast(state, windows, one, options), self.levels) for one in parts])
+        return np.hstack([quantiles.from_samples(forecast(one, options), self.levels) for one in parts])
 
     def _stale_periods(self) -> list[tuple[Time, np.ndarray]]:
         """The start and the origins of each period that begins with data which the model was not trained on."""

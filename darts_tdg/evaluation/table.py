@@ -25,6 +25,7 @@ def forecast_table(
     stride: int = 1,
     update: bool = False,
     at: str | datetime.time | None = None,
+    n_jobs: int = 1,
 ) -> pd.DataFrame:
     """Backtest a fitted model, without making a Darts series for each forecast.
 
@@ -41,6 +42,8 @@ def forecast_table(
         Whether a copy of the model is updated at the start of each period, with all series up to then.
     at
         A local time of day, such as "10:00", at which all origins lie. `stride` then counts days.
+    n_jobs
+        Over how many of joblib's workers the forecasts and updates are spread.
 
     Returns
     -------
@@ -58,8 +61,8 @@ def forecast_table(
     start, end = first_origin(state, panel, start), read_time("end", end, panel)
     plan = BacktestPlan.of(state, panel, start, end, steps, Schedule.of(panel, stride, at))
     rows = plan.rows(windows)
-    options = model.forecast_options(steps, parameters=model.likelihood is not None)
-    forecasts = backtest(state, panel, windows, rows, options, model.runner() if update else None)
+    options = model.forecast_options(steps, parameters=model.likelihood is not None, n_jobs=n_jobs)
+    forecasts = backtest(state, panel, windows, rows, options, model.runner(n_jobs=n_jobs) if update else None)
 
     width, names = plan.actuals.shape[2], model.likelihood.parameter_names if options.parameters else ["forecast"]
     codes, components = pd.factorize(np.concatenate([one.components for one in panel.series]))

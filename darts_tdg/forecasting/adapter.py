@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from inspect import signature
+from numbers import Integral
 from operator import attrgetter
 from typing import Any, NoReturn, Self
 
@@ -16,8 +17,9 @@ from darts.models.forecasting.forecasting_model import ForecastingModel, _model_
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
 from darts.utils.historical_forecasts.optimized_historical_forecasts_torch import _create_dataset_bounds
-from darts.utils.torch import random_method
+from darts.utils.torch import MAX_TORCH_SEED_VALUE
 from darts.utils.ts_utils import series2seq
+from sklearn.utils import check_random_state
 
 from darts_tdg import wording
 from darts_tdg.checks import check_positive
@@ -32,7 +34,7 @@ from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.forecasting.quantiles import CalibratedQuantiles
 from darts_tdg.forecasting.state import ModelConfig, ModelState
 from darts_tdg.prompting.hardware import Hardware
-from darts_tdg.prompting.training import Runner, quiet_lightning
+from darts_tdg.prompting.training import Runner, quiet_lightning, seeded
 
 # The Lightning settings that reach every stage. The others, such as callbacks, reach the base's training.
 _SHARED_SETTINGS = ("accelerator", "devices", "num_nodes", "strategy", "precision", "plugins", "deterministic")
@@ -70,7 +72,6 @@ class DartsAdapter(TorchForecastingModel):
         """The names of the series that the model knows, in the order in which `predict(n)` gives them."""
         return list(self.state.names.labels)
 
-    @random_method
     def predict(
         self,
         n: int,
@@ -114,8 +115,10 @@ class DartsAdapter(TorchForecastingModel):
             As in Darts.
         random_state
             The seed for sampled forecasts.
-        n_jobs, dataloader_kwargs
-            Accepted for Darts' sake. Forecasts need no loader and no workers.
+        n_jobs
+            Over how many of joblib's workers the batches are spread. Only drawn samples depend on it.
+        dataloader_kwargs
+            Accepted for Darts' sake. Forecasts need no loader.
 
         Returns
         -------
@@ -143,14 +146,16 @@ class DartsAdapter(TorchForecastingModel):
         """
         state = self.state
         given = self.panel(series, past_covariates, future_covariates, pieces=False)
-        settings = (verbose, trainer, batch_size, roll_size, mc_dropout)
+        settings = (verbose, trainer, batch_size, roll_size, mc_dropout, n_jobs)
         options = self.forecast_options(n, num_samples, predict_likelihood_parameters, *settings)
         skip = series is None and len(given) > 1 if skip_incomplete is None else skip_incomplete
         with wording.muted(not show_warnings):
             panel, windows, rows = prediction.last_windows(state, given, n, skip)
             prediction.note_inputs(state, windows, rows, n)
             prediction.note_ends(state, panel, ragged=skip)
-        values = self._seeded(prediction.forecast, state, windows, rows, options, random_state=random_state)
+        self._seed(random_state)  # Darts draws two seeds, and uses the second
+        with seeded(self._seed(random_state)):
+            values = prediction.forecast(state, windows, rows, options)
         targets, likelihood = panel.series, self.likelihood if predict_likelihood_parameters else None
         if state.names.source == "key" or len(panel) < len(given):
             targets = list(map(with_name, targets, panel.names))
@@ -241,11 +246,15 @@ class DartsAdapter(TorchForecastingModel):
         }
         return Panel.gather(*inputs, period=self.state.timeline.period, pieces=pieces, **known)
 
-    def runner(self, verbose: bool | None = False, loader_kwargs: dict[str, Any] | None = None) -> Runner:
+    def runner(
+        self, verbose: bool | None = False, loader_kwargs: dict[str, Any] | None = None, n_jobs: int = 1
+    ) -> Runner:
         """What runs the stages of training and the updates, with this model's Lightning settings."""
+        if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
+            raise ValueError(f"`n_jobs` must be a number of workers, or -1 for all, received {n_jobs!r}.")
         shared = {name: self.trainer_params[name] for name in _SHARED_SETTINGS if name in self.trainer_params}
         verbose = self.trainer_params.get("enable_progress_bar", True) if verbose is None else verbose
-        return Runner(shared, loader_kwargs or {}, verbose)
+        return Runner(shared, loader_kwargs or {}, verbose, n_jobs)
 
     def forecast_options(
         self,
@@ -276,8 +285,8 @@ class DartsAdapter(TorchForecastingModel):
         draws = mc_dropout or (self.state.base.likelihood is not None and not parameters)
         usual = self.batch_size if draws or self.state.spec.pretrained else max(self.batch_size, BATCH_SIZE)
         sizes = (n, Hardware.of(settings), batch_size or usual, num_samples)
-        shown = self.runner(verbose).verbose
-        return ForecastOptions(*sizes, parameters, roll_size=roll_size, mc_dropout=mc_dropout, verbose=shown)
+        shown = self.runner(verbose, n_jobs=n_jobs).verbose
+        return ForecastOptions(*sizes, parameters, False, roll_size, mc_dropout, shown, n_jobs)
 
     def _adopt(self, state: ModelState) -> Self:
         """Replace this model's state, and set the attributes that Darts reads from a fitted model."""
@@ -292,9 +301,10 @@ class DartsAdapter(TorchForecastingModel):
         self._update_covariates_use()
         return self
 
-    @random_method
-    def _seeded(self, function: Any, *arguments: Any, random_state: int | None) -> Any:
-        return function(*arguments)
+    def _seed(self, random_state: int | None) -> int:
+        """The next seed, as Darts' `random_method` draws it."""
+        source = self._random_instance if random_state is None else check_random_state(random_state)
+        return int(source.randint(0, high=MAX_TORCH_SEED_VALUE))
 
     def _in_lists(self, given: dict[str, Any]) -> dict[str, Any]:
         """Darts' backtests take no mappings, so their keys move into the series."""
@@ -383,8 +393,9 @@ class DartsAdapter(TorchForecastingModel):
                     f"Forecasts start at {first}, but the model has seen data up to {state.report.cutoff}, so their "
                     "errors are in-sample. Backtest with a `start` after that time, or set `show_warnings=False`."
                 )
-        arguments = (state, panel, windows, rows, options, update and self.runner())
-        values = np.split(self._seeded(backtest, *arguments, random_state=random_state), np.cumsum(counts)[:-1])
+        with seeded(self._seed(random_state)):
+            found = backtest(state, panel, windows, rows, options, update and self.runner(n_jobs=options.n_jobs))
+        values = np.split(found, np.cumsum(counts)[:-1])
         shared = (self.output_chunk_shift, self.likelihood if parameters else None, last_points_only)
         forecasts = [as_series(*own, *shared) for own in zip(series, origins, values, strict=True)]
         return [own[0] for own in forecasts] if last_points_only else forecasts

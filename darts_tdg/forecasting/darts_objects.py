@@ -16,7 +16,8 @@ from darts_tdg.forecasting.bases.darts_models import TFT_WEIGHTS
 from darts_tdg.forecasting.bases.torch_base import INPUT_FIELDS
 from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.panel.names import Unnamed
-from darts_tdg.forecasting.prediction import forecast_batch
+from darts_tdg.forecasting.prediction import floored
+from darts_tdg.forecasting.serving import SharedWork
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.hardware import Hardware
 from darts_tdg.relabelling import like
@@ -107,5 +108,6 @@ class DartsModule(PLForecastingModule):
         parameters = self.predict_likelihood_parameters
         options = ForecastOptions(n, Hardware(like.device), size, parameters=parameters, roll_size=roll_size)
         lowest = np.fmin.reduce(arrays["past_target"], axis=1)
-        values = forecast_batch(state, WindowBatch(names, origins, periods, **arrays), lowest, options)
+        work = SharedWork(state, WindowBatch(names, origins, periods, **arrays).held(state.scaling), options)
+        values = floored(state, work, lowest)
         return torch.from_numpy(values[0]).to(like.dtype)

@@ -1,8 +1,9 @@
 """What the default method learns from: a sample of windows, with the errors that the base makes on them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from darts_tdg.forecasting.bases.base import BATCH_SIZE, ForecastOptions
 from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.panel.windows import Windows
+from darts_tdg.forecasting.parallel import in_parts
 from darts_tdg.forecasting.prompts.arrays import as_rows
 from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.layout import Layout
@@ -85,11 +87,15 @@ class Examples:
         """The merged period in which this step of each window lies."""
         return self.windows.periods[self.rows + step] // sampling.merged
 
-    def chunks(self, positions: np.ndarray, layout: Layout | None) -> Iterator["Chunk"]:
-        """The examples at `positions`, as many at a time as fit in memory."""
+    def batches(self, positions: np.ndarray) -> list[np.ndarray]:
+        """`positions`, as many at a time as fit in memory."""
         read = self.windows.shape.look_back * sum(values.shape[1] for values in self.windows.values.values())
         size = max(min(CHUNK_LABELS // self.bare[0].size, CHUNK_INPUTS // read), 1)
-        return (Chunk(self, own, layout) for own in np.split(positions, range(size, len(positions), size)))
+        return np.split(positions, range(size, len(positions), size))
+
+    def chunks(self, positions: np.ndarray, layout: Layout | None) -> Iterator["Chunk"]:
+        """The examples at `positions`, in `batches`."""
+        return (Chunk(self, own, layout) for own in self.batches(positions))
 
 
 class Chunk:
@@ -170,12 +176,15 @@ def _median_size(found: np.ndarray) -> float:
 def _centres(
     state: ModelState, windows: Windows, rows: np.ndarray, runner: Runner, prompted: bool
 ) -> tuple[np.ndarray, Any]:
-    size, found = COSTLY_BATCH_SIZE if state.spec.pretrained else BATCH_SIZE, []
+    size = COSTLY_BATCH_SIZE if state.spec.pretrained else BATCH_SIZE
     options = ForecastOptions(state.base.shape.horizon, Hardware.of(runner.trainer_kwargs), size)
     name, context = ("Prompted forecasts", state.context) if prompted else ("Base forecasts", 0)
-    with state.base.running(options), runner.counting(name, len(rows)) as done:
-        for own in np.split(rows, range(size, len(rows), size)):
-            found.append(centre(state, windows.batch(own, context=context), options, prompted))
-            done(len(own))
-    centres, widths = zip(*found, strict=True)
+
+    def work(state: ModelState, batches: Sequence[np.ndarray]) -> list[tuple]:
+        with state.base.running(options):
+            shown = runner.counting(name, batches)
+            return [centre(state, windows.batch(own, context=context), options, prompted) for own in shown]
+
+    parts = in_parts(work, state, np.split(rows, range(size, len(rows), size)), runner.n_jobs)
+    centres, widths = zip(*chain(*parts), strict=True)
     return np.concatenate(centres), None if widths[0] is None else np.concatenate(widths)

@@ -293,6 +293,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         future_covariates: SeriesInput | None = None,
         sample_weight: SeriesInput | None = None,
         verbose: bool | None = None,
+        n_jobs: int = 1,
     ) -> Self:
         """Learn the prompts of new data and forecast the next ones. The base stays as it is.
 
@@ -311,6 +312,8 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
             Their new rows, as in `fit`.
         verbose
             Whether to show progress.
+        n_jobs
+            Over how many of joblib's workers the new windows are spread. The result is the same up to rounding.
 
         Returns
         -------
@@ -327,7 +330,7 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         the fit. Earlier values are replaced in the look-back, and only a new fit learns them.
         """
         state, panel = self.state, self.panel(series, past_covariates, future_covariates, sample_weight)
-        return self._adopt(updating.update(state, panel, self.runner(verbose)))
+        return self._adopt(updating.update(state, panel, self.runner(verbose, n_jobs=n_jobs)))
 
     def without_prompts(self) -> Self:
         """The frozen base as a Darts model of its own, without the trees or calibration, in the original units.

@@ -1,7 +1,8 @@
 """How the default method learns. `fit` replays the training periods in order, with the step that `update` takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from darts_tdg.forecasting.bases.training_set import TrainedBase
 from darts_tdg.forecasting.examples import Chunk, Examples, sampled, sizes
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.windows import Windows
+from darts_tdg.forecasting.parallel import in_parts
 from darts_tdg.forecasting.prompts import days, scoreboard, volatility
 from darts_tdg.forecasting.prompts.flags import Flags
 from darts_tdg.forecasting.prompts.inputs import Proposal
@@ -77,11 +79,15 @@ def updated(mixed: MixedPrompts, state: ModelState, windows: Windows, rows: np.n
         return replace(mixed, calendar=mixed.calendar and mixed.calendar.trimmed())
     _, importance = calls.chosen(mixed, examples := Examples.of(state, windows, rows))
     examples = examples.with_bare(TrainedBase(state.base), importance, runner)
-    return learn(mixed, examples.with_prompted(state, runner), [])
+    return learn(mixed, examples.with_prompted(state, runner), [], n_jobs=runner.n_jobs)
 
 
 def learn(
-    mixed: MixedPrompts, examples: Examples, tree_stand_ins: list[tuple[Trees, np.ndarray]], progress: Callable = iter
+    mixed: MixedPrompts,
+    examples: Examples,
+    tree_stand_ins: list[tuple[Trees, np.ndarray]],
+    progress: Callable = iter,
+    n_jobs: int = 1,
 ) -> MixedPrompts:
     """Take in examples, period by period. Each belongs to the period in which its last label arrives."""
     first, last = (examples.periods(step, mixed.sampling) for step in (0, examples.bare.shape[1] - 1))
@@ -90,13 +96,16 @@ def learn(
     for period in progress(np.unique(last).tolist()):
         mixed, own = _advanced(mixed, examples, period), np.flatnonzero(last == period)
         groups = pd.DataFrame({"first": first[own], "fold": fold[own]})
-        for (issued, number), positions in groups.groupby(list(groups)).indices.items():
-            month = examples.state.timeline.month(int(issued) * mixed.sampling.merged)
-            for chunk in examples.chunks(own[positions], mixed.layout):
-                if issued in mixed.issued:
-                    mixed = _judged(mixed, chunk, int(issued), trees[number], mixed.period - period)
-                if mixed.layout is not None:
-                    mixed = _taught(mixed, chunk, month, mixed.period - period)
+        batches = [
+            (int(issued), trees[number], batch)
+            for (issued, number), positions in groups.groupby(list(groups)).indices.items()
+            for batch in examples.batches(own[positions])
+        ]
+        if mixed.layout is not None and mixed.heads is None:
+            read, count = mixed.head_inputs(Chunk(examples, own[:1], mixed.layout).inputs), len(mixed.names)
+            mixed = replace(mixed, heads=Heads.empty(read, count * examples.bare.shape[2]))
+        work = partial(_sums, replace(examples, state=None), mixed.period - period)  # type: ignore[arg-type]
+        mixed = reduce(MixedPrompts.plus, in_parts(work, replace(examples.state, mixed=mixed), batches, n_jobs), mixed)
     record, path = (
         {p: one for p, one in kept.items() if p > mixed.period - RECORDED} for kept in (mixed.record, mixed.path)
     )
@@ -104,8 +113,21 @@ def learn(
     return replace(mixed, record=record, path=path, scores=scores, calendar=mixed.calendar and mixed.calendar.trimmed())
 
 
+def _sums(examples: Examples, age: int, state: ModelState, batches: Sequence[tuple]) -> MixedPrompts:
+    """What some batches add to the sums. Each has its period of issue, the trees to judge, and its positions."""
+    assert state.mixed is not None
+    mixed, examples = state.mixed.blank(), replace(examples, state=state)
+    for issued, trees, positions in batches:
+        chunk = Chunk(examples, positions, mixed.layout)
+        if issued in mixed.issued:
+            mixed = _judged(mixed, chunk, issued, trees, age)
+        if mixed.layout is not None:
+            _teach(mixed, chunk, state.timeline.month(issued * mixed.sampling.merged), age)
+    return mixed
+
+
 def _advanced(mixed: MixedPrompts, examples: Examples, period: int) -> MixedPrompts:
-    """Issue the prompt of a period that has just begun, and age the sums, which are then this call's own to add to."""
+    """Issue the prompt of a period that has just begun, and age the sums."""
     issued, age = mixed.issued, max(period - mixed.period, 0)
     if mixed.layout is not None and mixed.spread is None:
         mixed = replace(mixed, spread=Spread.empty(volatility.COUNT, mixed.sampling.usual_error))
@@ -125,13 +147,12 @@ def _advanced(mixed: MixedPrompts, examples: Examples, period: int) -> MixedProm
     return replace(mixed, **mixes, heads=heads, spread=spread, issued=issued, period=mixed.period + age)
 
 
-def _taught(mixed: MixedPrompts, chunk: Chunk, month: int, age: int) -> MixedPrompts:
-    """After the heads have learned some windows, which were forecast in `month` and completed `age` periods ago."""
+def _teach(mixed: MixedPrompts, chunk: Chunk, month: int, age: int) -> None:
+    """Add to the heads' sums some windows that were forecast in `month`, and completed `age` periods ago."""
+    assert mixed.heads is not None
     read, sampling = mixed.head_inputs(chunk.inputs), mixed.sampling
-    heads = mixed.heads or Heads.empty(read, len(mixed.names) * chunk.inputs.width)
     tempering = _tempering(sizes(chunk.errors), HEAD_TOLERANCE * sampling.usual_error)
-    heads.add(read, chunk.errors, tempering * chunk.weights / sampling.usual_weight, month, age)
-    return replace(mixed, heads=heads)
+    mixed.heads.add(read, chunk.errors, tempering * chunk.weights / sampling.usual_weight, month, age)
 
 
 def _judged(mixed: MixedPrompts, chunk: Chunk, issued: int, trees: Trees | None, age: int) -> MixedPrompts:

@@ -13,6 +13,7 @@ from darts_tdg.forecasting.panel.scaling import reach
 from darts_tdg.forecasting.prompts.clock import Clock
 from darts_tdg.prompting.calendar import nan_median
 from darts_tdg.prompting.matching import weekday
+from darts_tdg.relabelling import sliced
 
 LEVEL, SHAPE, STUCK = "new level", "new shape", "stuck"
 MIN_PROFILES = 12
@@ -85,7 +86,7 @@ def departures(
 
     `values` are those of the series with its glitches, since a sensor may be stuck on one.
     """
-    profiles, _ = _profiles(series[-35 * steps_in_a_day(series.freq) :], tz)
+    profiles, _ = _profiles(sliced(series, -35 * steps_in_a_day(series.freq)), tz)
     return [
         norm.departure(values[max(first - norm.run, 0) :, at], own) if norm else None
         for at, (norm, own) in enumerate(zip(norms, profiles, strict=True))

@@ -1,6 +1,9 @@
 """Forecasts from a model's state, as arrays: which windows can be forecast, their batches, and the floor at zero."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,12 +15,13 @@ from tqdm.auto import tqdm
 from darts_tdg import wording
 from darts_tdg.forecasting.bases.base import ForecastOptions
 from darts_tdg.forecasting.panel import levels
-from darts_tdg.forecasting.panel.batch import WindowBatch
-from darts_tdg.forecasting.panel.notes import GLITCHES, OUT_OF_RANGE, note_changes, note_empty_steps, note_units
+from darts_tdg.forecasting.panel.notes import GLITCHES, HELD_IN_RANGE, note_changes, note_empty_steps, note_units
 from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.windows import Windows, cover
-from darts_tdg.forecasting.serving import served
+from darts_tdg.forecasting.parallel import in_parts
+from darts_tdg.forecasting.serving import SharedWork, served
 from darts_tdg.forecasting.state import ModelState
+from darts_tdg.prompting.prompts import Ablation
 from darts_tdg.units import location_outputs
 
 
@@ -40,47 +44,70 @@ def forecast(state: ModelState, windows: Windows, rows: np.ndarray, options: For
     windows, rows
         The data, from `state.windows`, and the windows to forecast from.
     options
-        What to forecast, and on which device.
+        What to forecast, and where.
 
     Returns
     -------
     np.ndarray
         In the shape (windows, steps, outputs, samples) and the user's units. NaN where a window lacks some input.
     """
-    base, targets, windows = state.base, windows.values["series"], state.screened(windows, rows)
+    return forecast_ablations(state, ["all"], windows, rows, options)[0]
+
+
+def forecast_ablations(
+    state: ModelState, ablations: Sequence[Ablation], windows: Windows, rows: np.ndarray, options: ForecastOptions
+) -> np.ndarray:
+    """Like `forecast`, along a first axis for each of `ablations`. Several cost little more than one."""
+    targets, windows = windows.values["series"], state.screened(windows, rows)
     outputs = targets.shape[1] * (state.likelihood.num_parameters if options.parameters else 1)
-    shape = (len(rows), options.steps, outputs, 1 if options.median else options.num_samples)
+    shape = (len(ablations), len(rows), options.steps, outputs, 1 if options.median else options.num_samples)
     forecasts = np.full(shape, np.nan, targets.dtype)
     ready = np.flatnonzero(~np.any(list(windows.lacking(rows, options.steps).values()), axis=0))
-    starts = range(0, len(ready), options.batch_size)
+    batches = [ready[start : start + options.batch_size] for start in range(0, len(ready), options.batch_size)]
     # Darts' loader draws one number first. So that a seed gives the samples that it gives there, this does too.
     torch.empty((), dtype=torch.int64).random_()
-    with base.running(options):
-        for start in tqdm(starts, "Forecasting", leave=None, disable=not options.verbose or len(starts) < 2):
-            own = rows[chosen := ready[start : start + options.batch_size]]
-            lowest = windows.lowest[own - base.shape.shift - 1]
-            values = forecast_batch(state, windows.batch(own, options.steps, state.context), lowest, options)
-            forecasts[chosen] = np.moveaxis(np.median(values, axis=0)[None] if options.median else values, 0, -1)
+    work = partial(_forecast_batches, ablations, windows, rows, options)
+    for chosen, values in zip(batches, chain(*in_parts(work, state, batches, options.n_jobs)), strict=True):
+        forecasts[:, chosen] = values
     return forecasts
 
 
-def forecast_batch(state: ModelState, batch: WindowBatch, lowest: np.ndarray, options: ForecastOptions) -> np.ndarray:
+def _forecast_batches(
+    ablations: Sequence[Ablation],
+    windows: Windows,
+    rows: np.ndarray,
+    options: ForecastOptions,
+    state: ModelState,
+    batches: Sequence[np.ndarray],
+) -> list[np.ndarray]:
+    variants, found = list(map(state.ablated, ablations)), []
+    shown = options.verbose and len(batches) > 1
+    with state.base.running(options):
+        for chosen in tqdm(batches, "Forecasting", leave=None) if shown else batches:
+            batch, lowest = windows.batch(own := rows[chosen], options.steps, state.context), windows.lowest
+            work = SharedWork(state, batch.held(state.scaling), options)
+            values = np.array([floored(one, work, lowest[own - windows.shape.shift - 1]) for one in variants])
+            values = np.median(values, axis=1, keepdims=True) if options.median else values
+            found.append(np.moveaxis(values, 1, -1).astype(lowest.dtype))
+    return found
+
+
+def floored(state: ModelState, work: SharedWork, lowest: np.ndarray) -> np.ndarray:
     """The forecasts for one batch in the user's units, as (samples, windows, steps, outputs).
 
     `lowest` holds each window's lowest target values before its origin. A component that has never been negative,
     there or in any data that the model has seen, is not forecast so.
     """
-    values = served(state, batch.held(state.scaling), options)
-    if state.lowest is None:
+    values, batch, options = served(state, work), work.batch, work.options
+    if state.lowest is None or not (negative := values < 0).any():
         return values
     places, names = pd.factorize(batch.series)
     seen = np.array([state.lowest.get(name, np.full(lowest.shape[1], np.nan)) for name in names])[places]
-    floored = np.fmin(np.fmin(lowest, seen), np.fmin.reduce(batch.past_target, axis=1)) >= 0
+    has_floor = np.fmin(np.fmin(lowest, seen), np.fmin.reduce(batch.past_target, axis=1)) >= 0
     if options.parameters:  # of which only those count that are values of the target
-        floored = (
-            floored[..., None] & np.resize(location_outputs(state.likelihood), values.shape[-1] // floored.shape[1])
-        ).reshape(len(floored), -1)
-    return np.where(floored[:, None] & (values < 0), 0, values)
+        located = np.resize(location_outputs(state.likelihood), values.shape[-1] // has_floor.shape[1])
+        has_floor = (has_floor[..., None] & located).reshape(len(has_floor), -1)
+    return np.where(has_floor[:, None] & negative, 0, values)
 
 
 def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tuple[Panel, Windows, np.ndarray]:
@@ -131,7 +158,7 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
     read["series"] |= cover(first, rows - windows.shape.shift, len(windows.times))
     note_changes(GLITCHES, windows, screened, read, *shown)
     note_changes(
-        OUT_OF_RANGE, screened, screened.held(state.scaling), {k: read[k] for k in state.scaling.bounds}, *shown
+        HELD_IN_RANGE, screened, screened.held(state.scaling), {k: read[k] for k in state.scaling.bounds}, *shown
     )
     note_empty_steps(windows, rows, steps, state.timeline)
     unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]

@@ -1,6 +1,7 @@
 """One batch of forecasts in the user's units: the base's own, and those that the prompts have corrected."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from darts_tdg.forecasting.panel.batch import WindowBatch
 from darts_tdg.forecasting.prompts import context
 from darts_tdg.forecasting.prompts.inputs import Inputs
 from darts_tdg.forecasting.prompts.kinds import CONTEXT
+from darts_tdg.forecasting.prompts.mixed import Corrections
 from darts_tdg.forecasting.state import ModelState
 from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.spread import INTERVAL, SpreadPrompt
@@ -20,14 +22,39 @@ from darts_tdg.units import gives_values, restore_parameters, scale_for, width_o
 MEAN_SAMPLES = 32  # stand in for the centre of a likelihood without a location
 
 
-def served(state: ModelState, batch: WindowBatch, options: ForecastOptions) -> np.ndarray:
-    """The model's forecasts, as (samples, windows, steps, outputs). Beyond the horizon, it reads its corrected ones."""
+class SharedWork:
+    """One batch, with the work on it that a model shares with its ablations. Each part is done when first needed."""
+
+    def __init__(self, state: ModelState, batch: WindowBatch, options: ForecastOptions) -> None:
+        self.state, self.batch, self.options = state, batch, options
+
+    @cached_property
+    def bare(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The `centre` of the base's own forecast."""
+        return centre(self.state, self.batch, self.options, prompted=False)
+
+    @cached_property
+    def corrections(self) -> Corrections:
+        """What the prompts outside the base would add to that."""
+        state, mixed = self.state, self.state.mixed
+        assert mixed is not None
+        assert mixed.layout is not None
+        inputs = Inputs(mixed.layout, self.batch, self.bare[0], self.batch.moments(state.scaling))
+        return mixed.current_corrections(inputs, state.timeline)
+
+
+def served(state: ModelState, work: SharedWork) -> np.ndarray:
+    """The forecasts of the model of `work` or of an ablation of it, as (samples, windows, steps, outputs).
+
+    Beyond the horizon, the model reads its corrected forecasts.
+    """
+    batch, options = work.batch, work.options
     if state.mixed is None or state.mixed.layout is None:
         return base_values(state, batch, options, prompted=state.mixed is None or state.mixed.serves_prompted)
     if options.steps <= state.base.shape.horizon:
-        return _corrected(state, batch, options)[:, :, : options.steps]
+        return _corrected(state, work)[:, :, : options.steps]
     draws = replace(options, num_samples=min(options.num_samples, 2))  # for one, a regression model gives its median
-    return rolled(lambda moved: _corrected(state, moved, draws)[0], batch, state.base.shape, options)
+    return rolled(lambda moved: _corrected(state, SharedWork(state, moved, draws))[0], batch, state.base.shape, options)
 
 
 def base_values(state: ModelState, batch: WindowBatch, options: ForecastOptions, prompted: bool) -> np.ndarray:
@@ -66,19 +93,16 @@ def centre(
     return values[..., 0], width_of(likelihood, values[..., 1])
 
 
-def _corrected(state: ModelState, batch: WindowBatch, options: ForecastOptions) -> np.ndarray:
+def _corrected(state: ModelState, work: SharedWork) -> np.ndarray:
     """One horizon."""
-    mixed, base = state.mixed, state.base
+    mixed, base, batch, options, (bare, width) = state.mixed, state.base, work.batch, work.options, work.bare
     assert mixed is not None
-    assert mixed.layout is not None
-    bare, width = centre(state, batch, options, prompted=False)
     own, own_width = centre(state, batch, options, prompted=True) if mixed.serves_prompted else (bare, width)
-    inputs = Inputs(mixed.layout, batch, bare, batch.moments(state.scaling))
     # For one sample, a network with a likelihood gives a draw, as in Darts. Any other model gives its point forecast.
     draws = options.num_samples > 1 or (base.network is not None and not mixed.quantiles)
     spread = mixed.spread.prompt if mixed.spread and mixed.calibrates and not options.mc_dropout else None
     sized = spread is not None and (options.parameters or draws)
-    change, sizes = mixed.correction(inputs, own - bare, width, state.timeline, sized)
+    change, sizes = mixed.change(work.corrections, own - bare, width, sized)
     point = bare + change
     if not sized and (spread or (base.likelihood is None and not options.mc_dropout)):
         return point[None].repeat(options.num_samples, axis=0)

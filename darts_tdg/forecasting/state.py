@@ -178,7 +178,9 @@ class ModelState:
         return windows
 
     def ablated(self, keep: Ablation | None) -> Self:
-        """The same model with a part of its prompts or, for None, without them."""
+        """The same model with all or a part of its prompts or, for None, without them."""
+        if keep == "all":
+            return self
         if keep is None:
             return replace(self, prompts=None, mixed=None, checkpoint=None)
         mixed = self.mixed and self.mixed.without(TEMPORAL if keep == "generic" else (SEASONAL, CALENDAR, CONTEXT))

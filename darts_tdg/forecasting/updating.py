@@ -13,13 +13,14 @@ from darts_tdg.forecasting.bases.torch_base import WindowSource
 from darts_tdg.forecasting.fitting import check_period_count, long_enough, note_gaps, real_spans
 from darts_tdg.forecasting.panel import levels
 from darts_tdg.forecasting.panel.names import Name, Unnamed
-from darts_tdg.forecasting.panel.notes import OUT_OF_RANGE, note_changes, note_glitches, note_units
+from darts_tdg.forecasting.panel.notes import HELD_IN_RANGE, note_changes, note_glitches, note_units
 from darts_tdg.forecasting.panel.panel import Panel
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.forecasting.revisions import OPEN_PERIODS, Checkpoint
 from darts_tdg.forecasting.state import OWN_SCALING_WINDOWS, ModelState, Spans
 from darts_tdg.prompting.training import Runner, seeded
+from darts_tdg.relabelling import sliced
 
 LONG_GAP = pd.Timedelta(days=330)  # which a wrong year makes
 
@@ -139,14 +140,14 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
     positions, stretches, unseen, longer, firsts = [], [], [], [], []
     for position, (first, last) in news.items():
         name, series = panel.names[position], panel.series[position]
-        stretch = slice(max(first - shape.length + 1, 0), last + shape.horizon)
-        seen[name] = _merged(seen.get(name, []) + real_spans(series[stretch], shape.min_length))
+        stretch = sliced(series, start := max(first - shape.length + 1, 0), last + shape.horizon)
+        seen[name] = _merged(seen.get(name, []) + real_spans(stretch, shape.min_length))
         report = replace(report, cutoff=max(report.cutoff, seen[name][-1][1]))
         if name not in suspects:
             positions.append(position)
-            stretches.append(series[stretch])
-            unseen += [np.zeros(shape.padding, bool), outsides[position][stretch]]
-            longer.append(series[max(first - state.memory, 0) : last + state.memory])
+            stretches.append(stretch)
+            unseen += [np.zeros(shape.padding, bool), outsides[position][start : start + len(stretch)]]
+            longer.append(sliced(series, max(first - state.memory, 0), last + state.memory))
             firsts.append(min(first, state.memory))
     if not positions:
         return replace(state, seen=seen, report=report), None, np.zeros(0, np.int64)
@@ -160,7 +161,7 @@ def _new_windows(state: ModelState, panel: Panel) -> tuple[ModelState, Windows |
     check_period_count(int(periods[-1]) + 1)
     missing = {role: windows.count_missing(role, outside) for role in windows.values}
     note_changes(
-        OUT_OF_RANGE, given, windows, dict.fromkeys(state.scaling.bounds, outside), state.schema, state.timeline
+        HELD_IN_RANGE, given, windows, dict.fromkeys(state.scaling.bounds, outside), state.schema, state.timeline
     )
     note_gaps(missing, len(candidates) - len(rows), len(candidates))
     report = replace(

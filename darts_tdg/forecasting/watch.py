@@ -1,6 +1,7 @@
 """What each update has found unusual in its data."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from darts_tdg.forecasting.panel.panel import Panel, between
 from darts_tdg.forecasting.panel.scaling import Scaling
 from darts_tdg.forecasting.prompts.scoreboard import KEPT_PERIODS
 from darts_tdg.periods import Timeline
+from darts_tdg.relabelling import sliced
 from darts_tdg.serialization import fields_of
 
 OUT_OF_RANGE = "out of range"
@@ -45,14 +47,13 @@ class Watch:
         `news` holds the first and the last new step of some series.
         """
         findings = {period: dict(own) for period, own in self.findings.items()}
+        period_at, period_start = cache(timeline.period_at), cache(timeline.period_start)
         for position, steps in news.items():
             series = panel.series[position]
-            first, last = (timeline.period_at(series.time_index[step]) for step in steps)
+            first, last = (period_at(series.time_index[step]) for step in steps)
             for period in range(max(first, last - KEPT_PERIODS + 1), last + 1):
-                own = between(
-                    series[: steps[1] + 1], None, timeline.period_start(period + 1) if period < last else None
-                )
-                start = int(own.time_index.searchsorted(timeline.period_start(period)))
+                start, stop = (int(series.time_index.searchsorted(period_start(one))) for one in (period, period + 1))
+                own = sliced(series, 0, min(stop, steps[1] + 1))
                 if start < len(own):
                     found = self._findings(panel, position, own, given.series[position], start, scaling, timeline.tz)
                     findings.setdefault(period, {})[panel.names[position]] = found
@@ -76,7 +77,7 @@ class Watch:
                 strict=True,
             )
             found = [(column, kind) for column, kind in pairs if kind]
-        if name in scaling:
+        if name in scaling and scaling.bounds:
             span = series.time_index[start], series.end_time() + series.freq
             given = {role: between(group[position], *span) for role, group in panel.roles() if role in scaling.bounds}
             values = {role: one.values(copy=False)[None] for role, one in given.items()}

@@ -6,7 +6,7 @@ step, and each series has its own variant of it.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -100,6 +100,8 @@ class Heads:
         The weight of all windows in the long sums.
     """
 
+    SUMS: ClassVar = ("window", "step", "count")
+
     window: np.ndarray
     step: np.ndarray
     count: np.ndarray
@@ -118,7 +120,7 @@ class Heads:
         return replace(self, window=window, step=step, count=long * self.count)
 
     def add(self, inputs: HeadInputs, errors: np.ndarray, weights: np.ndarray, month: int, age: int) -> None:
-        """Add windows from `age` periods ago, when it was `month`, to a copy that `aged` has just made.
+        """Add windows from `age` periods ago, when it was `month`, in place.
 
         `errors` and `weights` have the shape (windows, horizon), and an error is zero where it has no weight.
         """

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.optimize import nnls
@@ -23,6 +23,8 @@ class Mix:
     evidence
         How many independent errors that sum stands for.
     """
+
+    SUMS: ClassVar = ("sums", "evidence")
 
     kinds: list[str]
     prior: np.ndarray

@@ -15,7 +15,7 @@ from darts_tdg.prompting.sites import Prompt, Sites
 from darts_tdg.prompting.training import Runner
 
 MIN_PERIODS = 3  # with data, before a prompt can be forecast
-Ablation = Literal["generic", "last"]
+Ablation = Literal["all", "generic", "last"]
 
 
 class Promptable(nn.Module, ABC):

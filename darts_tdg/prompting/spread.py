@@ -6,7 +6,7 @@ as in normalised conformal prediction. Each period's coverage widens or narrows 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -90,6 +90,8 @@ class Spread:
     feedback, covered
         What earlier periods' coverage adds to the logarithm of the width; and the latest one's hits and weight.
     """
+
+    SUMS: ClassVar = ("sums", "series", "counts", "counted", "neighbours", "covered")
 
     usual: float
     sums: np.ndarray

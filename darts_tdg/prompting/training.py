@@ -5,7 +5,7 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -122,11 +122,15 @@ class _StageBar(ProgressBar):
 
 @dataclass
 class Runner:
-    """Runs stages with shared Lightning settings, and records the `seconds` that each took."""
+    """Runs stages with shared Lightning settings, and records the `seconds` that each took.
+
+    `n_jobs` is for the work outside Lightning.
+    """
 
     trainer_kwargs: dict[str, Any] = field(default_factory=dict)
     loader_kwargs: dict[str, Any] = field(default_factory=dict)
     verbose: bool = True
+    n_jobs: int = 1
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -220,11 +224,9 @@ class Runner:
             yield
             bar.update()
 
-    @contextmanager
-    def counting(self, name: str, windows: int) -> Iterator[Callable[[int], Any]]:
-        """A function that reports windows as done. If they take over a second, a bar shows the time that is left."""
-        with tqdm(desc=name, total=windows, unit=" windows", delay=1, leave=None, disable=not self.verbose) as bar:
-            yield bar.update
+    def counting(self, name: str, batches: Sequence[Any]) -> Iterable[Any]:
+        """Iterate over `batches`. If they take over a second, a bar shows the time that is left."""
+        return tqdm(batches, name, unit=" batches", delay=1, leave=None, disable=not self.verbose)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -278,9 +280,10 @@ def annealed(optimizer: torch.optim.Optimizer, steps: int, restarts: bool = Fals
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """A repeatable run of training, which leaves the caller's random numbers and gradient mode as they were."""
+    """A repeatable run, which leaves the caller's random numbers and gradient mode as they were."""
     with torch.random.fork_rng(), torch.enable_grad():
-        torch.manual_seed(seed)
+        # `torch.manual_seed` also queues work for every kind of GPU, which is slow beside a single forecast.
+        (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
         yield
 
 

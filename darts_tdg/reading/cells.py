@@ -58,7 +58,9 @@ def read_cells(source: Source, layout: Layout, notes: list[str]) -> Cells:
     if unknown := [row for row in layout.skip_rows if row not in rows.index]:
         raise ValueError(f"{option('skip_rows')} names row {unknown[0]}, which is not a row of the table.")
     rows = rows.drop(index=list(layout.skip_rows)).set_axis(range(rows.shape[1]), axis=1)
-    if (frame := pd.DataFrame({name: tidied(rows[at]) for name, at in found.items()}).dropna(how="all")).empty:
+    if (
+        frame := pd.DataFrame({name: tidied(rows[at]) for name, at in found.items()}, copy=False).dropna(how="all")
+    ).empty:
         raise ValueError("The table has no rows below its header.")
     others = rows.iloc[:, : len(header)].drop(columns=list(found.values()))
     return Cells(frame, others, rows.iloc[:, len(header) :].apply(tidied), layout.time, separator)

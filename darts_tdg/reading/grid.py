@@ -61,7 +61,8 @@ def place(
         notes.append(f"{done[str(rule)]}: {count(off.sum(), 'row')} {where}.")
     if rule == "nearest":
         positions[:] = grid.get_indexer(pd.Index(times), method="nearest")
-    return grid, positions[~off] if rule in (None, "drop") else positions, replace(layout, freq=grid.freqstr)
+    kept = positions[~off] if rule in (None, "drop") and off.any() else positions
+    return grid, kept, replace(layout, freq=grid.freqstr)
 
 
 def _aggregating() -> str:
@@ -75,8 +76,11 @@ def _has_weekends_off(times: pd.Series, odd: pd.Series) -> bool:
 
 
 def _gaps(times: pd.Series, groups: pd.Series) -> pd.Series:
-    table = pd.DataFrame({"group": groups, "time": times}, times.index).drop_duplicates().sort_values(["group", "time"])
-    if (gaps := table.groupby("group")["time"].diff().dropna()).empty:
+    """The distances between the successive distinct times of each series."""
+    ranks, distinct = pd.factorize(times, sort=True)
+    series, ranks = np.divmod(np.sort(groups.reindex(times.index).to_numpy() * len(distinct) + ranks), len(distinct))
+    successive = (series[1:] == series[:-1]) & (ranks[1:] > ranks[:-1])
+    if (gaps := pd.Series(np.diff(distinct.to_numpy()[ranks])[successive], copy=False)).empty:
         raise ValueError(f"No series has two times, so the step is not known. Give it, as in {option('freq', 'D')}.")
     return gaps
 
@@ -86,8 +90,7 @@ def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
     length = gaps.mode().iloc[0]
     multiples = (gaps % length == pd.Timedelta(0)).mean()
     months = round(length / (30.44 * _DAY))
-    on_one_day = max(times.dt.day.value_counts(normalize=True).iloc[0], times.dt.is_month_end.mean()) > 0.9
-    if length >= _MONTH and abs(length / _DAY - 30.44 * months) < 5 and (on_one_day or multiples <= 0.8):
+    if length >= _MONTH and abs(length / _DAY - 30.44 * months) < 5 and (multiples <= 0.8 or _on_one_day(times)):
         month, at_end = int(times.dt.month.mode().iloc[0]), (times.dt.day > 24).mean() > 0.5
         if months == 3:
             return (offsets.QuarterEnd if at_end else offsets.QuarterBegin)(startingMonth=month)
@@ -106,6 +109,11 @@ def _frequency(times: pd.Series, groups: pd.Series) -> offsets.BaseOffset:
     if length == _DAY and times.max() - times.min() > 14 * _DAY and _has_weekends_off(times, times.dt.weekday > 4):
         return offsets.BusinessDay()
     return offsets.Day(length.days) if length % _DAY == pd.Timedelta(0) else to_offset(length)
+
+
+def _on_one_day(times: pd.Series) -> bool:
+    """Whether nearly all share their day of the month, or end one."""
+    return bool(max(times.dt.day.value_counts(normalize=True).iloc[0], times.dt.is_month_end.mean()) > 0.9)
 
 
 def _is_monthly(freq: offsets.BaseOffset) -> bool:

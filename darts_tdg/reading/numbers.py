@@ -66,14 +66,19 @@ def _readings(cells: pd.Series, layout: Layout) -> dict[str, pd.Series]:
         values = cells.astype(float)
         codes += [*np.array(codes, np.float32).tolist(), *[-np.inf] * ("inf" in missing)]
         return dict.fromkeys(layout.decimal or ".,", values.mask(values.isin(codes)))
-    texts = cells.astype("string")
+    positions, distinct = pd.factorize(cells.astype("string"), use_na_sentinel=False)
+    texts = pd.Series(distinct)
     if len(odd := texts[~texts.str.fullmatch(r"-?[0-9.,]+", na=True)]):
-        texts[odd.index] = odd.map({text: _plain(text) for text in odd.unique()}).astype("string")
+        texts[odd.index] = odd.map(_plain).astype("string")
     texts = texts.mask(texts.isin(missing))
-    readings = {mark: _numbers(texts, mark) for mark in layout.decimal or ".,"}
+
+    def numbers(mark: str) -> pd.Series:
+        return pd.Series(_numbers(texts, mark).to_numpy()[positions], cells.index, name=cells.name, copy=False)
+
+    readings = {mark: numbers(mark) for mark in layout.decimal or ".,"}
     if cells.dtype == object:  # a cell that is a number already has no mark to doubt
         typed = cells.map(lambda cell: isinstance(cell, Number))
-        readings = {mark: read.mask(typed, _numbers(texts, ".")) for mark, read in readings.items()}
+        readings = {mark: read.mask(typed, numbers(".")) for mark, read in readings.items()}
     least = min(np.isinf(read).sum() for read in readings.values())
     return {mark: read.mask(read.isin(codes)) for mark, read in readings.items() if np.isinf(read).sum() == least}
 

@@ -15,6 +15,7 @@ from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.numbers import read_numbers
 from darts_tdg.reading.repeats import one_row_a_step
 from darts_tdg.reading.rows import dated_rows
+from darts_tdg.reading.stamps import Stamps
 from darts_tdg.reading.static import static_values
 from darts_tdg.reading.table import Table, build_table
 from darts_tdg.reading.zones import index_times
@@ -219,9 +220,19 @@ def read_with_plans(source: Source, layout: Layout) -> Table:
     groups, names = number_groups(rows[list(layout.group)], stamps.times, notes)
     static = static_values(rows, values, groups, layout)
     values = values.drop(columns=list(layout.static_covariates), errors="ignore")
-    times, layout = index_times(stamps, groups, values, written, layout, notes)
-    index, positions, layout = grid.place(times["time"], groups, written[times.index], stamps.ending, layout, notes)
-    keys = pd.DataFrame({"group": groups, "position": positions, "instant": times["instant"]}, positions.index)
-    values, layout = with_zeros(values.loc[keys.index], frame, keys, layout, notes)
+    index, keys, layout = _placed(stamps, groups, values, written, layout, notes)
+    del stamps, groups  # since each takes as much memory as the values
+    values, layout = with_zeros(values.reindex(keys.index), frame, keys, layout, notes)
     values = one_row_a_step(values, keys, cells.others, written, layout, notes)
     return build_table(values, static, index.rename(layout.time[0] or None), names, layout, notes)
+
+
+def _placed(
+    stamps: Stamps, groups: pd.Series, values: pd.DataFrame, written: pd.Series, layout: Layout, notes: list[str]
+) -> tuple[pd.DatetimeIndex, pd.DataFrame, Layout]:
+    """The grid of times, and for each row that is kept its `group`, its `position` there and its `instant`."""
+    times, layout = index_times(stamps, groups, values, written, layout, notes)
+    cells = written.reindex(times.index)
+    index, positions, layout = grid.place(times["time"], groups, cells, stamps.ending, layout, notes)
+    columns = {"group": groups, "position": positions, "instant": times["instant"]}
+    return index, pd.DataFrame(columns, positions.index, copy=False), layout

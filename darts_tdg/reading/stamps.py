@@ -11,6 +11,7 @@ from darts_tdg.reading.layout import Layout
 from darts_tdg.reading.messages import refuse
 from darts_tdg.wording import option
 
+_USUAL = r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3])[:\d]*)?"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?|\d\d? ?[ap]m"
 _ISO_CLOCK = r"(?<=\dt)\d{2,6}|(?<=\d{4}-\d\d-\d\d )\d\d"  # without colons
 _ZONE = r"z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?"
@@ -51,12 +52,13 @@ def read_stamps(cells: pd.Series, layout: Layout, notes: list[str]) -> Stamps:
     texts = cells.astype("string")
     if layout.time_format and layout.time_format not in (*_PER_SECOND, "excel"):
         return _by_format(texts, layout.time_format)
+    positions, distinct = pd.factorize(texts, use_na_sentinel=False)
+    if not layout.time_format and pd.Series(distinct).str.fullmatch(_USUAL, na=True).all():  # which is made quick
+        return Stamps(pd.Series(to_times(pd.Series(distinct), "ISO8601").to_numpy()[positions], texts.index))
     numeric = texts.str.fullmatch(r"-?\d+([.,]\d*)?([eE]\+?\d+)?", na=False)
     numeric &= ~texts.str.fullmatch(r"\d\d?\.[12]\d{3}", na=False)  # a month and a year
     if layout.time_format or numeric.sum() > texts.count() / 2:
         return _of_numbers(texts.where(numeric).str.replace(",", "."), layout.time_format, notes)
-    if texts.str.fullmatch(r"\d{4}-\d\d-\d\d[ T]([01]\d|2[0-3])[:\d]*", na=True).all():  # the usual case, made quick
-        return Stamps(to_times(texts, "ISO8601"))
     return _of_texts(texts, layout.date_order)
 
 

@@ -34,7 +34,7 @@ def index_times(
     elif tz is not None and (stamps.zone == "unix" or layout.utc):
         utc = written
     elif tz is None or (layout.clock != "utc" and step > _HOUR and grid.regularity(written, step) == len(written)):
-        return pd.DataFrame({"time": written, "instant": written}), replace(layout, clock="local")
+        return pd.DataFrame({"time": written, "instant": written}, copy=False), replace(layout, clock="local")
     else:
         utc = _to_utc(stamps, groups, values, cells, layout).dropna()  # without empty rows in the skipped hour
     wall = on_wall_clock(pd.DatetimeIndex(utc), tz).to_series(utc.index)

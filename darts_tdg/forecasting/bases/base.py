@@ -29,7 +29,7 @@ class ForecastOptions:
         Whether to give the parameters of the likelihood in place of values.
     median
         Whether to keep only the median of the samples.
-    hardware, batch_size, num_samples, roll_size, mc_dropout, verbose
+    hardware, batch_size, num_samples, roll_size, mc_dropout, verbose, n_jobs
         As in Darts' `predict`.
     """
 
@@ -42,6 +42,7 @@ class ForecastOptions:
     roll_size: int | None = None
     mc_dropout: bool = False
     verbose: bool = False
+    n_jobs: int = 1
 
 
 class Base(ABC):

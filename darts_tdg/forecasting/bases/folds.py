@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from darts_tdg.forecasting.panel.windows import Windows
 from darts_tdg.periods import Time
@@ -31,7 +32,7 @@ def folds(
     tuple
         The rows that share no label's time with a fold, in any series, and the rows of that fold.
     """
-    times, ranks = np.unique(windows.times, return_inverse=True)
+    ranks, times = pd.factorize(windows.times, sort=True)
     chosen = rows if cutoff is None else rows[windows.times[rows] <= cutoff]
     if not len(chosen):
         return

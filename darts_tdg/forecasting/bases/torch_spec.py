@@ -122,7 +122,11 @@ class TorchSpec(BaseSpec):
             train, held_out = map(source.samples, data.windows.split(data.rows))
         if not self.is_frozen:
             batches = train_base(network, train, held_out, options, runner, auto)
-        in_sample = data.rows if held_out is None or data.validation else np.setdiff1d(data.rows, held_out.rows)
+        in_sample = (
+            data.rows
+            if held_out is None or data.validation
+            else np.setdiff1d(data.rows, held_out.rows, assume_unique=True)
+        )
         if self.is_frozen:
             cutoff = self.trained and self.trained["cutoff"]
             has_trained = self.trained is not None and (not self.pretrained or self.params.get("enable_finetuning"))

@@ -10,6 +10,7 @@ import numpy as np
 from darts import TimeSeries
 
 from darts_tdg.periods import TIME_ZONE
+from darts_tdg.relabelling import like
 
 # In a series' metadata: the key that it had in a mapping. This is how a name passes through Darts' own code.
 NAME = "series_name"
@@ -112,7 +113,9 @@ def with_name(series: TimeSeries, name: Name) -> TimeSeries:
     """`series` with `name` in its metadata."""
     if isinstance(name, Unnamed) or _own_name(series, "key") == name:
         return series
-    return series.with_metadata((series.metadata or {}) | {NAME: name})
+    return like(
+        series, series._time_index, series.all_values(copy=False), metadata=(series.metadata or {}) | {NAME: name}
+    )
 
 
 def label_digest(series: TimeSeries) -> str:

@@ -18,7 +18,7 @@ from darts_tdg.periods import Timeline
 EMPTY_CYCLES = 4
 NAMED = 3  # values in a note
 GLITCHES = "Treated as missing, since far outside the other values"
-OUT_OF_RANGE = "Covariates beyond those of the training data are held to that range, until the model is fitted again"
+HELD_IN_RANGE = "Covariates beyond those of the training data are held to that range, until the model is fitted again"
 
 
 def note_glitches(given: Panel, clean: Panel, timeline: Timeline, seen: Mapping[Name, Any] | None = None) -> None:

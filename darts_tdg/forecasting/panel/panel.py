@@ -15,6 +15,7 @@ from darts_tdg.forecasting.panel.names import Name, SeriesNames, Unnamed, as_nam
 from darts_tdg.forecasting.panel.pieces import SeriesInput, on_grid, overlay, whole_series
 from darts_tdg.forecasting.panel.static import with_known_columns
 from darts_tdg.periods import Period, Time, time_zone
+from darts_tdg.relabelling import sliced
 
 ROLES = ("series", "past_covariates", "future_covariates")
 
@@ -250,7 +251,7 @@ def between(series: TimeSeries, start: Time | None, stop: Time | None = None) ->
     """The steps of `series` from `start` to just before `stop`. None leaves that end open."""
     first = 0 if start is None else int(series.time_index.searchsorted(start))
     last = len(series) if stop is None else int(series.time_index.searchsorted(stop))
-    return series if last - first == len(series) else series[first:last]
+    return series if last - first == len(series) else sliced(series, first, last)
 
 
 def _targets(

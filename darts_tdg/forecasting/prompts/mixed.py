@@ -1,6 +1,6 @@
 """The prompts of the default method and their mix, as one value that proposes and weighs corrections."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
@@ -11,7 +11,7 @@ import pandas as pd
 
 from darts_tdg import wording
 from darts_tdg.forecasting.panel.names import Name
-from darts_tdg.forecasting.prompts import days, volatility
+from darts_tdg.forecasting.prompts import days, scoreboard, volatility
 from darts_tdg.forecasting.prompts.arrays import stacked, weighed
 from darts_tdg.forecasting.prompts.flags import Flags
 from darts_tdg.forecasting.prompts.inputs import Inputs, Proposal
@@ -27,6 +27,7 @@ from darts_tdg.prompting.trees import Trees
 from darts_tdg.serialization import fields_of
 
 DESCRIBED_PERIODS = 12
+_SUMMED = ("heads", "mix", "calendar_mix", "local_mix", "spread")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,25 @@ class Issue:
     weights: np.ndarray
     local: np.ndarray | None = None
     spread: SpreadPrompt | None = None
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What each kind of prompt would add to some rows, before the mix weighs them.
+
+    Attributes
+    ----------
+    inputs, values
+        The rows, and their corrections in the shape (rows, horizon, corrections).
+    series, familiarity, effects
+        The number of each row's series, how like the learned ones it is, and the calendar's effects.
+    """
+
+    inputs: Inputs
+    values: np.ndarray
+    series: np.ndarray
+    familiarity: np.ndarray
+    effects: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +164,18 @@ class MixedPrompts:
         """The same prompts with these kinds switched off too, and the others weighed as if those had never been."""
         return replace(self, unused=tuple(dict.fromkeys([*self.unused, *kinds])))
 
+    def blank(self) -> Self:
+        """The same prompts with their sums at zero, into which one worker learns its part of a period."""
+        parts = {name: _with_sums(np.zeros_like, getattr(self, name)) for name in _SUMMED}
+        return replace(self, **parts, scores={}, record={})
+
+    def plus(self, other: Self) -> Self:
+        """With what `other` has learned since it was `blank`."""
+        parts = {name: _with_sums(np.add, getattr(self, name), getattr(other, name)) for name in _SUMMED}
+        scores = {p: scoreboard.added(self.scores.get(p), sums) for p, sums in other.scores.items()}
+        record = {p: self.record.get(p, 0) + sums for p, sums in other.record.items()}
+        return replace(self, **parts, scores=self.scores | scores, record=self.record | record)
+
     def issue(self, month: int) -> Issue:
         """The prompts as they now stand, for a period that starts in `month`."""
         heads = self.heads.prompt(month) if self.heads else None
@@ -155,13 +187,8 @@ class MixedPrompts:
             self.spread.prompt if self.spread else None,
         )
 
-    def correction(
-        self, inputs: Inputs, prompted: np.ndarray, width: np.ndarray | None, timeline: Timeline, sized: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """What to add to the bare forecast and, if `sized`, the size of the error that is then expected.
-
-        Those are in the user's units, as are what prompting the base adds, and the `width` of its own distribution.
-        """
+    def current_corrections(self, inputs: Inputs, timeline: Timeline) -> Corrections:
+        """Those of the prompts as they now stand. They are the same whichever kinds are switched off."""
         assert self.heads is not None
         periods, read = inputs.for_rows(inputs.batch.period) // self.sampling.merged, self.head_inputs(inputs)
         distinct, places = np.unique(periods, return_inverse=True)
@@ -170,15 +197,24 @@ class MixedPrompts:
         for place, other in enumerate(later, 1):  # only their seasonal part differs
             heads[places == place, :, 1] = read.window[places == place] @ other.window[..., 1]
         heads[..., 2] *= 0.5 ** ((periods - self.period - 1).clip(0) / RECENT_MEMORY)[:, None]
-        trees, familiarity = None if TREES in self.unused else self.trees, prompt.familiarity(read)
-        effects = self.calendar_effects(inputs)
-        found = self.corrections(inputs, heads, familiarity, effects, self._calendar_weights, trees)
-        proposals = self.proposals(inputs, found, familiarity, self._local_weights, prompted)
+        familiarity, effects = prompt.familiarity(read), self.calendar_effects(inputs)
+        values = self.corrections(inputs, heads, familiarity, effects, self._calendar_weights, self.trees)
+        return Corrections(inputs, values, read.series, familiarity, effects)
+
+    def change(
+        self, found: Corrections, prompted: np.ndarray, width: np.ndarray | None, sized: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What to add to the bare forecast and, if `sized`, the size of the error that is then expected.
+
+        Those are in the user's units, as are what prompting the base adds, and the `width` of its own distribution.
+        """
+        inputs, effects, familiarity = found.inputs, found.effects, found.familiarity
+        proposals = self.proposals(inputs, found.values, familiarity, self._local_weights, prompted)
         change = weighed(proposals, self.by_row(self.weights, inputs)) * inputs.ready[:, None]
         sizes = np.zeros_like(change)
         if sized and self.spread is not None:
             signs = volatility.signs(inputs, Proposal(proposals, effects, familiarity), inputs.bare + change, width)
-            sizes = self.spread.prompt.sizes(signs, read.series)
+            sizes = self.spread.prompt.sizes(signs, found.series)
             sizes = np.maximum(sizes, self.spread.usual * inputs.young[:, None])
         change, sizes = inputs.in_windows(change), inputs.in_windows(sizes)
         if self.flags is None or GENERIC in self.unused:
@@ -374,3 +410,9 @@ _RECORDS: dict[str, Any] = {
     "flags": Flags,
     "spread": Spread,
 }
+
+
+def _with_sums(function: Callable, *parts: Any) -> Any:
+    """The first of `parts`, with each of its `SUMS` replaced by a function of that sum in all of them."""
+    first = parts[0]
+    return first and replace(first, **{name: function(*(getattr(one, name) for one in parts)) for name in first.SUMS})

@@ -18,7 +18,9 @@ def scored(
 ) -> np.ndarray:
     """One period's `SUMS` for `count` series, after more rows. Each row has the number of its series, and a horizon."""
     terms = (1, errors, np.abs(errors), np.abs(actuals), errors**2, base_errors**2, covered)
-    sums = np.column_stack([np.bincount(series, (weights * term).sum(axis=1), count) for term in terms])
-    if old is not None:
-        sums[: len(old)] += old
-    return sums
+    return added(old, np.column_stack([np.bincount(series, (weights * term).sum(axis=1), count) for term in terms]))
+
+
+def added(old: np.ndarray | None, new: np.ndarray) -> np.ndarray:
+    """The sum of two, of which the `old` one may have fewer series."""
+    return new if old is None else new + np.pad(old, [(0, len(new) - len(old)), (0, 0)])
