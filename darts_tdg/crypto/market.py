@@ -13,19 +13,20 @@ from darts import TimeSeries
 from darts_tdg.crypto.bars import MIN_RETURNS, Bars, split_by_asset, to_minute_grid
 from darts_tdg.forecasting.forecaster import TemporalPromptForecaster
 from darts_tdg.models import TransformerEncoderModel
+from darts_tdg.relabelling import like
 
 TARGETS = ("return", "residual", "given")
 STEPS = 15
 MAX_SILENCE = pd.Timedelta(days=1)
 _COLUMNS = ("high", "low", "close", "volume")
-
-logger = logging.getLogger(__name__)
 MINUTES = 15
 BETA_MINUTES = 3750
 MIN_BETA_MINUTES = 100
 HOUR, DAY = 60, 1440
 MIN_VOLATILITY = 1e-5
 MAX_DEVIATIONS = 10
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ class Market:
         if target == "residual":
             returns = _market_residuals(returns, weights)
         assets = _usable_assets({asset: own.count() for asset, own in returns.items()})
-        series = [TimeSeries.from_series(returns[a].rename("return"), metadata={"asset": a}) for a in assets]
+        series = [
+            TimeSeries.from_series(returns[a].rename("return"), metadata={"asset": a}, copy=False) for a in assets
+        ]
         return cls(series, [TimeSeries.from_dataframe(features.pop(asset), copy=False) for asset in assets])
 
     @property
@@ -123,7 +126,7 @@ class Market:
         series, covariates = (dict(zip(self.assets, part, strict=True)) for part in (self.series, self.past_covariates))
         lengths = {asset: int(own.time_index.searchsorted(cut.tz_localize(None))) for asset, own in series.items()}
         kept = _usable_assets({a: np.isfinite(series[a].values(copy=False)[:n]).sum() for a, n in lengths.items()})
-        return type(self)([series[a][: lengths[a]] for a in kept], [covariates[a][: lengths[a]] for a in kept])
+        return type(self)(*([_head(part[a], lengths[a]) for a in kept] for part in (series, covariates)))
 
     @staticmethod
     def forecaster(base: type = TransformerEncoderModel, **parameters: Any) -> TemporalPromptForecaster:
@@ -152,6 +155,11 @@ class Market:
         }
         settings: dict[str, Any] = defaults | parameters
         return TemporalPromptForecaster(base, output_chunk_shift=shift, **settings)
+
+
+def _head(series: TimeSeries, steps: int) -> TimeSeries:
+    """The first steps, which share the memory of `series`."""
+    return like(series, series.time_index[:steps], series.all_values(copy=False)[:steps])
 
 
 def _usable_assets(counts: dict[Hashable, int]) -> list[Hashable]:

@@ -119,9 +119,24 @@ def stock_forecasts(model: Any, plan: BacktestPlan, levels: Sequence[float]) -> 
             if _can_forecast(model, inputs, positions[run]):
                 found, values = _historical_forecasts(model, inputs, positions[run], plan, levels)
                 forecasts[origins[run[found]]] = values
-        never_negative = np.fmin.accumulate(inputs["series"].values(copy=False))[positions - 1, None, :, None] >= 0
-        forecasts[origins] = forecasts[origins].clip(np.where(never_negative, 0, -np.inf))
-    return forecasts
+    return _floored(forecasts, panel, plan)
+
+
+def linear_forecasts(model: LinearRegressionModel, plan: BacktestPlan) -> np.ndarray:
+    """The `stock_forecasts` of a fitted `linear` model, without a Darts series for each."""
+    forecasts, panel = np.full((*plan.actuals.shape, 1), np.nan), filled((plan.clean or plan.panel).only(()))
+    lags, values = np.array(model.lags["target"]), np.concatenate([one.values(copy=False) for one in panel.series])
+    ready = np.flatnonzero(plan.origins["position"] >= len(lags))
+    size = max(MAX_LINEAR_VALUES // (10 * len(lags) * values.shape[1]), 1)
+    for own in (ready[start : start + size] for start in range(0, len(ready), size)):
+        found = model.model.predict(values[plan.steps[own, :1] - plan.shift + lags].reshape(len(own), -1))
+        forecasts[own] = found.reshape(len(own), -1, values.shape[1], 1)[:, plan.shift :]
+    return _floored(forecasts, panel, plan)
+
+
+def _floored(forecasts: np.ndarray, panel: Panel, plan: BacktestPlan) -> np.ndarray:
+    lowest = np.concatenate([np.fmin.accumulate(series.values(copy=False)) for series in panel.series])
+    return forecasts.clip(np.where(lowest[plan.steps[:, :1] - plan.shift - 1, :, None] >= 0, 0, -np.inf))
 
 
 def _can_forecast(model: Any, inputs: dict[str, TimeSeries], positions: np.ndarray) -> bool:
@@ -183,6 +198,8 @@ def filled(panel: Panel) -> Panel:
     dtype = np.result_type(*{series.dtype for series in panel.series})
 
     def fill(series: TimeSeries) -> TimeSeries:
+        if series.dtype == dtype and not np.isnan(series.values(copy=False)).any():
+            return series
         return series.with_values(np.nan_to_num(forward_fill(series.values(copy=False)))).astype(dtype)
 
     groups: dict[str, Any] = {role: list(map(fill, group)) for role, group in panel.roles()}

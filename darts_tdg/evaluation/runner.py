@@ -193,7 +193,11 @@ class ComparisonRunner:
                 first, last = plan.origins["time"].min(), plan.origins["time"].max() - state.schema.freq
                 kind = "fit at every origin"
                 outcome.fits.append(Fit(name, kind, first, plan.panel.start, last, len(plan.origins), np.nan))
-            values = rivals.stock_forecasts(model, plan, self.levels)
+            values = (
+                rivals.stock_forecasts(model, plan, self.levels)
+                if name in self.others
+                else rivals.linear_forecasts(model, plan)
+            )
         outcome.forecasts.append((name, slice(None), values))
 
     def _linear(self, training: Panel) -> tuple[Any, dict[str, Any]]:

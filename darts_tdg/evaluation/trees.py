@@ -13,19 +13,20 @@ from darts_tdg.forecasting.defaults import season_length, steps_in_a_day
 from darts_tdg.forecasting.panel.panel import Panel, forward_fill
 from darts_tdg.periods import on_wall_clock, step_length
 from darts_tdg.prompting.matching import Holidays
+from darts_tdg.prompting.trees import DEPTH, Trees
 
 MAX_ROWS = 100_000
 MIN_SPREAD = 0.1  # of a series' deviation so far
 MAX_LABEL = 8  # spreads, so that a few outliers do not decide the splits
-CHUNK = 200_000  # rows that are forecast at once
+UNKNOWN = -1e9  # stands for a missing input, which one split then sets apart
+CHUNK = 20_000  # rows that are forecast at once
 
 
 @dataclass(frozen=True)
 class RivalTrees:
-    """One `model` for all series, components and steps, which reads the inputs that are `used`."""
+    """One `model` for all series, components and steps. Without one, every series stays at its level."""
 
-    model: HistGradientBoostingRegressor
-    used: np.ndarray
+    model: Trees | None
     holidays: Holidays
 
     @classmethod
@@ -39,16 +40,14 @@ class RivalTrees:
         last = steps - drawn % plan.horizon - plan.shift - 1
         usable = table.at(table.spread, last, steps, components) > 0
         steps, components, last = steps[usable], components[usable], last[usable]
-        model = HistGradientBoostingRegressor(
-            max_iter=int(np.clip(len(steps) // 100, 20, 150)), max_features=0.5, early_stopping=False, random_state=0
-        )
-        if not len(steps):  # every series is constant, and is forecast to stay so
-            return cls(model, np.zeros(0, bool), holidays)
+        if not len(steps):  # every series is constant
+            return cls(None, holidays)
+        sizes = {"max_iter": int(np.clip(len(steps) // 100, 20, 150)), "max_depth": DEPTH, "max_leaf_nodes": None}
+        model = HistGradientBoostingRegressor(max_features=0.5, early_stopping=False, random_state=0, **sizes)
         inputs, weights = table.inputs(last, steps, components), weights[steps, components]
         labels = (table.values[steps, components] - table.level[last, components]) / table.spread[last, components]
-        used = ~np.isnan(inputs).all(axis=0)
-        model.fit(inputs[:, used], labels.clip(-MAX_LABEL, MAX_LABEL), weights if np.ptp(weights) else None)
-        return cls(model, used, holidays)
+        model.fit(inputs, labels.clip(-MAX_LABEL, MAX_LABEL), weights if np.ptp(weights) else None)
+        return cls(Trees.of(model), holidays)
 
     def forecasts(self, plan: BacktestPlan) -> np.ndarray:
         """Those at the origins of `plan`. Like our own, they are not negative while a series has never been."""
@@ -58,7 +57,7 @@ class RivalTrees:
             origins, ahead, components = np.unravel_index(cells, plan.actuals.shape)
             steps = plan.steps[origins, ahead]
             known = (last := steps - ahead - plan.shift - 1), components
-            change = self.model.predict(table.inputs(last, steps, components)[:, self.used]) if self.used.any() else 0
+            change = self.model.predict(table.inputs(last, steps, components)) if self.model else 0
             values = table.level[known] + change * np.nan_to_num(table.spread[known])
             forecasts[cells] = np.where((table.lowest[known] >= 0) & (values < 0), 0, values)
         return forecasts.reshape(plan.actuals.shape)
@@ -117,7 +116,7 @@ class _Table:
         if self.future is not None:
             now, earlier = self.future[steps], self.future[np.maximum(latest(self.season), self.starts[steps])]
             columns += [now, now - self.usual["future_covariates"][last], now - earlier]
-        return np.column_stack(columns)
+        return np.nan_to_num(np.vstack([one.T for one in columns]), copy=False, nan=UNKNOWN).T
 
     def at(self, table: np.ndarray, rows: np.ndarray, steps: np.ndarray, components: np.ndarray) -> np.ndarray:
         """The values in `rows`, with NaN for those before the start of the series that each of `steps` is in."""

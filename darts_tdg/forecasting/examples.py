@@ -137,9 +137,13 @@ def sampled(windows: Windows, rows: np.ndarray, share: float | np.ndarray) -> np
     """About this share of `rows`. Each is chosen by its series and its time alone."""
     if np.all(share >= 1):
         return rows
-    times, names = windows.times[rows], pd.util.hash_array(windows.names.astype(str).astype(object))
-    keys = (times.astype("M8[ns]") if times.dtype.kind == "M" else times).astype(np.uint64)
-    return rows[pd.util.hash_array(keys + names[windows.series_of(rows)]) < share * 2.0**64]
+    names, chosen = pd.util.hash_array(windows.names.astype(str).astype(object)), []
+    for start in range(0, len(rows), CHUNK_INPUTS):
+        own, limits = (one[start : start + CHUNK_INPUTS] for one in np.broadcast_arrays(rows, share * 2.0**64))
+        times = windows.times[own]
+        keys = (times.astype("M8[ns]") if times.dtype.kind == "M" else times).astype(np.uint64)
+        chosen.append(own[pd.util.hash_array(keys + names[windows.series_of(own)]) < limits])
+    return np.concatenate([rows[:0].astype(np.int64), *chosen])
 
 
 def plan_sampling(windows: Windows, rows: np.ndarray, absolute: bool) -> Sampling:

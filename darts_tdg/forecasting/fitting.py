@@ -70,13 +70,11 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     windows = Windows.of(encoded, shape, timeline, static)
     roles = [role for role in windows.values if role == "series" or not has_heads or _reads(spec, model, role)]
     scaling, missing = _fit_scaling(spec, model, loss, encoded, windows)
-    candidates = windows.rows(options.stride, options.max_samples_per_ts)
-    rows = _usable_rows("series", windows, candidates)
-    first = int(windows.periods[windows.within_period(rows)].min())  # the period that gets the number 0
+    rows, periods, candidates = _usable_rows("series", windows, options.stride, options.max_samples_per_ts)
+    first = periods[0]  # which gets the number 0
     timeline = replace(timeline, first_origin=timeline.period_start(first))
     rows, windows = rows[windows.periods[rows] >= first], replace(windows, periods=windows.periods - first)
     source = WindowSource.of(windows.only(roles), scaling, dtype)
-    data = source.training_data(rows, timeline.calendar.per_year)
     checks = None
     if validation is not None:
         schema.check(validation)
@@ -84,11 +82,11 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
         note_glitches(validation, checked_clean, timeline)
         validation = long_enough(checked_clean, shape, "val_series")
         checked = Windows.of(validation.encoded(encoders), shape, timeline, static)
-        held_out = _usable_rows("val_series", checked, checked.rows(options.stride))
+        held_out, *_ = _usable_rows("val_series", checked, options.stride)
         checks = WindowSource.of(checked.only(roles), scaling, dtype).windows, held_out
-        data = replace(data, train=source.samples(rows), held_out=WindowSource(checks[0]).samples(held_out))
-    check_period_count(data.n_periods)
-    note_gaps(missing, len(candidates) - len(rows), len(candidates))
+    periods, skipped = [period - first for period in periods], candidates - len(rows)
+    check_period_count(periods[-1] + 1)
+    note_gaps(missing, skipped, candidates)
 
     # Train the base, and then the prompts.
     sample_shapes = _sample_shapes(spec, schema, source.windows, rows[0])
@@ -104,7 +102,6 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
 
     ends = [panel.end, validation and validation.end, spec.trained and spec.trained["cutoff"]]
     cutoff = max(end for end in ends if isinstance(end, type(panel.end)))
-    periods, skipped = np.unique(data.by_period.periods).tolist(), len(candidates) - len(rows)
     val_length = 0 if validation is None else max(map(len, validation.series)) - shape.min_training_look_back
     state = ModelState(
         spec=spec,
@@ -129,6 +126,9 @@ def fit(config: ModelConfig, given: Panel, validation: Panel | None, options: Fi
     def with_network_prompts(state: ModelState) -> ModelState:
         if (network := state.base.network) is None or not state.base.takes_codes:
             return state
+        data = source.training_data(rows, timeline.calendar.per_year)
+        if checks is not None:
+            data = replace(data, train=source.samples(rows), held_out=WindowSource(checks[0]).samples(checks[1]))
         budget = network.backbone.budget_for(config.method.name, options.batch_size)
         prompts, remark = config.method.fit(network, data, runner, budget)
         if remark:
@@ -250,14 +250,18 @@ def _lowest(series: TimeSeries) -> np.ndarray:
     return np.where(rescaled, -np.inf, np.fmin.reduce(values))
 
 
-def _usable_rows(role: str, windows: Windows, candidates: np.ndarray) -> np.ndarray:
+def _usable_rows(
+    role: str, windows: Windows, stride: int, limit: int | None = None
+) -> tuple[np.ndarray, list[int], int]:
+    """The windows to learn from, the periods in which those have labels, and how many windows there are in all."""
+    candidates = windows.rows(stride, limit)
     rows = candidates[windows.usable(candidates)]
-    if len(windows.within_period(rows)) == 0:
+    if not (periods := np.unique(windows.periods[windows.within_period(rows)]).tolist()):
         raise ValueError(
             f"{wording.option(role)} has no window with real values both to read and to forecast: the rest is NaN or "
             "has zero weight."
         )
-    return rows
+    return rows, periods, len(candidates)
 
 
 def _sample_shapes(spec: BaseSpec, schema: Schema, windows: Windows, row: int) -> dict[str, Any]:

@@ -25,6 +25,8 @@ class TrainingModule(pl.LightningModule):
         Stop after this many epochs without a new lowest.
     average
         Validate, and end on, a moving average of the weights in place of the latest ones.
+    logs_steps
+        Log the loss of every batch, which takes a tenth of the time of a small network, or only an epoch's last.
     """
 
     def __init__(
@@ -36,11 +38,13 @@ class TrainingModule(pl.LightningModule):
         keep_best: bool = True,
         patience: int | None = None,
         average: bool = False,
+        logs_steps: bool = True,
     ) -> None:
         super().__init__()
         self.objective, self._optimizers = objective, optimizers
         self.trained, self.frozen = trained.train(), frozen.eval() if frozen else None
         self.keep_best, self.patience, self.average = keep_best, patience, average
+        self.logs_steps = logs_steps
         self._best: tuple[float, int, dict[str, Tensor] | None] = (math.inf, 0, None)
         self._averaged: list[Tensor] = []
 
@@ -69,7 +73,8 @@ class TrainingModule(pl.LightningModule):
                 f"Training diverged: the loss is {loss.item()} at step {self.global_step}. Lower the learning "
                 "rate, or check that the loss or likelihood suits the data."
             )
-        self.log("train_loss", loss, batch_size=len(batch.period), prog_bar=True)
+        if self.logs_steps or self.trainer.is_last_batch:
+            self.log("train_loss", loss, batch_size=len(batch.period), prog_bar=True)
         return loss
 
     def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]

@@ -14,7 +14,7 @@ from darts.models import SKLearnModel
 from darts.models.forecasting.torch_forecasting_model import MixedCovariatesTorchModel, TorchForecastingModel
 from pytorch_lightning.utilities.seed import isolate_rng
 
-from darts_tdg.forecasting.bases.base import Base
+from darts_tdg.forecasting.bases.base import BATCH_SIZE, Base
 from darts_tdg.forecasting.bases.folds import folds
 from darts_tdg.forecasting.bases.spec import BaseSpec
 from darts_tdg.forecasting.bases.training import FitOptions
@@ -25,7 +25,6 @@ from darts_tdg.forecasting.panel.shape import WindowShape
 from darts_tdg.prompting.training import Runner, quiet_lightning
 
 MAX_LOOK_BACK = 168
-BATCH_SIZE = 512  # windows in one call of the model
 
 
 class Outline(MixedCovariatesTorchModel):

@@ -19,6 +19,7 @@ from darts_tdg.prompting.module import TrainingModule
 from darts_tdg.prompting.sites import NO_PROMPT
 from darts_tdg.prompting.training import MAX_VALIDATION_SAMPLES, Batches, Runner, annealed, batches_per_pass
 
+OBSERVERS = ("callbacks", "logger")
 MAX_PASSES = 60
 CHECKS = 15
 PATIENCE = 6
@@ -56,7 +57,7 @@ def observers_of(base: Any, keywords: dict[str, Any]) -> dict[str, Any]:
         settings = {name: base.trainer_params.get(name) for name in base.model_params.get("pl_trainer_kwargs") or {}}
         if base.save_checkpoints and settings.get("callbacks"):  # Darts has put its own first
             settings["callbacks"] = settings["callbacks"][-len(base.model_params["pl_trainer_kwargs"]["callbacks"]) :]
-    return {name: settings[name] for name in ("callbacks", "logger") if settings.get(name)}
+    return {name: settings[name] for name in OBSERVERS if settings.get(name)}
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ def _train(
         keep_best=on_budget or options.load_best,
         patience=PATIENCE if on_budget else None,
         average=on_budget,
+        logs_steps=bool(options.trainer or base.lr_scheduler_cls or any(map(options.trainer_kwargs.get, OBSERVERS))),
     )
     settings: dict[str, Any] = options.trainer_kwargs | {"max_epochs": phase.epochs}
     if callbacks := settings.get("callbacks") or []:

@@ -113,7 +113,7 @@ class Windows:
             _weights(panel.sample_weight, panel, shape) if isinstance(panel.sample_weight, list) else None,
             np.array([s.static_covariates_values(copy=False) for s in panel.series], np.float64) if static else None,
             times,
-            timeline.periods(pd.Index(times)),
+            timeline.periods(pd.Index(times, copy=False)).astype(np.int32),
             widths,
             young=young,
         )
@@ -152,7 +152,9 @@ class Windows:
         if not steps:
             fields["future_target"] = self.values["series"].take(future, axis=0)
             fields["sample_weight"] = self.label_weights.take(future, axis=0)
-        return WindowBatch(self.names[series], self.times[rows - shape.shift], self.periods[rows], **fields)
+        return WindowBatch(
+            self.names[series], self.times[rows - shape.shift], self.periods[rows].astype(np.int64), **fields
+        )
 
     def _context(self, origins: np.ndarray, series: np.ndarray, steps: int) -> np.ndarray:
         """The target's `steps` before each origin. What precedes its series comes from `earlier`."""
@@ -256,7 +258,8 @@ class Windows:
     def rows(self, stride: int = 1, limit: int | None = None) -> np.ndarray:
         """Every `stride`th window back from the last, and of each series at most `limit`, spread evenly."""
         lead, horizon = self.shape.lead - self.shape.padding, self.shape.horizon
-        own = [np.arange(stop - horizon, start + lead - 1, -stride) for start, stop in self.spans["series"]]
+        dtype = _counting_type(len(self.times))
+        own = [np.arange(stop - horizon, start + lead - 1, -stride, dtype) for start, stop in self.spans["series"]]
         own = [one[np.arange(limit) * len(one) // limit] if limit and limit < len(one) else one for one in own]
         return np.concatenate([latest_first[::-1] for latest_first in own])
 
@@ -271,8 +274,10 @@ class Windows:
 
     def within_period(self, rows: np.ndarray) -> np.ndarray:
         """Those of the windows that have a real label in their own period."""
-        labelled = np.append(np.flatnonzero(self.label_weights.any(axis=1)), len(self.periods) - 1)
-        return rows[self.periods[labelled[np.searchsorted(labelled, rows)]] == self.periods[rows]]
+        steps = np.arange(len(self.periods), dtype=rows.dtype)
+        steps[~self.label_weights.any(axis=1)] = len(steps) - 1
+        np.minimum.accumulate(steps[::-1], out=steps[::-1])  # now the next step with a label
+        return rows[(self.periods[steps] == self.periods)[rows]]
 
     def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Training and held-out windows with no label in common.
@@ -282,8 +287,9 @@ class Windows:
         """
         horizon, (starts, stops) = self.shape.horizon, self.spans["series"].T
         block = max(horizon + 3, min(4 * horizon, (stops - starts).max() // 50))
-        from_end = np.repeat(stops, np.diff(stops, prepend=0)) - 1 - np.arange(stops[-1])
-        held = self.label_count(from_end // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2, rows)
+        lengths = np.diff(stops, prepend=0)
+        from_end = np.arange(lengths.max()) // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
+        held = self.label_count(np.concatenate([from_end[:length][::-1] for length in lengths]), rows)
         train, held_out = rows[held == 0], rows[held == horizon]
         return (rows, rows[:0]) if len(held_out) < MIN_HELD_OUT or len(train) < len(held_out) else (train, held_out)
 
@@ -299,8 +305,14 @@ def _cut(values: np.ndarray, starts: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _count(flags: Any, starts: np.ndarray, length: int) -> np.ndarray:
-    totals = np.concatenate([[0], np.cumsum(flags)])
-    return totals[starts + length] - totals[starts]
+    totals = np.zeros(len(flags) + 1, _counting_type(len(flags)))
+    np.cumsum(flags, dtype=totals.dtype, out=totals[1:])
+    return (totals[length:] - totals[: len(totals) - length])[starts]
+
+
+def _counting_type(rows: int) -> type:
+    """On long data, the numbers of rows take more memory than the values."""
+    return np.int32 if rows < 2**30 else np.int64
 
 
 def _placed(series: TimeSeries, target: TimeSeries, start: int, stop: int) -> tuple[slice, slice]:
