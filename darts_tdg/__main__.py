@@ -2,7 +2,7 @@
 
 import sys
 
-from darts_tdg.cli.main import main
+from darts_tdg.cli.main import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(command())

@@ -1,5 +1,7 @@
 """Parse, run, and turn what goes wrong into one line and an exit code."""
 
+import atexit
+import gc
 import logging
 import os
 import pickle
@@ -15,7 +17,19 @@ from darts_tdg.cli.arguments import build_parser
 from darts_tdg.files import WORKBOOK_ENDINGS, check_writable, holds_a_model
 from darts_tdg.wording import notes_to, spelled_as_flags
 
+COLLECTED_AFTER = 2_000_000  # new objects
 _EXPECTED = (ValueError, OSError, FloatingPointError, MemoryError, pickle.UnpicklingError)
+
+
+def command() -> int:
+    """`main`, for a process that ends with it.
+
+    Importing PyTorch, Lightning and Darts makes a million objects that all last, so the garbage collector is kept
+    from walking through them again and again, and once more at the exit.
+    """
+    gc.set_threshold(COLLECTED_AFTER)
+    atexit.register(gc.freeze)
+    return main()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
