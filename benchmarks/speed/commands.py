@@ -1,55 +1,47 @@
-"""How long `darts-tdg` takes on three years of hourly load, and `read_series` on a long table."""
+"""The commands on three years of hourly load, from start to end, and `read_series` on a long table."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from darts import TimeSeries
 
-from benchmarks.datasets import add_data_argument, hourly
+from benchmarks.datasets import hourly
+from benchmarks.speed.timing import Timing, fastest
 from darts_tdg import read_series
 
 SPANS = {"load.csv": ("2021", "2023"), "new.csv": ("2024-01", "2024-01"), "recent.csv": ("2024-02-01", "2024-02-02")}
-COMMANDS = (
-    "compare load.csv --time date --target mw --horizon 24 --report report.html",
-    "fit load.csv --time date --target mw --horizon 24 --out model.pt",
-    "update model.pt new.csv",
-    "forecast model.pt recent.csv --out forecast.csv",
-)
+FIT = "fit load.csv --time date --target mw --horizon 24 --out model.pt"
+COMMANDS = ("update model.pt new.csv --out updated.pt", "forecast updated.pt recent.csv --out forecast.csv")
 METERS, HOURS = 200, 25_000
 
 
-def time_commands(data: Path, folder: Path) -> None:
-    load = hourly(data, "nyc_load")
-    for name, (first, last) in SPANS.items():
-        load[first:last].rename("mw").rename_axis("date").to_csv(folder / name)
-    for command in COMMANDS:
-        started = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "darts_tdg", *command.split(), "--quiet"], cwd=folder, check=True)
-        print(f"{command.split()[0]}: {time.perf_counter() - started:.0f} s\n", flush=True)
+def timings(data: Path) -> Iterator[Timing]:
+    load = hourly(data, "nyc_load").rename("mw").rename_axis("date")
+    with tempfile.TemporaryDirectory() as folder:
+
+        def python(*arguments: str) -> None:
+            subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+
+        for name, (first, last) in SPANS.items():
+            load[first:last].to_csv(Path(folder, name))
+        python("-m", "darts_tdg", *FIT.split())
+        imports = fastest(partial(python, "-c", "from darts.models import TiDEModel"))
+        for command in map(str.split, COMMANDS):
+            seconds = fastest(partial(python, "-m", "darts_tdg", *command))
+            yield Timing(f"`darts-tdg {command[0]}`, beside only importing Darts' TiDE", seconds, imports)
+        yield reading(Path(folder, "meters.csv"))
 
 
-def time_reading(path: Path) -> None:
+def reading(path: Path) -> Timing:
     rows = pd.MultiIndex.from_product([range(METERS), pd.date_range("2021", periods=HOURS, freq="h")])
     values = pd.Series(np.random.default_rng(0).normal(500, 100, len(rows)).round(2), rows, name="mw")
     values.rename_axis(["meter", "date"]).to_csv(path)
-    started = time.perf_counter()
-    read_series(path, time="date", target="mw", group="meter")
-    print(f"read_series on {len(rows):,} rows: {time.perf_counter() - started:.0f} s")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_data_argument(parser)
-    data = parser.parse_args().data
-    with tempfile.TemporaryDirectory() as folder:
-        time_commands(data, Path(folder))
-        time_reading(Path(folder, "meters.csv"))
-
-
-if __name__ == "__main__":
-    main()
+    ours = fastest(lambda: read_series(path, time="date", target="mw", group="meter"), 1)
+    stock = fastest(lambda: TimeSeries.from_group_dataframe(pd.read_csv(path), "meter", "date", "mw"), 1)
+    return Timing(f"`read_series` on {len(rows):,} rows, beside `read_csv` and `from_group_dataframe`", ours, stock)

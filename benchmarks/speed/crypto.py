@@ -1,16 +1,14 @@
 """Time and peak memory from bars to a month of forecasts, on one thread: real bars, and generated ones."""
 
-import argparse
-import time
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.crypto_protocol import load_bars
-from benchmarks.datasets import add_data_argument
-from benchmarks.runs import in_new_processes, markdown, peak_megabytes
+from benchmarks.runs import in_new_processes, peak_megabytes
+from benchmarks.speed.timing import Timing, timed
 from darts_tdg import forecast_table
 from darts_tdg.crypto import Market
 
@@ -27,28 +25,18 @@ def generated(assets: int) -> pd.DataFrame:
     return pd.DataFrame(keys | prices | unread, copy=False)
 
 
-def measure(data: Path, assets: int) -> dict[str, float]:
-    """On so many generated `assets`, or with none on the real bars."""
-    table, clock = generated(assets) if assets else None, [time.process_time()]
-    market = Market.from_bars(table if assets else load_bars(data))
-    clock.append(time.process_time())
-    past = market.before("2021-03-28" if assets else "2021-01-01")
-    model = market.forecaster(random_state=0).fit(**past.inputs, verbose=False)
-    clock.append(time.process_time())
+def timings(data: Path) -> Iterator[Timing]:
+    for rows in in_new_processes(measure, [(data, 0), (data, 14)]):
+        yield from rows.values()
+
+
+def measure(data: Path, assets: int) -> dict[str, Timing]:
+    """On so many generated `assets`, or with none on the real bars. The table is dropped once it is read."""
+    tables = [generated(assets) if assets else load_bars(data)]
+    reading, market = timed(lambda: Market.from_bars(tables.pop()))
+    past, model = market.before("2021-03-28" if assets else "2021-01-01"), market.forecaster(random_state=0)
+    fitting, _ = timed(lambda: model.fit(**past.inputs, verbose=False))
     end = past.series[0].end_time() + pd.Timedelta(days=31)
-    forecast_table(model, market.series[0], market.past_covariates[0], end=end)
-    clock.append(time.process_time())
-    seconds = dict(zip(("Bars to series, s", "Fit, s", "A month's table, s"), np.diff(clock), strict=True))
-    return {"Million minutes": sum(map(len, past.series)) / 1e6, **seconds, "Peak, GB": peak_megabytes() / 1e3}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_data_argument(parser)
-    cases = {"Bitfinex, 3 assets": (0,), "Generated, 3 assets": (3,), "Generated, 14 assets": (14,)}
-    results = in_new_processes(partial(measure, parser.parse_args().data), cases.values())
-    print(markdown(pd.DataFrame(results, list(cases)), digits=1))
-
-
-if __name__ == "__main__":
-    main()
+    forecasting, _ = timed(lambda: forecast_table(model, market.series[0], market.past_covariates[0], end=end))
+    work = f"{sum(map(len, past.series)) / 1e6:.0f} million crypto bars: read, fit, and forecast one asset's month"
+    return {work: Timing(work, reading + fitting + forecasting, None, peak_megabytes() / 1e3)}

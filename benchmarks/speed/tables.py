@@ -1,46 +1,34 @@
-"""Time and memory of the estimators with their defaults, on 100 domains of generated rows."""
+"""The estimators with their defaults on 100 domains of generated rows, beside scikit-learn's boosted trees."""
 
-import argparse
-import time
+from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import darts_tdg
-from benchmarks.runs import in_new_processes, markdown, peak_megabytes
+from benchmarks.runs import in_new_processes, peak_megabytes
+from benchmarks.speed.timing import Timing, timed
 from darts_tdg.data.drifting_tables import rotated_gaussian
 
 DOMAINS = 100
 ESTIMATORS = ("LinearDDAClassifier", "TemporalPromptClassifier", "DDAClassifier")
 
 
-def measure(name: str, rows: int) -> dict[str, float]:
+def timings(_: Path) -> Iterator[Timing]:
+    for rows in in_new_processes(measure, product(ESTIMATORS, (10_000, 1_000_000))):
+        yield from rows.values()
+
+
+def measure(name: str, rows: int) -> dict[str, Timing]:
     """Two columns that drift, sixteen of noise, and two with fifty categories each."""
     model, rng = getattr(darts_tdg, name)(), np.random.default_rng(0)
     X, y, domains = rotated_gaussian(DOMAINS, rows // DOMAINS)
     columns = {f"x{n}": X[:, n] if n < 2 else rng.standard_normal(rows) for n in range(18)}
     table = pd.DataFrame(columns | {c: pd.Categorical(rng.integers(50, size=rows)) for c in "ab"}, copy=False)
-    before, started = peak_megabytes(), time.process_time()
-    model.fit(table, y, domains=domains)
-    fitted = time.process_time()
-    right = model.score(table, y, domains=domains)
-    seconds = {"Seconds to fit": fitted - started, "Seconds to predict all": time.process_time() - fitted}
-    return {
-        **seconds,
-        "Table, MB": table.memory_usage().sum() / 1e6,
-        "Added, MB": peak_megabytes() - before,
-        "Accuracy, %": 100 * right,
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    cases = list(product(ESTIMATORS, parser.parse_args().rows))
-    results = in_new_processes(measure, cases)
-    print(markdown(pd.DataFrame(results, [f"`{name}`, {rows:,} rows" for name, rows in cases]), digits=0))
-
-
-if __name__ == "__main__":
-    main()
+    ours, _ = timed(lambda: model.fit(table, y, domains=domains).predict(table, domains=domains))
+    peak, work = peak_megabytes() / 1e3, f"`{name}`, {rows:,} rows: fit and predict"
+    stock, _ = timed(lambda: HistGradientBoostingClassifier(random_state=0).fit(table, y).predict(table))
+    return {work: Timing(work, ours, stock, peak)}

@@ -27,7 +27,8 @@ def run(options: Namespace) -> None:
     model = saved_model(options)
     inputs, layout = read_for(model, options)
     exact = model.likelihood is not None and gives_values(model.likelihood)
-    settings = {"num_samples": 1 if exact or model.likelihood is None else SAMPLES, "random_state": 0, "verbose": False}
+    samples = 1 if exact or model.likelihood is None else SAMPLES
+    settings: dict[str, Any] = {"num_samples": samples, "random_state": 0, "verbose": False}
     forecasts = model.predict(
         model.output_chunk_length, **inputs, **settings, predict_likelihood_parameters=exact, skip_incomplete=True
     )

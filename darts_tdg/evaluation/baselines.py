@@ -15,7 +15,7 @@ def constant(plan: BacktestPlan, training: Panel) -> np.ndarray:
 
     Where the values take both signs and their mean is `NEAR_ZERO`, as with returns, it is zero.
     """
-    forecasts, panel, weights = np.empty(plan.actuals.shape), plan.clean or plan.panel, label_weights(training)
+    forecasts, panel, weights = np.empty(plan.actuals.shape), plan.screened or plan.panel, label_weights(training)
     for series, origins, positions in plan.by_series():
         at = training.positions.get(panel.names[series])
         if at is not None and weights[at].any(axis=0).all():
@@ -30,7 +30,7 @@ def seasonal_naive(plan: BacktestPlan, training: Panel) -> np.ndarray:
     """The last known value at the same place in the season or, with too little data for that, the last one."""
     season = season_length(plan.timeline.freq)
     lag = season if 2 * season <= max(map(len, training.series), default=2 * season) else 1
-    values = np.concatenate([forward_fill(one.values(copy=False)) for one in (plan.clean or plan.panel).series])
+    values = np.concatenate([forward_fill(one.values(copy=False)) for one in (plan.screened or plan.panel).series])
     origins, known = plan.steps[:, :1] - plan.shift, plan.origins[["position"]].to_numpy()
     lags = np.where(known >= lag, lag, 1)
     found = values[origins - lags + (plan.steps - origins) % lags]

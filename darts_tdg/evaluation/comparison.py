@@ -91,9 +91,8 @@ def compare(
         local model, at every origin. The class of a foundation model, such as `Chronos2Model`, gives its zero-shot
         forecasts, with the context and the speed that it has as a `base`.
 
-        Stock Darts models get the same floor at zero as `model`, and gaps filled from the past. Glitches are taken out
-        of their inputs with hindsight, which favours them. One that would read the future of past covariates is
-        refused.
+        Stock Darts models get the same floor at zero as `model`, and gaps filled from the past. Values that look like
+        glitches when they arrive are gaps to them. One that would read the future of past covariates is refused.
     skip
         Rows to leave out: any but "updated", "left_alone" and "without_prompts".
         "retrained" costs a fit for every period. "base" costs one, as long as "retrained"
@@ -186,7 +185,7 @@ def compare(
     horizon = forecast_horizon or model.output_chunk_length
     plan = BacktestPlan.of(state, panel, start, None, horizon, schedule)
     if state.screen is not None:
-        plan = replace(plan, clean=state.screen.cleaned(panel)[1])
+        plan = replace(plan, clean=state.screen.cleaned(panel)[1], screened=state.screen.on_arrival(panel))
         note_glitches(panel, plan.clean or panel, state.timeline, dict.fromkeys(panel.names, state.report.cutoff))
     others = {
         name: rivals.zero_shot(one, model, plan) if isinstance(one, type) else one for name, one in others.items()

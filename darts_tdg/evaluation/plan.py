@@ -37,6 +37,8 @@ class BacktestPlan:
         The steps that are scored, those before them that are skipped, and the usual number between two origins.
     clean
         If glitches are not to be scored, the panel with NaN in their place.
+    screened
+        What rivals then read: the panel with NaN for the values that looked like glitches on arrival.
     """
 
     panel: Panel
@@ -46,6 +48,7 @@ class BacktestPlan:
     shift: int
     stride: int
     clean: Panel | None = None
+    screened: Panel | None = None
 
     @classmethod
     def of(

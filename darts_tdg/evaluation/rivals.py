@@ -111,7 +111,7 @@ def stock_forecasts(model: Any, plan: BacktestPlan, levels: Sequence[float]) -> 
     own forecasts, they are not negative while a series has never been.
     """
     forecasts = np.full((*plan.actuals.shape, 1 if model.likelihood is None else len(levels)), np.nan)
-    panel = inputs_for(model, filled(plan.clean or plan.panel))
+    panel = inputs_for(model, filled(plan.screened or plan.panel))
     for number, origins, positions in plan.by_series():
         inputs = {role: group[number] for role, group in panel.roles()}
         # Darts takes one stride, which a change of the clock interrupts.
@@ -124,7 +124,7 @@ def stock_forecasts(model: Any, plan: BacktestPlan, levels: Sequence[float]) -> 
 
 def linear_forecasts(model: LinearRegressionModel, plan: BacktestPlan) -> np.ndarray:
     """The `stock_forecasts` of a fitted `linear` model, without a Darts series for each."""
-    forecasts, panel = np.full((*plan.actuals.shape, 1), np.nan), filled((plan.clean or plan.panel).only(()))
+    forecasts, panel = np.full((*plan.actuals.shape, 1), np.nan), filled((plan.screened or plan.panel).only(()))
     lags, values = np.array(model.lags["target"]), np.concatenate([one.values(copy=False) for one in panel.series])
     ready = np.flatnonzero(plan.origins["position"] >= len(lags))
     size = max(MAX_LINEAR_VALUES // (10 * len(lags) * values.shape[1]), 1)

@@ -51,7 +51,7 @@ class RivalTrees:
 
     def forecasts(self, plan: BacktestPlan) -> np.ndarray:
         """Those at the origins of `plan`. Like our own, they are not negative while a series has never been."""
-        table, forecasts = _Table(plan.clean or plan.panel, plan, self.holidays), np.empty(plan.actuals.size)
+        table, forecasts = _Table(plan.screened or plan.panel, plan, self.holidays), np.empty(plan.actuals.size)
         for start in range(0, forecasts.size, CHUNK):
             cells = np.arange(start, min(start + CHUNK, forecasts.size))
             origins, ahead, components = np.unravel_index(cells, plan.actuals.shape)

@@ -151,7 +151,7 @@ class DartsAdapter(TorchForecastingModel):
         skip = series is None and len(given) > 1 if skip_incomplete is None else skip_incomplete
         with wording.muted(not show_warnings):
             panel, windows, rows = prediction.last_windows(state, given, n, skip)
-            prediction.note_inputs(state, windows, rows, n)
+            windows = prediction.noted(state, windows, rows, n)
             prediction.note_ends(state, panel, ragged=skip)
         self._seed(random_state)  # Darts draws two seeds, and uses the second
         with seeded(self._seed(random_state)):
@@ -387,14 +387,15 @@ class DartsAdapter(TorchForecastingModel):
         windows, counts = state.windows(encoded, steps), list(map(len, origins))
         rows = windows.rows_at(np.arange(len(panel)).repeat(counts), np.concatenate(origins))
         with wording.muted(not plan["show_warnings"]):
-            prediction.note_inputs(state, windows, rows, steps)
+            screened = prediction.noted(state, windows, rows, steps)
             if (first := pd.Index(windows.times[rows - self.output_chunk_shift]).min()) <= state.report.cutoff:
                 wording.note(
                     f"Forecasts start at {first}, but the model has seen data up to {state.report.cutoff}, so their "
                     "errors are in-sample. Backtest with a `start` after that time, or set `show_warnings=False`."
                 )
         with seeded(self._seed(random_state)):
-            found = backtest(state, panel, windows, rows, options, update and self.runner(n_jobs=options.n_jobs))
+            runner = update and self.runner(n_jobs=options.n_jobs)  # each updated model screens the windows itself
+            found = backtest(state, panel, windows if update else screened, rows, options, runner)
         values = np.split(found, np.cumsum(counts)[:-1])
         shared = (self.output_chunk_shift, self.likelihood if parameters else None, last_points_only)
         forecasts = [as_series(*own, *shared) for own in zip(series, origins, values, strict=True)]

@@ -147,8 +147,8 @@ def last_windows(state: ModelState, given: Panel, steps: int, skip: bool) -> tup
     return panel.take(np.flatnonzero(ready).tolist()), windows, rows[ready]
 
 
-def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: int) -> None:
-    """Tell the user what the forecasts of `steps` from these windows fill in or assume."""
+def noted(state: ModelState, windows: Windows, rows: np.ndarray, steps: int) -> Windows:
+    """The `screened` windows, after telling the user what forecasts of `steps` from `rows` fill in or assume."""
     read = {role: cover(*windows.read_rows(role, rows, steps), len(windows.times)) for role in windows.values}
     counts = {role: windows.count_missing(role, flagged) for role, flagged in read.items()}
     if found := [f"{count:,} in {wording.option(role)}" for role, count in counts.items() if count]:
@@ -171,6 +171,7 @@ def note_inputs(state: ModelState, windows: Windows, rows: np.ndarray, steps: in
             "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with `past_covariates` "
             "held at their last known values."
         )
+    return screened
 
 
 def note_ends(state: ModelState, panel: Panel, ragged: bool) -> None:

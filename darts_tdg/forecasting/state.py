@@ -188,7 +188,10 @@ class ModelState:
 
     def screened(self, windows: Windows, rows: np.ndarray) -> Windows:
         """`windows` as forecasts from `rows` read them: with estimates for glitches, and a past for young series."""
-        windows = replace(windows, young=windows.young.beside(self.history, self.memory)) if windows.young else windows
+        if windows.is_screened:
+            return windows
+        young = windows.young and windows.young.beside(self.history, self.memory)
+        windows = replace(windows, young=young, is_screened=True)
         return windows if self.screen is None or not len(rows) else self.screen.applied(windows, rows)
 
     def remembering(self, panel: Panel) -> Self:

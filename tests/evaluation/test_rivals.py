@@ -5,6 +5,7 @@ from darts import TimeSeries
 from darts.models import LinearRegressionModel
 
 from darts_tdg import compare
+from darts_tdg.evaluation import rivals
 from darts_tdg.evaluation.runner import OPTIONAL
 from tests.helpers import CUTOFF, HORIZON, assert_close, daily, tiny, with_values_at
 
@@ -12,6 +13,14 @@ from tests.helpers import CUTOFF, HORIZON, assert_close, daily, tiny, with_value
 def with_rows(rows, series, start=CUTOFF, model=None, **options):
     model = model or tiny(LinearRegressionModel)
     return compare(model, series, start, skip=set(OPTIONAL) - set(rows), verbose=False, **options)
+
+
+@pytest.mark.parametrize("shift", [0, 2])
+def test_the_linear_row_is_darts_own_regression(shift):
+    series, model = daily(230, columns=("a", "b")), tiny(LinearRegressionModel, output_chunk_shift=shift)
+    stock, _ = rivals.linear([182], series.freq, shift + HORIZON)
+    forecasts = compare(model, series, CUTOFF, models={"own": stock}, skip=set(OPTIONAL) - {"linear"}).forecasts
+    assert_close(forecasts["linear"], forecasts["own"], rtol=1e-9)
 
 
 def test_on_noise_the_best_choice_is_to_forecast_zero():

@@ -115,6 +115,17 @@ def test_compare_scores_no_glitch_and_the_table_shows_it(model):
     assert forecast_table(model, faulty)["actual"].min() == -9999
 
 
+def test_no_rival_learns_from_later_values_whether_a_jump_was_real(model):
+    rows = {"linear", "trees", "seasonal_naive"}
+    spike, jump = (
+        compare(model, with_values_at(LONG[:360], slice(330, end), 5e4), skip=set(OPTIONAL) - rows, verbose=False)
+        for end in (331, 360)
+    )
+    known = (spike.origins["time"] <= LONG.time_index[331]).to_numpy()
+    for row in rows:
+        np.testing.assert_array_equal(spike.forecasts[row][known], jump.forecasts[row][known])
+
+
 @pytest.mark.parametrize(
     ("where", "new"),
     [

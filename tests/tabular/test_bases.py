@@ -162,6 +162,12 @@ def test_class_weights_hold_through_updates(parameters):
     assert recall_score(labels, LogisticRegression().fit(X, y).predict(later)) < 0.4
 
 
+def test_class_weights_on_both_reach_the_base_once():
+    (X, y, domains), base = rare(), LogisticRegression(class_weight={1: 40})
+    model = TemporalPromptClassifier(base=base, class_weight={1: 40}).fit(X, y, domains)
+    assert model.base_.intercept_ == pytest.approx(base.fit(X, y).intercept_, abs=1e-6)
+
+
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("base", [None, make_pipeline(StandardScaler(), LinearRegression())])
 def test_sample_weights_reach_the_base_and_the_prompts(base, routing):

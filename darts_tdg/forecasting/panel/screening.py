@@ -64,6 +64,26 @@ class Screen:
                 groups.setdefault(role, []).append(clean)
         return replace(self, usual=self.usual | usual, unsettled=tuple(unsettled)), replace(panel, **groups)
 
+    def on_arrival(self, panel: Panel) -> Panel:
+        """`panel` with NaN for each value that was in doubt when it was the latest. No later value has a say."""
+
+        def screened(role: str, name: Name, series: TimeSeries) -> TimeSeries:
+            if (usual := self.usual.get(name, {}).get(role)) is None:
+                return series
+            values, doubted = series.values(copy=False), np.zeros(series.shape[:2], bool)
+            if role != "series":
+                doubted[:, : usual.shape[1]] = are_impossible(values[:, : usual.shape[1]], usual)
+            for column in range(series.width) if role == "series" else ():
+                found = self._rule(role).find(values[:, column], usual[:, column])
+                doubted[found.positions[found.since > found.positions], column] = True
+            return series.with_values(np.where(doubted, np.nan, values)) if doubted.any() else series
+
+        groups: dict[str, Any] = {
+            role: [screened(role, *pair) for pair in zip(panel.names, group, strict=True)]
+            for role, group in panel.roles()
+        }
+        return replace(panel, **groups)
+
     def applied(self, windows: Windows, rows: np.ndarray) -> Windows:
         """`windows` with an estimate in place of each glitch, as it could be known at the origin of each of `rows`.
 

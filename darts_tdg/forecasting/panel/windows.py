@@ -57,6 +57,7 @@ class Windows:
     earlier: np.ndarray | None = None
     views: EarlierViews | None = None
     young: Young | None = None
+    is_screened: bool = False
 
     @classmethod
     def of(
