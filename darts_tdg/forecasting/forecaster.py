@@ -133,6 +133,21 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
     that follows the data cutoff, with the nearest series' scaling. It and `predict_from_dataset` pass only the base's
     look-back, so the prompts see a short series.
 
+    **Callbacks and loggers** in `pl_trainer_kwargs` are your own objects, and see the base's training as in Darts.
+    One with a `state_dict`, such as `EarlyStopping`, starts every training afresh. `val_loss` needs `val_series`, or a
+    class without `n_epochs`. `untrained_model()` and retraining backtests call copies. `TFTExplainer` explains the
+    network with any codes, and not the other corrections.
+
+    **Regression models.** A class reads at most 168 `lags`, also spelled `input_chunk_length`; one horizon of past
+    covariates; and future covariates over the horizon. Future lags beyond it are refused. Windows with a missing label
+    are left out or, if that is most of them, the labels get zero weight. `early_stopping_rounds` uses `val_series`, or
+    else held-out blocks. As in Darts, one sample is the median or mean, and CatBoost's Gaussian `sigma` is a variance.
+
+    **Other global models**, such as ensembles, are called through `fit` and `predict`, which is slower. They get your
+    units with gaps filled, and only the steps that `extreme_lags` declares. To load a class of your own, pass it to
+    `darts.utils.serialization.add_safe_globals` first. neuralforecast's classes stand for `NeuralForecastModel`, with
+    unknown keywords as `model_kwargs`; its Informer always draws as from seed 0, so that forecasts repeat.
+
     Examples
     --------
     >>> from darts_tdg.data.synthetic import drifting_series
@@ -376,6 +391,12 @@ class TemporalPromptForecaster(Versioned, DartsAdapter):
         -------
         dict
             The arguments for `fit`, `update` and `predict`.
+
+        Notes
+        -----
+        Unknown variables become past covariates, known ones future covariates, and categories their codes. Rows at the
+        end without a target supply future covariates. Dates in `time` must advance evenly with `time_idx`; without
+        them, `period` must be a number of steps. `PytorchForecastingModel` says which networks are supported.
         """
         if not isinstance(self._template, PytorchForecastingModel):
             raise ValueError("`to_series` is for a base that was trained in pytorch-forecasting.")

@@ -124,6 +124,11 @@ class InformerModel(TransformerBase):
     **kwargs
         The arguments of every Darts torch model, such as `likelihood`, `add_encoders` and `n_epochs`.
 
+    Notes
+    -----
+    Unlike in the paper, the decoder's other queries take the running mean of the values and not their sum, and outside
+    training the sampled keys are fixed. ProbSparse attention saves time from about 336 steps on, and no memory.
+
     Examples
     --------
     >>> from darts_tdg.data.synthetic import drifting_series

@@ -146,6 +146,10 @@ class ScaleformerModel(TransformerBase):
         Validation then reports the mean squared error.
     use_static_covariates, **kwargs
         As in `InformerModel`.
+
+    Notes
+    -----
+    With a likelihood, coarse scales train on squared error. If it has no location, the level is not taken out.
     """
 
     _module_class = _ScaleformerModule

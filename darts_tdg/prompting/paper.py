@@ -1,4 +1,9 @@
-"""Algorithm 1 of "Prompting-based Temporal Domain Generalization"."""
+"""Algorithm 1 of "Prompting-based Temporal Domain Generalization".
+
+Where the paper is silent: labels that cross into the next period are masked when a period's token is fitted. The first
+period gets the generator's offset alone. For a period without data, or further ahead, the generator sees the last token
+again. With under three periods there is only the generic token.
+"""
 
 import copy
 import math

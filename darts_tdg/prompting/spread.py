@@ -2,6 +2,7 @@
 
 A regression forecasts the logarithm of each error's size. The errors over their forecast sizes then give the quantiles,
 as in normalised conformal prediction. Each period's coverage widens or narrows them, as in its adaptive form.
+Without that feedback, a year's coverage is further from its target.
 """
 
 from dataclasses import dataclass, replace

@@ -59,7 +59,7 @@ class Trees:
         """
         questions, places = self._splits
         answers = [np.packbits(columns[feature] > limits[columns.itemsize], axis=1) for feature, limits in questions]
-        nodes, leaves = np.concatenate(answers).take(places, axis=0), np.uint8(0)
+        nodes, leaves = np.concatenate(answers).take(places, axis=0), np.zeros(1, np.uint8)
         for _ in range(DEPTH):
             root, (left, right) = nodes[0], nodes[1:].reshape(2, -1, *nodes.shape[1:])
             nodes, leaves = left ^ (root & (left ^ right)), leaves + leaves + np.unpackbits(root, 1, columns.shape[1])

@@ -78,6 +78,12 @@ class DDAClassifierModel(SKLearnClassifierModel):
         As in Darts' `SKLearnClassifierModel`.
     random_state
         Seeds sampled forecasts, and a `model` that has no seed of its own.
+
+    Notes
+    -----
+    Steps whose class is NaN are not trained on. `update` learns the steps after the last one that it knows, so pass all
+    series in one call. A `TemporalPromptClassifier` gets the periods as numbers, so it has no seasonal prompt here. A
+    model with your own `feature_extractor` needs `load(path, trusted=True)`.
     """
 
     model: Any

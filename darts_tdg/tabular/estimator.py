@@ -100,6 +100,27 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
             With `period`, timestamps.
         sample_weight
             How much each row counts.
+
+        Notes
+        -----
+        **Domains.** Each distinct number or date is one. 202403, 20241 and 20240315 are read as a year with its month
+        or week, quarter or date. Text such as "2024Q1" or "batch 12" is ordered likewise, and "March" is refused. The
+        step between labels says how far ahead a later one lies, so number business days consecutively. A domain under
+        64 rows and half the usual size barely moves the next prompt. Beyond the next domain, prompts fade by 15% each.
+
+        **Too few domains.** DDA and the networks need four, or three without `fallback`, and other bases two. With
+        fewer, `fit` warns and serves the base. Otherwise it also trains three copies of the base, to see its errors on
+        unseen domains. A base that cannot be refitted gets its prompts from the first `update`.
+
+        **Input.** Numbers are standardised, NaN becomes the mean with a flag, and text is one-hot encoded, up to 256
+        values. Columns are matched by name. Infinity, dates and numbers stored as text are errors, except with your own
+        base, whose prompts pass over them. Sparse matrices are refused. The limits are 1,000 classes and 1,000 domains,
+        and for linear DDA about 1,300 features in 100 domains.
+
+        **The base's aim** is kept: its class weights, or its median or quantile. For a custom loss or resampling, set
+        `class_weight` or `loss` yourself. A target that has never been negative is not predicted to be.
+
+        **What is saved** of your rows: sums, and an 8-byte hash of each. DDA also keeps about 2,000 rows' features.
         """
         self._check_parameters()
         whole = as_table(X)
@@ -138,6 +159,11 @@ class DomainEstimator(Versioned, BaseEstimator, ABC):
             and later calls add to that until it has the usual size.
         sample_weight
             How much each row counts, on the scale that `fit` had.
+
+        Notes
+        -----
+        Where rows are often equal, only a batch of 16 or more is recognised as repeated. Labels for a domain before the
+        last two full ones reach only the generic, seasonal and recent heads.
         """
         table, labels = self._check_X(X, domains)
         state, y = self._state, self._check_y(y, len(table))

@@ -72,6 +72,14 @@ def compare_tables(
     -------
     TableComparison
         The verdict, the tables, the predictions and the plots.
+
+    Notes
+    -----
+    A metric function is first tried on made-up predictions, to see which way is better. It gets probabilities if the
+    name of its second parameter contains "prob" or "score". The positive class is 1, or else the last in sorted order.
+    An overall score pools all tested rows, and is NaN where it is undefined. Intervals come from a jackknife over up to
+    ten blocks of neighbouring domains. Every `random_state` that is None becomes 0. Rows of a class that the first fit
+    did not have are scored, but not learned.
     """
     model = rivals.prompted(model)
     optional, others = rows.kept(OPTIONAL, skip), _named(models, model)

@@ -35,6 +35,13 @@ def register_backbone(cls: type, sites: Callable[[Any], Sites], defaults: Mappin
         Takes the built Lightning module, and returns where prompts enter it.
     defaults
         Constructor arguments for when the base is given as a class.
+
+    Notes
+    -----
+    Codes scale and shift the `modulated` sites. The paper's tokens are added to the output of `entry`. For an attention
+    block, pass `insert=prepend_tokens`, or `prepend_and_strip_tokens` if what follows needs a fixed length. Set a
+    site's `batch_axis` and `feature_axis` if they are not the first and the last. Classes of pytorch-forecasting
+    cannot be registered.
     """
     libraries, defaults = set(map(library_of, cls.__mro__)), dict(defaults or {})
     if "pytorch_forecasting" in libraries:

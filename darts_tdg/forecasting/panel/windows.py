@@ -260,7 +260,9 @@ class Windows:
         """Every `stride`th window back from the last, and of each series at most `limit`, spread evenly."""
         lead, horizon = self.shape.lead - self.shape.padding, self.shape.horizon
         dtype = _counting_type(len(self.times))
-        own = [np.arange(stop - horizon, start + lead - 1, -stride, dtype) for start, stop in self.spans["series"]]
+        own = [
+            np.arange(stop - horizon, start + lead - 1, -stride, dtype=dtype) for start, stop in self.spans["series"]
+        ]
         own = [one[np.arange(limit) * len(one) // limit] if limit and limit < len(one) else one for one in own]
         return np.concatenate([latest_first[::-1] for latest_first in own])
 
@@ -306,7 +308,7 @@ def _cut(values: np.ndarray, starts: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _count(flags: Any, starts: np.ndarray, length: int) -> np.ndarray:
-    totals = np.zeros(len(flags) + 1, _counting_type(len(flags)))
+    totals: np.ndarray = np.zeros(len(flags) + 1, _counting_type(len(flags)))
     np.cumsum(flags, dtype=totals.dtype, out=totals[1:])
     return (totals[length:] - totals[: len(totals) - length])[starts]
 

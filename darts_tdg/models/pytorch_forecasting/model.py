@@ -90,6 +90,14 @@ class PytorchForecastingModel(MixedCovariatesTorchModel):
         The columns and scalers of a trained network's data. `from_trained` sets it.
     **kwargs
         The arguments of every Darts torch model, such as `likelihood`, `add_encoders` and `n_epochs`.
+
+    Notes
+    -----
+    A trained network keeps its normalisers, categoricals and lags, and every forecast reads its whole
+    `max_encoder_length`. `QuantileLoss` becomes Darts' `QuantileRegression`; `MAE`, `MASE`, `RMSE`, `MAPE` and `SMAPE`
+    give point forecasts. Other losses, asymmetric quantiles, categorical targets, subclasses, and scalers that are
+    neither linear nor the library's own are refused. A `transformation` function of your own must be passed to
+    `darts.utils.serialization.add_safe_globals` before `load`.
     """
 
     def __init__(
