@@ -146,7 +146,7 @@ BACKBONES = {
             "dropout": 0.0,
         }
         | rate(3e-3, 32),
-        max_look_back=168,
+        max_look_back=56,  # on hours, a week takes twice the time, and is no better with prompts
         training_steps=2000,
         budget=Budget(batch_size=64, steps=200),
         teacher_forced=True,
