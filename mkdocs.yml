@@ -30,6 +30,7 @@ nav:
       - architecture.md
   - Benchmarks:
       - Forecasting: benchmarks.md
+      - Speed: speed.md
       - Tables: classification-benchmarks.md
       - Crypto: crypto-benchmarks.md
 markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]

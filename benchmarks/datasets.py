@@ -1,4 +1,4 @@
-"""The data folder, and the public series in it. docs/benchmarks.md says where each is published."""
+"""The data folder, and the public series in it. README.md beside this file says where each is published."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""The thirteen tasks of a year in service. docs/benchmarks.md says where each file is published."""
+"""The thirteen tasks of a year in service. README.md beside this file says where each file is published."""
 
 from dataclasses import dataclass
 from functools import cached_property

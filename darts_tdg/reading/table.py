@@ -1,7 +1,7 @@
 """A table that has been read."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -90,6 +90,7 @@ def build_table(
     is_target = values.columns.isin(layout.target)
     zeroed = values.columns.isin(layout.empty_as_zero) | (is_target & layout.absent_as_zero)  # at steps without a row
     numbers, positions, rows = keys["group"].to_numpy(), keys["position"].to_numpy(), values.to_numpy()
+    columns = values.columns.tolist()
     roles = [*layout.group, *["column"] * layout.wide]  # by these a model tells the series apart
     zone = {TIME_ZONE: layout.tz} if layout.clock == "utc" and layout.tz not in (None, "UTC") else {}
     for number, first, last in spans.itertuples():
@@ -97,7 +98,7 @@ def build_table(
         observed = np.arange(first, last + 1)[:, None] <= end
         filled = np.where(zeroed & (observed | ~is_target), 0, np.nan)
         filled[positions[own] - first] = rows[own]
-        steps = dict(zip(values.columns, filled.T, strict=True))
+        steps = dict(zip(columns, filled.T, strict=True))
         cut, planned = partial(_series, times[first : last + 1], steps), _known(steps, future)
         for targets in [[column] for column in layout.target] if layout.wide else [list(layout.target)]:
             name = groups[number] + tuple(targets) * layout.wide
@@ -120,9 +121,17 @@ def _known(steps: dict[str, np.ndarray], columns: list[str]) -> np.ndarray:
 
 def _series(times: pd.Index, steps: dict, columns: list[str], at: np.ndarray, **labels: Any) -> TimeSeries | None:
     """These columns, from the first position in `at` to the last."""
+    if not columns:
+        return None
     span = slice(at[0], at[-1] + 1)
-    values = np.transpose([steps[column][span] for column in columns])
-    return TimeSeries(times[span], values, components=columns, **labels) if columns else None
+    values = np.column_stack([steps[column][span] for column in columns])
+    return TimeSeries(times[span], values, components=_components(*columns), **labels, copy=False)
+
+
+@lru_cache(8)
+def _components(*columns: str) -> pd.Index:
+    """The series of a long table share theirs, since an index of text is slow to make."""
+    return pd.Index(columns)
 
 
 def _gaps(group: list[TimeSeries], layout: Layout, lacks_rows: bool) -> list[str]:
