@@ -25,7 +25,7 @@ def timings(data: Path) -> Iterator[Timing]:
     yield with_updates("Hourly, `TiDEModel`", tide, load)
     everything: dict[str, Any] = {"holidays": "AU-VIC", "quantiles": [0.1, 0.5, 0.9], **QUIET}
     recommended = TemporalPromptForecaster(**everything).fit(load.drop_after(YEAR))
-    yield from forecasts("Hourly, recommended with holidays", recommended, load)
+    yield from forecasts("Hourly, default base with holidays", recommended, load)
     panel = [one.astype("float32") for one in shops(30, first_day="2012", days=1096)]
     daily = TemporalPromptForecaster(TiDEModel, **QUIET).fit([one.drop_after(YEAR) for one in panel])
     yield from forecasts("30 daily series, `TiDEModel`", daily, panel)

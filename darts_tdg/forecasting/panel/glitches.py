@@ -113,6 +113,8 @@ class GlitchRule:
         before = np.where((outside > 0) & (previous >= 0), values[previous], values[outside].clip(*usual[:2]))
         changed = np.append(True, values[1:] != values[:-1])
         starts = (self._oddity(values[outside], before, usual) > 0) & changed[outside]
+        if not starts.any():
+            return since, until, NEVER
         peaks: list[tuple[float, int]] = []  # the first value and the length of each glitch so far
         level, unsettled = 0.0, NEVER
         for start, last in zip(outside[starts], before[starts], strict=True):

@@ -35,6 +35,9 @@ def level_range(values: np.ndarray, steps: int) -> np.ndarray:
 
 def change(values: np.ndarray, steps: int, known: np.ndarray) -> float | None:
     """If a level of `values` breaks the rule, its ratio to the nearest in the `known` range."""
+    sizes = np.abs(values)
+    if not ((sizes > FACTOR * known[1]) | ((sizes > 0) & (FACTOR * sizes < known[0]))).any():  # then no median does
+        return None
     found = levels(values, steps)
     ratios = np.nan_to_num(found / found.clip(*known), nan=1).ravel()
     odd = ratios[(ratios > FACTOR) | (ratios < 1 / FACTOR)]

@@ -104,7 +104,9 @@ class Windows:
                 values[role][edges[position] : edges[position] + head, widths[role] :] = columns[1:]
         if not steps:
             _check_covered(panel, shape, spans)
-        times = np.concatenate([_times(series, head, tail) for series in panel.series])
+        keys = [(series.start_time(), len(series)) for series in panel.series]  # which most series share
+        distinct = {key: _times(one, head, tail) for key, one in dict(zip(keys, panel.series, strict=True)).items()}
+        times = np.concatenate([distinct[key] for key in keys])
         return cls(
             shape,
             np.array(panel.names, dtype=object),
