@@ -30,7 +30,7 @@ class Terms:
 
     method: str = "prompts"
     units: str = "origins"
-    needs: str = "about nine horizons"
+    needs: str = "to span about nine horizons"
     retrained: Mapping[str, str] = field(default_factory=_RETRAINED.copy)
 
     @property
@@ -74,9 +74,10 @@ class Verdict:
             finding = f"A test needs {terms.needs}. In the lead so far: {terms.named(best)}. That {figure}."
             return cls(best, f"There are too few {terms.units} to tell which is best", finding)
         next_best = ", the next best" * (best in PROMPTED and rival is not None)
-        finding = f"That {figure}{next_best}{_noise(scores, best, rival) if rival else ''}."
-        finding += " No method clearly beats it." * unbeaten
-        return cls(best, f"Best choice: {terms.named(best)}", " ".join([finding, *_on_prompts(scores, terms)]))
+        lead = f"That {figure}{next_best}{_noise(scores, best, rival) if rival else ''}."
+        repeated = (best, rival) == ("updated", "without_prompts")  # which the next sentence says
+        sentences = [lead] * (not repeated) + ["No method clearly beats it."] * unbeaten + _on_prompts(scores, terms)
+        return cls(best, f"Best choice: {terms.named(best)}", " ".join(sentences))
 
     def __str__(self) -> str:
         return f"{self.headline}. {self.finding}"

@@ -163,9 +163,7 @@ def noted(state: ModelState, windows: Windows, rows: np.ndarray, steps: int) -> 
     note_empty_steps(windows, rows, steps, state.timeline)
     unknown = [name for name in windows.names[np.unique(windows.series_of(rows))] if name not in state.scaling]
     if unknown and len(state.names.labels) > 1:
-        wording.note(
-            f"Without a scaling of their own, and given one from the nearest series: {wording.names(unknown)}."
-        )
+        wording.note(f"New series borrow the scale of the most similar known one: {wording.names(unknown)}.")
     if "past_covariates" in state.schema.columns and steps > state.base.shape.horizon:
         wording.note(
             "The horizon exceeds `output_chunk_length`, so forecasts are fed back as inputs, with `past_covariates` "
