@@ -13,6 +13,7 @@ from torch import nn
 
 from darts_tdg import DDAClassifier, LinearDDAClassifier
 from darts_tdg.data.drifting_tables import rotated_gaussian, rotated_moons
+from darts_tdg.prompting.training import seeded
 from darts_tdg.tabular.data import RowDataset
 from darts_tdg.tabular.dda.deep import EpisodeSampler
 from darts_tdg.tabular.dda.linear import Moments, fit_transformation
@@ -263,9 +264,11 @@ def test_a_module_that_does_not_fit_the_rows():
         quick("dda", feature_extractor=nn.Linear(5, 3)).fit(X, Y, DOMAINS)
 
 
-@pytest.mark.parametrize("extractor", [None, nn.Linear(3, 8)], ids=["mlp", "own"])
+@pytest.mark.parametrize("own", [False, True], ids=["mlp", "own"])
 @pytest.mark.parametrize("precision", ["bf16-mixed", "64-true"])
-def test_it_trains_in_other_precisions(precision, extractor):
+def test_it_trains_in_other_precisions(precision, own):
+    with seeded(0):
+        extractor = nn.Linear(3, 8) if own else None
     rows, classes, domains = steady()
     model = quick("dda", feature_extractor=extractor, max_steps=10, pl_trainer_kwargs={"precision": precision})
     assert model.fit(rows, classes, domains).score(rows, classes) > 0.7
