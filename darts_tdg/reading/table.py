@@ -1,7 +1,8 @@
 """A table that has been read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -90,7 +91,7 @@ def build_table(
     is_target = values.columns.isin(layout.target)
     zeroed = values.columns.isin(layout.empty_as_zero) | (is_target & layout.absent_as_zero)  # at steps without a row
     numbers, positions, rows = keys["group"].to_numpy(), keys["position"].to_numpy(), values.to_numpy()
-    columns = values.columns.tolist()
+    columns, index_of = values.columns.tolist(), cache(pd.Index)  # which is slow to make of text, so series share it
     roles = [*layout.group, *["column"] * layout.wide]  # by these a model tells the series apart
     zone = {TIME_ZONE: layout.tz} if layout.clock == "utc" and layout.tz not in (None, "UTC") else {}
     for number, first, last in spans.itertuples():
@@ -99,7 +100,7 @@ def build_table(
         filled = np.where(zeroed & (observed | ~is_target), 0, np.nan)
         filled[positions[own] - first] = rows[own]
         steps = dict(zip(columns, filled.T, strict=True))
-        cut, planned = partial(_series, times[first : last + 1], steps), _known(steps, future)
+        cut, planned = partial(_series, index_of, times[first : last + 1], steps), _known(steps, future)
         for targets in [[column] for column in layout.target] if layout.wide else [list(layout.target)]:
             name = groups[number] + tuple(targets) * layout.wide
             if len(known := _known(steps, targets)):
@@ -119,19 +120,15 @@ def _known(steps: dict[str, np.ndarray], columns: list[str]) -> np.ndarray:
     return np.flatnonzero(~np.isnan([steps[column] for column in columns]).all(axis=0))
 
 
-def _series(times: pd.Index, steps: dict, columns: list[str], at: np.ndarray, **labels: Any) -> TimeSeries | None:
+def _series(
+    index_of: Callable, times: pd.Index, steps: dict, columns: list[str], at: np.ndarray, **labels: Any
+) -> TimeSeries | None:
     """These columns, from the first position in `at` to the last."""
     if not columns:
         return None
     span = slice(at[0], at[-1] + 1)
     values = np.column_stack([steps[column][span] for column in columns])
-    return TimeSeries(times[span], values, components=_components(*columns), **labels, copy=False)
-
-
-@lru_cache(8)
-def _components(*columns: str) -> pd.Index:
-    """The series of a long table share theirs, since an index of text is slow to make."""
-    return pd.Index(columns)
+    return TimeSeries(times[span], values, components=index_of(tuple(columns)), **labels, copy=False)
 
 
 def _gaps(group: list[TimeSeries], layout: Layout, lacks_rows: bool) -> list[str]:

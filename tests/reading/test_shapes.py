@@ -65,3 +65,9 @@ def test_too_many_values_are_refused():
     times = pd.DataFrame({"date": [*hours, *hours + pd.DateOffset(years=20)], "mw": 2.5})
     with pytest.raises(ValueError, match="values; the limit is 300,000,000"):
         read_series(times.merge(pd.DataFrame({"meter": range(2000)}), how="cross"), "date", "mw", "meter")
+
+
+def test_one_reading_shares_nothing_with_the_next():
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=5), "y": range(5)})
+    read_series(frame, time="day", target="y").components.name = "renamed"
+    assert read_series(frame, time="day", target="y").components.name is None

@@ -65,17 +65,21 @@ class Screen:
         return replace(self, usual=self.usual | usual, unsettled=tuple(unsettled)), replace(panel, **groups)
 
     def on_arrival(self, panel: Panel) -> Panel:
-        """`panel` with NaN for each value that was in doubt when it was the latest. No later value has a say."""
+        """`panel` with NaN for each value that was in doubt when it was the latest. No later value has a say.
+
+        A series that the screen has not seen stays as it is.
+        """
 
         def screened(role: str, name: Name, series: TimeSeries) -> TimeSeries:
             if (usual := self.usual.get(name, {}).get(role)) is None:
                 return series
             values, doubted = series.values(copy=False), np.zeros(series.shape[:2], bool)
-            if role != "series":
+            if role == "series":
+                for column in range(series.width):
+                    found = self._rule(role).find(values[:, column], usual[:, column])
+                    doubted[found.positions[found.since > found.positions], column] = True
+            else:
                 doubted[:, : usual.shape[1]] = are_impossible(values[:, : usual.shape[1]], usual)
-            for column in range(series.width) if role == "series" else ():
-                found = self._rule(role).find(values[:, column], usual[:, column])
-                doubted[found.positions[found.since > found.positions], column] = True
             return series.with_values(np.where(doubted, np.nan, values)) if doubted.any() else series
 
         groups: dict[str, Any] = {

@@ -103,7 +103,7 @@ class TemporalPromptClassifier(TemporalPromptEstimator, DomainClassifier):
     ) -> tuple[Weighting, np.ndarray | None]:
         """A base that weighs the classes itself is given no such weights, but the prompts must not undo them."""
         if (own := class_weight_of(self.base, target)) is not None or self.class_weight is None:
-            return Weighting.fit(y, weights, self.class_weight or own, target), weights  # the base weighs by itself
+            return Weighting.fit(y, weights, self.class_weight or own, target), weights
         given = class_weights(self.class_weight, target, y)[y] * (1 if weights is None else weights)
         return Weighting.fit(y, weights, self.class_weight, target), given
 
